@@ -1,0 +1,50 @@
+"""The service's settings. Each is read from the variable MANYLEAF_<NAME>."""
+
+from pathlib import Path
+
+from pydantic import Field, SecretStr, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+MIB = 1 << 20
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="MANYLEAF_", env_ignore_empty=True, hide_input_in_errors=True
+    )
+
+    host: str = Field(
+        default="127.0.0.1", description="Address to listen on. Any but loopback needs an API key."
+    )
+    port: int = Field(
+        default=8000, ge=0, le=65535, description="Port to listen on; 0 takes a free one."
+    )
+    models: Path = Field(
+        default=Path("models"), description="Folder for the registry, model files and job inputs."
+    )
+    api_key: SecretStr | None = Field(
+        default=None, description="Bearer token required on every route but the health checks."
+    )
+    concurrent_jobs: int = Field(default=1, ge=1, description="Training jobs that run at once.")
+    training_niceness: int = Field(
+        default=10, ge=0, le=19, description="How far below the server's priority training runs."
+    )
+    max_body_bytes: int = Field(
+        default=256 * MIB, gt=0, description="Largest /predict body, or JSON /train body."
+    )
+    max_upload_bytes: int = Field(
+        default=4096 * MIB, gt=0, description="Largest multipart /train body."
+    )
+    max_answer_values: int = Field(
+        default=20_000_000, gt=0, description="Most rows x outputs in one /predict answer."
+    )
+    body_timeout_seconds: float = Field(
+        default=30, gt=0, description="Longest pause while a request body arrives."
+    )
+
+    @field_validator("api_key")
+    @classmethod
+    def _blank_key_is_no_key(cls, key: SecretStr | None) -> SecretStr | None:
+        # HTTP drops the spaces around a header value, so they cannot be part of a key.
+        text = key.get_secret_value().strip() if key else ""
+        return SecretStr(text) if text else None
