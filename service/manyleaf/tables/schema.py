@@ -1,29 +1,161 @@
 """What a model remembers of the table it was trained on."""
 
-from typing import Literal
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+    model_validator,
+)
+
+from manyleaf.tables.limits import MAX_CLASSES, MAX_FEATURES, MAX_OUTPUTS
+from manyleaf.tables.messages import show
 
 Task = Literal["regression", "multilabel", "multiclass"]
+FeatureKind = Literal["number", "boolean"]
 Label = bool | int | float | str
+_Name = Annotated[str, Field(min_length=1)]
+# JSON encoders stop at 64 bits.
+_WholeLabel = Annotated[StrictInt, Field(ge=-(2**63), lt=2**64)]
+_TextLabel = Annotated[StrictStr, Field(min_length=1)]
+
+
+def default_names(width: int) -> tuple[str, ...]:
+    return tuple(f"column_{number}" for number in range(1, width + 1))
+
+
+def label_text(label: Label) -> str:
+    """A class as output names and CSV files spell it."""
+    return str(label).lower() if isinstance(label, bool) else str(label)
+
+
+def first_repeated(names: Sequence[str]) -> str | None:
+    if len(set(names)) == len(names):
+        return None
+    return next(name for name, times in Counter(names).items() if times > 1)
 
 
 class _Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 class Feature(_Frozen):
-    name: str
-    kind: Literal["number"] = "number"
+    name: _Name
+    kind: FeatureKind = "number"
 
 
 class Target(_Frozen):
-    name: str
+    name: _Name
     # Sorted original values. Empty for regression; (negative, positive) for a label.
-    classes: tuple[Label, ...] = ()
+    classes: tuple[StrictBool | _WholeLabel | StrictFloat | _TextLabel, ...] = Field(
+        default=(), max_length=MAX_CLASSES
+    )
+
+    @model_validator(mode="after")
+    def _check_classes(self) -> Self:
+        classes: tuple[Any, ...] = self.classes
+        if len(set(map(type, classes))) > 1 or any(a >= b for a, b in pairwise(classes)):
+            raise ValueError(
+                f"the classes of {show(self.name)} must be distinct, sorted and of one type"
+            )
+        return self
 
 
 class Schema(_Frozen):
     task: Task
-    features: tuple[Feature, ...]
-    targets: tuple[Target, ...]
+    features: tuple[Feature, ...] = Field(min_length=1, max_length=MAX_FEATURES)
+    targets: tuple[Target, ...] = Field(min_length=1, max_length=MAX_OUTPUTS)
+
+    @model_validator(mode="after")
+    def _check_consistency(self) -> Self:
+        allowed = {"regression": (0,), "multilabel": (2,), "multiclass": range(2, MAX_CLASSES + 1)}
+        for target in self.targets:
+            if len(target.classes) not in allowed[self.task]:
+                raise ValueError(
+                    f"{self.task} target {show(target.name)} cannot have "
+                    f"{len(target.classes)} classes"
+                )
+        if self.task == "multiclass" and sum(len(t.classes) for t in self.targets) > MAX_OUTPUTS:
+            raise ValueError(f"the targets have more than {MAX_OUTPUTS:,} classes in all")
+        named = {"feature": self.feature_names, "target": self.target_names, "output": self.outputs}
+        for role, names in named.items():
+            if (name := first_repeated(names)) is not None:
+                raise ValueError(f"the {role} name {show(name)} appears twice")
+        return self
+
+    @cached_property
+    def feature_names(self) -> tuple[str, ...]:
+        return tuple(feature.name for feature in self.features)
+
+    @cached_property
+    def feature_kinds(self) -> tuple[FeatureKind, ...]:
+        return tuple(feature.kind for feature in self.features)
+
+    @cached_property
+    def target_names(self) -> tuple[str, ...]:
+        return tuple(target.name for target in self.targets)
+
+    @cached_property
+    def unnamed(self) -> bool:
+        """Whether training saw only positions, so that a table's own names say nothing."""
+        return self.feature_names == default_names(len(self.features))
+
+    @cached_property
+    def outputs(self) -> tuple[str, ...]:
+        if self.task != "multiclass":
+            return self.target_names
+        return tuple(
+            f"{target.name}={label_text(label)}"
+            for target in self.targets
+            for label in target.classes
+        )
+
+    def class_positions(self, predictions: NDArray[Any]) -> NDArray[np.intp]:
+        """(rows, targets): where each target's likeliest class is in Target.classes."""
+        if self.task == "regression":
+            raise ValueError("a regression model has no classes")
+        if self.task == "multilabel":
+            return (predictions > 0.5).astype(np.intp)
+        positions = np.empty((len(predictions), len(self.targets)), np.intp)
+        start = 0
+        for index, target in enumerate(self.targets):
+            stop = start + len(target.classes)
+            positions[:, index] = predictions[:, start:stop].argmax(axis=1)
+            start = stop
+        return positions
+
+    def labels(self, predictions: NDArray[Any]) -> list[Any]:
+        """Original class values: one per row for a single multiclass target, else a list."""
+        classes, starts = self._class_table
+        chosen = classes[self.class_positions(predictions) + starts]
+        single = self.task == "multiclass" and len(self.targets) == 1
+        labels: list[Any] = (chosen[:, 0] if single else chosen).tolist()
+        return labels
+
+    @cached_property
+    def _class_table(self) -> tuple[NDArray[np.object_], NDArray[np.intp]]:
+        """Every target's classes end to end, and where each target's begin."""
+        classes = [label for target in self.targets for label in target.classes]
+        sizes = np.array([len(target.classes) for target in self.targets], np.intp)
+        return np.array(classes, object), sizes.cumsum() - sizes
+
+    def __eq__(self, other: object) -> bool:
+        # pydantic would compare the cached arrays too.
+        return isinstance(other, Schema) and self._fields() == other._fields()
+
+    def __hash__(self) -> int:
+        return hash(self._fields())
+
+    def _fields(self) -> tuple[object, ...]:
+        return self.task, self.features, self.targets

@@ -1,0 +1,172 @@
+"""Comma-separated UTF-8 files with a header."""
+
+import csv
+import io
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from manyleaf.errors import InputError
+from manyleaf.tables.columns import Column, column_from_array, column_from_cells
+from manyleaf.tables.examples import DataOptions, Examples
+from manyleaf.tables.features import Matrix, feature_positions, matrix_from_table
+from manyleaf.tables.messages import count, error_at, show, show_some
+from manyleaf.tables.roles import assign_roles, examples_from_table
+from manyleaf.tables.schema import Schema
+from manyleaf.tables.table import Table, check_distinct
+
+Source = str | PathLike[str] | bytes
+
+_OTHER_SEPARATORS = {";": "semicolons", "\t": "tabs", "|": "vertical bars"}
+_REMEDY = "save it as comma-separated UTF-8 text"
+
+
+def examples_from_csv(
+    path: Source, targets: Sequence[str], options: DataOptions
+) -> tuple[Schema, Examples]:
+    names = _header(path)
+    with _explaining_header(names):
+        roles = assign_roles(names, targets, options)
+    return examples_from_table(_table(path, names, roles.features), roles, options)
+
+
+def matrix_from_csv(path_or_bytes: Source, schema: Schema) -> Matrix:
+    names = _header(path_or_bytes)
+    with _explaining_header(names):
+        positions = feature_positions(names, schema)
+        # Matched by position, a first row of data would pass for the header and be lost.
+        if _is_data(names) and not set(schema.feature_names) <= set(names):
+            raise InputError("the header is missing")
+    return matrix_from_table(_table(path_or_bytes, names, positions), schema)
+
+
+@contextmanager
+def _records(source: Source) -> Iterator[Iterator[list[str]]]:
+    """The file's records through the standard reader, which is slow but keeps their lengths."""
+    try:
+        stream = io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb")  # noqa: SIM115
+        with io.TextIOWrapper(stream, encoding="utf-8-sig", newline="") as text:
+            reader = csv.reader(text)
+            yield reader
+    except UnicodeDecodeError:
+        raise InputError(f"the file is not UTF-8 text; {_REMEDY}") from None
+    except csv.Error as error:
+        problem = f"line {reader.line_num} is not valid CSV ({error}); check its quotes"
+        raise InputError(problem) from None
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
+
+
+def _header(source: Source) -> list[str]:
+    with _records(source) as records:
+        names = [name.strip() for name in next(filter(None, records), [])]
+    if not names:
+        raise InputError("the file is empty; give a header line of column names, then the rows")
+    with _explaining_header(names):
+        check_distinct(names)
+    return names
+
+
+@contextmanager
+def _explaining_header(names: Sequence[str]) -> Iterator[None]:
+    """Replaces an error about names with its cause, when the line was not a header at all."""
+    try:
+        yield
+    except InputError:
+        line = ",".join(names)
+        for separator, plural in _OTHER_SEPARATORS.items():
+            if line.count(separator) >= len(names):
+                problem = f"the header {show(line)} is separated by {plural}; {_REMEDY}"
+                raise InputError(problem) from None
+        if _is_data(names):
+            problem = f"the first line holds numbers ({show_some(names)}), not column names"
+            raise InputError(f"{problem}; add a header line") from None
+        raise
+
+
+def _is_data(names: Sequence[str]) -> bool:
+    cells = pl.Series([name or None for name in names], dtype=pl.String)
+    return _parsed(cells, pl.Float64) is not None
+
+
+def _table(source: Source, names: Sequence[str], numeric: Collection[int]) -> Table:
+    try:
+        frame = _read(source, len(names), set(numeric))
+    except pl.exceptions.PolarsError:
+        # Some cell is not a plain number. Read as text, it can be typed or named.
+        try:
+            frame = _read(source, len(names), set())
+        except pl.exceptions.PolarsError:
+            _check_lengths(source, names)
+            problem = f"the file is not valid CSV; check that its quotes pair up, and {_REMEDY}"
+            raise InputError(problem) from None
+    # polars pads short rows and blank lines with nulls, so only the last column can betray them.
+    if len(names) > 1 and (frame.is_empty() or frame[:, -1].has_nulls()):
+        filled = _check_lengths(source, names)
+        if len(filled) != frame.height:
+            raise InputError(f"the file's quotes or line ends are irregular; {_REMEDY}")
+        frame = frame.filter(filled)
+    return Table(names, frame.height, lambda i: _column(names[i], frame.to_series(i)))
+
+
+def _read(source: Source, width: int, numeric: Collection[int]) -> pl.DataFrame:
+    schema = {str(i): pl.Float64 if i in numeric else pl.String for i in range(width)}
+    # An absolute Path cannot be taken for a URL, nor, without glob, for a pattern.
+    readable = source if isinstance(source, bytes) else Path(source).absolute()
+    return pl.read_csv(
+        readable,
+        new_columns=list(schema),
+        schema_overrides=list(schema.values()),
+        infer_schema=False,
+        glob=False,
+    )
+
+
+def _check_lengths(source: Source, names: Sequence[str]) -> NDArray[np.bool_]:
+    """Refuses a ragged row. Returns which records below the header are not blank lines."""
+    with _records(source) as records:
+        next(filter(None, records))
+        lengths = np.fromiter(map(len, records), np.int32)
+    filled: NDArray[np.bool_] = lengths > 0
+    rows = lengths[filled]
+    if (ragged := rows != len(names)).any():
+        index = int(ragged.argmax())
+        found = f"it has {count(rows[index], 'cell')} for {count(len(names), 'column')}"
+        if rows[index] < len(names):
+            problem = f"the row ends early: {found}; keep the commas of empty cells"
+            raise error_at(index, names[rows[index]], problem)
+        raise error_at(index, None, f"{found}; quote any cell that holds a comma")
+    return filled
+
+
+def _column(name: str, series: pl.Series) -> Column:
+    if series.dtype != pl.String:
+        return column_from_array(name, series.to_numpy())
+    text = series.str.strip_chars().replace("", None)
+    if (numbers := _parsed(text, pl.Int64)) is not None:
+        # As a class, 007 is not 7.
+        padded = text.str.contains(r"^0\d").any()
+        return Column(name, "number", numbers.to_numpy(), text.to_numpy() if padded else None)
+    if (numbers := _parsed(text, pl.Float64)) is not None:
+        return Column(name, "number", numbers.to_numpy())
+    numbers = text.cast(pl.Float64, strict=False)
+    booleans = text.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None)
+    if booleans.null_count() == text.null_count():
+        return column_from_array(name, booleans.to_numpy())
+    cells = text.to_numpy()
+    if numbers.null_count() == len(text):
+        return Column(name, "text", cells)
+    mixed = np.where(numbers.is_null().to_numpy(), cells, numbers.to_numpy())
+    column = column_from_cells(name, mixed.tolist())
+    return Column(name, column.kind, column.values, spelling=cells)
+
+
+def _parsed(text: pl.Series, dtype: type[pl.DataType]) -> pl.Series | None:
+    """The cells in a numeric type, if every one of them reads as that."""
+    numbers = text.cast(dtype, strict=False)
+    return numbers if numbers.null_count() == text.null_count() else None

@@ -1,0 +1,162 @@
+"""Rows of parsed JSON: arrays or objects."""
+
+import struct
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from itertools import chain, starmap
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic_core import SchemaValidator, ValidationError, core_schema
+
+from manyleaf.errors import InputError
+from manyleaf.tables.columns import Column, column_from_cells
+from manyleaf.tables.examples import DataOptions, Examples
+from manyleaf.tables.messages import PlacedError, count, error_at, nearest_hint, show, show_some
+from manyleaf.tables.roles import assign_roles, check_has_rows, examples_from_table
+from manyleaf.tables.schema import FeatureKind, Schema, default_names
+from manyleaf.tables.table import Table, check_distinct, positions_of
+
+# Below this many rows, looking for cells that may have been booleans costs more than it saves.
+_BULK_ROWS = 8
+
+
+def matrix_from_rows(
+    rows: Sequence[Any], schema: Schema, columns: Sequence[str] | None = None
+) -> NDArray[np.float64]:
+    """The model's inputs. Arrays follow `columns`, or else the order of the model's features."""
+    names = schema.feature_names
+    if not rows:
+        return np.empty((0, len(names)))
+    if type(rows[0]) is dict:
+        try:
+            rows = _pick(rows, names)
+        except (LookupError, TypeError):
+            _check_all(rows, dict)
+            raise _absent_key(rows, names) from None
+    elif columns is not None:
+        check_distinct(columns)
+        positions = positions_of(names, columns)
+        _check_arrays(rows, columns)
+        rows = _pick(rows, positions)
+    # struct is three times as fast as NumPy here, and refuses text, null and a wrong width.
+    # It does take booleans, so only a matrix with no 0 or 1 in it can skip validation.
+    matrix = _pack(rows, len(names)) if len(rows) >= _BULK_ROWS else None
+    if matrix is not None and not (matrix == (matrix != 0)).any():
+        return matrix
+    try:
+        checked = _validator(schema.feature_kinds)(rows)
+    except ValidationError as error:
+        raise _refusal(error, rows, names) from None
+    return np.array(checked, np.float64) if matrix is None else matrix
+
+
+def examples_from_rows(
+    rows: Sequence[Any], columns: Sequence[str] | None, targets: Sequence[str], options: DataOptions
+) -> tuple[Schema, Examples]:
+    """Training rows and their Schema. Arrays without `columns` have column_1 onward."""
+    check_has_rows(len(rows))
+    if type(rows[0]) is not dict:
+        table = _table_from_arrays(rows, columns)
+    elif columns is None:
+        table = _table_from_objects(rows)
+    else:
+        raise InputError("rows that are objects name their own columns; leave out columns")
+    return examples_from_table(table, assign_roles(table.names, targets, options), options)
+
+
+def _table_from_arrays(rows: Sequence[Any], columns: Sequence[str] | None) -> Table:
+    _check_all(rows[:1], list)
+    names = default_names(len(rows[0])) if columns is None else columns
+    _check_arrays(rows, names)
+    return Table(
+        names, len(rows), lambda i: column_from_cells(names[i], list(map(itemgetter(i), rows)))
+    )
+
+
+def _table_from_objects(rows: Sequence[Any]) -> Table:
+    _check_all(rows, dict)
+    names = list(dict.fromkeys(chain.from_iterable(rows)))
+
+    def read(position: int) -> Column:
+        name = names[position]
+        try:
+            return column_from_cells(name, list(map(itemgetter(name), rows)))
+        except KeyError:
+            raise _absent_key(rows, [name]) from None
+
+    return Table(names, len(rows), read)
+
+
+def _pick(rows: Sequence[Any], keys: Sequence[str] | Sequence[int]) -> list[Any]:
+    picked = map(itemgetter(*keys), rows)
+    # With a single key, itemgetter gives the bare value.
+    return list(picked if len(keys) > 1 else zip(picked))
+
+
+def _pack(rows: Sequence[Any], width: int) -> NDArray[np.float64] | None:
+    try:
+        packed = bytearray().join(starmap(struct.Struct(f"{width}d").pack, rows))
+    except (struct.error, TypeError, OverflowError):
+        return None
+    return np.ndarray((len(rows), width), np.float64, packed)
+
+
+@lru_cache(maxsize=256)
+def _validator(kinds: tuple[FeatureKind, ...]) -> Callable[[Any], list[tuple[Any, ...]]]:
+    number = core_schema.float_schema(strict=True)
+    cells = {
+        "number": core_schema.nullable_schema(number),
+        "boolean": core_schema.nullable_schema(
+            core_schema.union_schema([core_schema.bool_schema(strict=True), number])
+        ),
+    }
+    row = core_schema.tuple_schema([cells[kind] for kind in kinds])
+    return SchemaValidator(core_schema.list_schema(row, fail_fast=True)).validate_python
+
+
+def _refusal(error: ValidationError, rows: Sequence[Any], names: Sequence[str]) -> PlacedError:
+    index, *inner = error.errors(include_url=False, include_input=False)[0]["loc"]
+    row = rows[int(index)]
+    if not isinstance(row, list | tuple):
+        return _wrong_form(int(index), row, list)
+    if len(row) != len(names):
+        return _wrong_width(int(index), row, names)
+    position = int(inner[0])
+    problem = f"{show(row[position])} is not a number; send a JSON number, or null if it is missing"
+    return error_at(int(index), names[position], problem)
+
+
+def _check_arrays(rows: Sequence[Any], names: Sequence[str]) -> None:
+    _check_all(rows, list)
+    if set(map(len, rows)) != {len(names)}:
+        index = next(i for i, row in enumerate(rows) if len(row) != len(names))
+        raise _wrong_width(index, rows[index], names)
+
+
+def _check_all(rows: Sequence[Any], form: type) -> None:
+    if set(map(type, rows)) != {form}:
+        index = next(i for i, row in enumerate(rows) if type(row) is not form)
+        raise _wrong_form(index, rows[index], form)
+
+
+def _wrong_form(index: int, row: object, form: type) -> PlacedError:
+    problem = f"expected {show(form())}, not {show(row)}; send rows as all arrays or all objects"
+    return error_at(index, None, problem)
+
+
+def _wrong_width(index: int, row: Sequence[Any], names: Sequence[str]) -> PlacedError:
+    found = f"it has {count(len(row), 'value')} for {count(len(names), 'column')}"
+    if len(row) < len(names):
+        return error_at(index, names[len(row)], f"the row ends early: {found}; use null for a gap")
+    return error_at(index, None, f"{found} ({show_some(names)}); remove the extra values")
+
+
+def _absent_key(rows: Sequence[dict[str, Any]], names: Sequence[str]) -> PlacedError:
+    wanted = set(names)
+    index = next(i for i, row in enumerate(rows) if not row.keys() >= wanted)
+    name = next(name for name in names if name not in rows[index])
+    hint = nearest_hint(name, [key for key in rows[index] if key not in wanted])
+    return error_at(index, name, f"not found{hint}; add it, with null if the value is missing")
