@@ -3,6 +3,7 @@
 import gc
 import ipaddress
 import logging
+import signal
 import socket
 from contextlib import closing
 
@@ -35,10 +36,14 @@ def serve(settings: Settings) -> None:
             proxy_headers=False,
             timeout_graceful_shutdown=DRAIN_SECONDS,
         )
+        server = uvicorn.Server(config)
+        # uvicorn raises the signal again once it has drained, which would skip closing the folder.
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, server.handle_exit)
         # Full collections would otherwise walk every imported module in the middle of a request.
         gc.freeze()
         print(f"manyleaf is listening on {_url(listener)}", flush=True)
-        uvicorn.Server(config).run([listener])
+        server.run([listener])
 
 
 def _listen(settings: Settings) -> socket.socket:

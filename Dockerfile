@@ -1,0 +1,28 @@
+FROM python:3.12-slim AS build
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends gcc libc6-dev \
+    && rm -rf /var/lib/apt/lists/*
+RUN python -m venv /opt/manyleaf
+WORKDIR /source
+COPY pyproject.toml setup.py README.md constraints.txt ./
+COPY native/ native/
+COPY service/ service/
+RUN /opt/manyleaf/bin/pip install --no-cache-dir -c constraints.txt .
+
+FROM python:3.12-slim
+# A new named volume takes its owner from this folder, which is what lets the user write to it.
+RUN useradd --uid 10001 --user-group --no-create-home --shell /usr/sbin/nologin manyleaf \
+    && install -d -o manyleaf -g manyleaf /models
+COPY --from=build /opt/manyleaf /opt/manyleaf
+# A published port cannot reach the container's loopback, so the server needs MANYLEAF_API_KEY.
+ENV PATH=/opt/manyleaf/bin:$PATH \
+    MANYLEAF_HOST=0.0.0.0 \
+    MANYLEAF_PORT=8000 \
+    MANYLEAF_MODELS=/models
+USER 10001
+VOLUME /models
+EXPOSE 8000
+HEALTHCHECK --interval=15s --timeout=5s --start-period=30s \
+    CMD ["python", "-c", "import http.client, os, sys; c = http.client.HTTPConnection('127.0.0.1', int(os.environ['MANYLEAF_PORT'])); c.request('GET', '/readyz'); sys.exit(c.getresponse().status != 200)"]
+ENTRYPOINT ["manyleaf"]
+CMD ["serve"]

@@ -1,0 +1,52 @@
+"""Reading request bodies within their limits."""
+
+import asyncio
+
+from starlette.requests import ClientDisconnect
+from starlette.types import Message, Receive, Scope
+
+from manyleaf.api.problems import Refusal
+
+# Up to this size, JSON is parsed on the event loop: about 2,000 rows of 50 numbers.
+INLINE_BYTES = 2 << 20
+# Larger bodies wait their turn before they are read, which bounds the memory they take.
+LARGE_BODIES_AT_ONCE = 4
+
+
+def limited(scope: Scope, receive: Receive, limit: int, remedy: str, timeout: float) -> Receive:
+    """Refuses a body that is declared, or turns out, to be over `limit` bytes, or that stalls."""
+    left = limit
+
+    def too_large() -> Refusal:
+        return Refusal(413, f"the body is over the limit of {limit:,} bytes; {remedy}")
+
+    async def receive_within_limits() -> Message:
+        nonlocal left
+        try:
+            async with asyncio.timeout(timeout):
+                message = await receive()
+        except TimeoutError:
+            detail = f"none of the body arrived for {timeout:g} seconds; send it again"
+            raise Refusal(408, detail, {"Connection": "close"}) from None
+        left -= len(message.get("body", b""))
+        if left < 0:
+            raise too_large()
+        return message
+
+    if int(dict(scope["headers"]).get(b"content-length", 0)) > limit:
+        raise too_large()
+    return receive_within_limits
+
+
+async def read_body(receive: Receive) -> bytes:
+    chunks: list[bytes] = []
+    while (message := await receive())["type"] == "http.request":
+        chunks.append(message["body"])
+        if not message["more_body"]:
+            if len(chunks) == 1:
+                return chunks[0]
+            if sum(map(len, chunks)) <= INLINE_BYTES:
+                return b"".join(chunks)
+            # A large join releases the GIL.
+            return await asyncio.to_thread(b"".join, chunks)
+    raise ClientDisconnect

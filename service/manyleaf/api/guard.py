@@ -1,0 +1,64 @@
+"""The outermost layer: decides who may reach any route."""
+
+import hmac
+import re
+from collections.abc import Iterable
+
+from pydantic import SecretStr
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from manyleaf.api.metrics import Metrics
+from manyleaf.api.problems import Refusal
+
+OPEN_PATHS = frozenset({"/healthz", "/readyz"})
+
+_LOOPBACK_HOST = re.compile(rb"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d{1,5})?", re.IGNORECASE)
+_PROXY_HEADERS = (b"forwarded", b"x-forwarded-", b"x-real-ip", b"via")
+_REMEDY = "set MANYLEAF_API_KEY on the server to allow that"
+
+_Headers = Iterable[tuple[bytes, bytes]]
+
+
+class Guard:
+    """With a key, a request must carry it. Without one, it must come from this machine.
+
+    A browser on this machine also acts for other sites. It names them in Origin, or in Host when
+    their DNS points at loopback, so both are checked.
+    """
+
+    def __init__(self, app: ASGIApp, key: SecretStr | None, metrics: Metrics) -> None:
+        self.app = app
+        self._key = key.get_secret_value().encode() if key else b""
+        self._check = self._check_key if key else _check_local
+        self._metrics = metrics
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "lifespan" and scope["path"] not in OPEN_PATHS:
+            refusal = self._check(scope["headers"])
+            if refusal is not None:
+                self._metrics.count_error(refusal.status_code)
+                return await refusal.response()(scope, receive, send)
+        return await self.app(scope, receive, send)
+
+    def _check_key(self, headers: _Headers) -> Refusal | None:
+        scheme, _, token = dict(headers).get(b"authorization", b"").partition(b" ")
+        if scheme.lower() == b"bearer" and hmac.compare_digest(token.strip(), self._key):
+            return None
+        detail = 'send the server\'s key in the header "Authorization: Bearer <key>"'
+        return Refusal(401, detail, {"WWW-Authenticate": "Bearer"})
+
+
+def _check_local(headers: _Headers) -> Refusal | None:
+    host = origin = None
+    for name, value in headers:
+        if name == b"host":
+            host = value if host is None else b""
+        elif name == b"origin":
+            origin = value if origin is None else b""
+        elif name.startswith(_PROXY_HEADERS):
+            return Refusal(403, f"the request came through a proxy; {_REMEDY}")
+    if host is None or not _LOOPBACK_HOST.fullmatch(host):
+        return Refusal(403, f"Host is not localhost or a loopback address; {_REMEDY}")
+    if origin is not None and origin != b"http://" + host:
+        return Refusal(403, f"the request came from another site's page; {_REMEDY}")
+    return None

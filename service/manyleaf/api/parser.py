@@ -1,0 +1,55 @@
+"""A parser process: decodes large JSON and all CSV for ParserPool.
+
+Each exchange is a task name, an argument and a body. A reply is a kind and a payload, and the
+kind "refusal" can come in place of any other.
+"""
+
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+from manyleaf.api.decoding import parse_prediction, parse_training
+from manyleaf.api.encoding import write_npy
+from manyleaf.api.problems import refusal_for
+from manyleaf.api.requests import TrainOrder
+from manyleaf.jobs.child import join_parent
+from manyleaf.tables.rows import matrix_from_rows
+from manyleaf.tables.schema import Schema
+
+
+def main() -> None:
+    channel = join_parent()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            task, argument = channel.recv_bytes().decode(), channel.recv_bytes().decode()
+            try:
+                kind, payload = b"result", _run(channel, task, argument, channel.recv_bytes())
+            except EOFError:
+                raise
+            except Exception as error:
+                kind, payload = b"refusal", refusal_for(error).problem.model_dump_json().encode()
+            channel.send_bytes(kind)
+            channel.send_bytes(payload)
+            del payload
+
+
+def _run(channel: Connection, task: str, argument: str, body: bytes) -> bytes:
+    if task == "train":
+        fields = set(TrainOrder.model_fields)
+        return parse_training(body).model_dump_json(include=fields, exclude_unset=True).encode()
+    if task == "csv":
+        # Only CSV needs polars, which is slow to import.
+        from manyleaf.tables.csv import matrix_from_csv
+
+        return write_npy(matrix_from_csv(body, Schema.model_validate_json(argument)))
+    reference, request = parse_prediction(body, argument or None)
+    # The body names the model, and only the server knows that model's inputs.
+    channel.send_bytes(b"reference")
+    channel.send_bytes(reference.encode())
+    if not (schema := channel.recv_bytes()):
+        return b""
+    matrix = matrix_from_rows(request.rows, Schema.model_validate_json(schema), request.columns)
+    return write_npy(matrix)
+
+
+if __name__ == "__main__":
+    main()

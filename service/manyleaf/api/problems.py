@@ -1,0 +1,130 @@
+"""Every error answer, as RFC 9457 problem JSON."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field, ValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.responses import Response
+
+from manyleaf.errors import InputError
+from manyleaf.store.errors import NotFoundError, UnavailableError
+from manyleaf.tables.messages import PlacedError, show
+
+MEDIA_TYPE = "application/problem+json"
+LONGEST_DETAIL = 1000
+LONGEST_NAME = 200
+
+# status: (code, title, the errors from lower layers that it stands for)
+KINDS: dict[int, tuple[str, str, tuple[type[Exception], ...]]] = {
+    400: ("malformed", "The body cannot be read", (ClientDisconnect,)),
+    401: ("unauthorized", "The API key is missing or wrong", ()),
+    403: ("not-local", "Without an API key, only local requests are served", ()),
+    404: ("not-found", "Not found", (NotFoundError,)),
+    405: ("wrong-method", "This path does not take that method", ()),
+    406: ("not-acceptable", "No format in Accept is available", ()),
+    408: ("timeout", "The body stopped arriving", ()),
+    413: ("too-large", "The request is over a limit", (MemoryError,)),
+    415: ("wrong-media-type", "This Content-Type is not supported", ()),
+    422: ("invalid-input", "The input cannot be used", (InputError,)),
+    500: ("internal", "The server failed; its log has the cause", ()),
+    503: ("unavailable", "Not able to serve this now", (UnavailableError,)),
+}
+
+log = logging.getLogger(__name__)
+
+
+class Problem(BaseModel):
+    type: str = Field(examples=["urn:manyleaf:invalid-input"])
+    title: str
+    status: int
+    detail: str = Field(description="The place, the value and the remedy.")
+    field: str | None = Field(default=None, description="The request field at fault.")
+    row: int | None = Field(default=None, description="Counted from 1, without a header.")
+    column: str | None = None
+
+
+class Refusal(HTTPException):
+    """Raised to answer with a problem."""
+
+    def __init__(
+        self,
+        status: int,
+        detail: str,
+        headers: Mapping[str, str] | None = None,
+        *,
+        field: str | None = None,
+        row: int | None = None,
+        column: str | None = None,
+    ) -> None:
+        super().__init__(status, detail, headers)
+        code, title, _ = KINDS[status]
+        self.problem = Problem(
+            type=f"urn:manyleaf:{code}",
+            title=title,
+            status=status,
+            detail=_clip(detail or title, LONGEST_DETAIL),
+            field=field and _clip(field, LONGEST_NAME),
+            row=row,
+            column=column and _clip(column, LONGEST_NAME),
+        )
+
+    def response(self) -> Response:
+        body = self.problem.model_dump_json(exclude_none=True)
+        return Response(body, self.status_code, self.headers, MEDIA_TYPE)
+
+
+def refusal_for(error: Exception) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, HTTPException) and error.status_code in KINDS:
+        return Refusal(error.status_code, error.detail, error.headers)
+    if isinstance(error, RequestValidationError):
+        # FastAPI starts each place with "body", "query" or "path".
+        return _invalid([fault | {"loc": fault["loc"][1:]} for fault in error.errors()])
+    if isinstance(error, PlacedError):
+        return Refusal(422, str(error), row=error.row, column=error.column)
+    for status, (_, _, causes) in KINDS.items():
+        if isinstance(error, causes):
+            return Refusal(status, str(error))
+    log.error("a request failed", exc_info=error)
+    return Refusal(500, "")
+
+
+def invalid_request(error: ValidationError) -> Refusal:
+    return _invalid(error.errors(include_url=False))
+
+
+def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """A route's error answers, for OpenAPI."""
+    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    return {status: {"description": KINDS[status][1], "content": content} for status in statuses}
+
+
+def _invalid(faults: Sequence[Mapping[str, Any]]) -> Refusal:
+    # A misspelt field also shows as a missing one; the misspelling says more.
+    fault = next((f for f in faults if f["type"] == "extra_forbidden"), faults[0])
+    field = ".".join(map(str, fault["loc"]))
+    match fault["type"]:
+        case "json_invalid":
+            return Refusal(400, f"the body is not valid JSON: {fault['ctx']['error']}")
+        case "missing":
+            problem = "this is required; add it"
+        case "extra_forbidden":
+            problem = "there is no such field; correct its name or remove it"
+        case "value_error":
+            problem = str(fault["ctx"]["error"])
+        case "model_type" | "model_attributes_type" | "dict_type":
+            problem = f"should be a JSON object, not {show(fault['input'])}"
+        case _:
+            problem = f"{fault['msg'].removeprefix('Input ')}, not {show(fault['input'])}"
+    return Refusal(422, f"{field or 'the body'}: {problem}", field=field or None)
+
+
+def _clip(text: str, longest: int) -> str:
+    """Short and encodable, whatever part of a request it quotes."""
+    text = text if len(text) <= longest else f"{text[:longest]}..."
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,102 @@
+"""The registry: models, their versions and their aliases."""
+
+from datetime import datetime
+
+from fastapi import APIRouter
+from pydantic import BaseModel, ConfigDict, Field
+
+from manyleaf.api.problems import documented
+from manyleaf.api.services import Shared
+from manyleaf.model.report import Report
+from manyleaf.store.names import CURRENT
+from manyleaf.store.registry import Entry
+from manyleaf.tables.schema import Schema, Task
+
+router = APIRouter(tags=["models"])
+
+
+class ModelSummary(BaseModel):
+    name: str
+    versions: list[int]
+    aliases: dict[str, int] = Field(examples=[{"current": 1}])
+
+
+class VersionDetail(BaseModel):
+    version: int
+    job: str | None
+    created_at: datetime
+    loaded: bool = Field(description="Whether it is in memory now.")
+    error: str | None = Field(description="Why its file failed to load, if it did.")
+    table_schema: Schema = Field(serialization_alias="schema")
+    report: Report
+
+
+class ModelDetail(BaseModel):
+    """All but `aliases` and `versions` describe the version that the bare name serves."""
+
+    name: str
+    version: int
+    task: Task
+    inputs: list[str] = Field(description="The order of the values in an array row.")
+    outputs: list[str]
+    table_schema: Schema = Field(serialization_alias="schema")
+    scores: dict[str, float] = Field(description="Each output's loss on held-out rows.")
+    aliases: dict[str, int]
+    versions: list[VersionDetail]
+
+
+class AliasTarget(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    version: int = Field(strict=True, ge=1, lt=2**63, examples=[2])
+
+
+@router.get("/models")
+def list_models(services: Shared) -> list[ModelSummary]:
+    return [_summary(name, entry) for name, entry in services.catalog.entries.items()]
+
+
+@router.get("/models/{name}", responses=documented(404, 422))
+def get_model(name: str, services: Shared) -> ModelDetail:
+    """A model's versions and aliases, with each version's schema, parameters and scores."""
+    catalog = services.catalog
+    entry = catalog.entry(name)
+    described = services.registry.describe(name)
+    number = entry.aliases[CURRENT].number
+    current = described[number]
+    return ModelDetail(
+        name=name,
+        version=number,
+        task=current.schema.task,
+        inputs=list(current.schema.feature_names),
+        outputs=list(current.schema.outputs),
+        table_schema=current.schema,
+        scores=current.report.scores,
+        aliases=_summary(name, entry).aliases,
+        versions=[
+            VersionDetail(
+                version=number,
+                job=version.job,
+                created_at=described[number].created_at,
+                loaded=version in catalog.loaded,
+                error=catalog.damaged.get(version),
+                table_schema=described[number].schema,
+                report=described[number].report,
+            )
+            for number, version in entry.versions.items()
+        ],
+    )
+
+
+@router.put("/models/{name}/aliases/{alias}", responses=documented(400, 404, 413, 422, 503))
+def point_alias(name: str, alias: str, target: AliasTarget, services: Shared) -> ModelSummary:
+    """Create or move an alias. The model's bare name serves the alias `current`."""
+    catalog = services.catalog
+    catalog.entry(name)
+    catalog.point(alias, catalog.resolve(f"{name}@{target.version}"))
+    return _summary(name, catalog.entry(name))
+
+
+def _summary(name: str, entry: Entry) -> ModelSummary:
+    aliases = {alias: version.number for alias, version in entry.aliases.items()}
+    return ModelSummary(name=name, versions=list(entry.versions), aliases=aliases)

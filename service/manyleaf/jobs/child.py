@@ -1,0 +1,70 @@
+"""A child process that exchanges bytes with the server and cannot outlive it."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+
+class Child:
+    """Runs `module`, whose entry point calls join_parent.
+
+    Use only send_bytes and recv_bytes on the channel: send and recv would pickle.
+    """
+
+    def __init__(self, module: str, niceness: int = 0) -> None:
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            self._process = subprocess.Popen(
+                # -P keeps the working directory off the import path.
+                [sys.executable, "-P", "-m", module, str(theirs.fileno())],
+                stdin=subprocess.PIPE,
+                pass_fds=[theirs.fileno()],
+                env={k: v for k, v in os.environ.items() if k.upper() != "MANYLEAF_API_KEY"},
+                # Ctrl-C reaches the server alone, which then stops its children in order.
+                process_group=0,
+            )
+            self.channel = Connection(ours.detach())
+        # Set from here, so that the child's imports run at low priority too.
+        with suppress(ProcessLookupError):
+            priority = os.getpriority(os.PRIO_PROCESS, 0) + niceness
+            os.setpriority(os.PRIO_PROCESS, self._process.pid, priority)
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def kill(self) -> None:
+        """Safe from any thread; whoever is reading the channel gets EOFError."""
+        self._process.kill()
+
+    def close(self) -> str:
+        """Ends the child if it is still there, and says how it ended."""
+        self._process.kill()
+        # Leaving the block closes the child's input and waits for it.
+        with self._process:
+            self.channel.close()
+        status = self._process.returncode
+        if status == -signal.SIGKILL:
+            return "was killed, most likely for want of memory"
+        return f"ended on signal {-status}" if status < 0 else f"ended with status {status}"
+
+
+def join_parent() -> Connection:
+    """The child's end of the channel."""
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    # When memory runs out, Linux should take this process rather than the server.
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    return Connection(int(sys.argv[1]))
+
+
+def _exit_with_parent() -> None:
+    # Nothing is ever written to this pipe; it closes when the parent ends, however it ends.
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)

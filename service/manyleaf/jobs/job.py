@@ -1,0 +1,51 @@
+"""A training job: what was asked for, and how far it has come."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from manyleaf.tables.examples import DataOptions
+from manyleaf.tables.schema import Task
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+Promote = Literal["never", "always"]
+
+
+class Recipe(BaseModel):
+    """How to turn a job's input file into a model."""
+
+    # "json" is an object with "rows" and perhaps "columns".
+    format: Literal["json", "csv"]
+    targets: list[str]
+    options: DataOptions
+    params: dict[str, Any]
+
+
+class Training(BaseModel):
+    """The latest boosting round."""
+
+    task: Task
+    stage: str = Field(description='"fit", then "refit" if held-out rows are folded back in.')
+    round: int
+    rounds: int = Field(description="The limit; early stopping may end the stage sooner.")
+    training_loss: float | None
+    validation_loss: float | None
+
+
+class Job(BaseModel):
+    id: str
+    status: Status
+    progress: float = Field(description="From 0 to 1.")
+    model: str
+    promote: Promote
+    version: int | None = Field(description="The version that this job made.")
+    live_version: int | None = Field(
+        description="The version that the model's bare name served when this job ended."
+    )
+    error: str | None = Field(description="Why the job failed.")
+    training: Training | None
+    attempts: int = Field(description="More than 1 if the server died while this job ran.")
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None

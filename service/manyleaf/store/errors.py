@@ -1,0 +1,15 @@
+"""What can go wrong in the models folder."""
+
+from manyleaf.errors import ManyleafError
+
+
+class NotFoundError(ManyleafError):
+    """No such model, version, alias or job."""
+
+
+class UnavailableError(ManyleafError):
+    """A registered version whose file is missing or damaged."""
+
+
+class FolderError(ManyleafError):
+    """The models folder cannot be used."""
