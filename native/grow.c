@@ -1,0 +1,135 @@
+#include "grow.h"
+
+enum { MAX_BATCH = 256 };
+
+void ml_grower_init(ml_grower *grower, ml_arena *arena, const ml_settings *settings,
+                    const ml_shards *shards, const ml_sketch *sketch, ml_tree *tree,
+                    ml_team *team) {
+    int32_t max_leaves = (tree->max_nodes + 1) / 2;
+    int32_t widest_search = ML_MIN(max_leaves, 1 << (settings->max_depth - 1));
+    *grower = (ml_grower){.settings = settings,
+                          .shards = shards,
+                          .team = team,
+                          .tree = tree,
+                          .pending = ML_NEW(arena, int32_t, max_leaves),
+                          .batch = ML_NEW(arena, int32_t, MAX_BATCH),
+                          .jobs = ML_NEW(arena, ml_job, 2 * MAX_BATCH),
+                          .spare_stride = ml_round_up(shards->max_rows, ML_CACHE_LINE)};
+    grower->spare_rows = ML_NEW(arena, uint16_t, settings->threads * grower->spare_stride);
+    grower->histograms = ml_histograms_make(arena, shards, sketch, widest_search,
+                                            settings->histogram_bytes, settings->threads);
+    grower->search = ml_search_make(arena, settings, &grower->histograms, team,
+                                    ML_MIN(2 * MAX_BATCH, grower->histograms.slots));
+}
+
+static bool can_split(const ml_settings *settings, int32_t rows, int32_t depth) {
+    return depth < settings->max_depth && rows >= settings->min_samples_split &&
+           rows / 2 >= settings->min_samples_leaf;
+}
+
+static int32_t add_node(ml_tree *tree, int32_t rows, int32_t depth, uint64_t path) {
+    tree->nodes[tree->node_count] = (ml_node){
+        .split.feature = -1, .left = -1, .rows = rows, .depth = depth, .slot = -1, .path = path};
+    return tree->node_count++;
+}
+
+static void add_job(ml_grower *grower, int32_t built, int32_t sibling) {
+    ml_node *node = &grower->tree->nodes[built];
+    node->slot = ml_histograms_take(&grower->histograms);
+    grower->jobs[grower->job_count++] =
+        (ml_job){.built = built,
+                 .sibling = sibling,
+                 .search_built = can_split(grower->settings, node->rows, node->depth),
+                 .keep_built = can_split(grower->settings, node->rows - 1, node->depth + 1)};
+}
+
+static bool has_child_to_search(const ml_settings *settings, const ml_node *node) {
+    int32_t larger = ML_MAX(node->split.left_rows, node->rows - node->split.left_rows);
+    return can_split(settings, larger, node->depth + 1);
+}
+
+static void add_children(ml_grower *grower, int32_t index) {
+    ml_tree *tree = grower->tree;
+    ml_node *parent = &tree->nodes[index];
+    int32_t left_rows = parent->split.left_rows, right_rows = parent->rows - left_rows;
+    parent->left = add_node(tree, left_rows, parent->depth + 1, ml_hash(parent->path, 0));
+    add_node(tree, right_rows, parent->depth + 1, ml_hash(parent->path, 1));
+    grower->batch[grower->batch_count++] = index;
+    if (!has_child_to_search(grower->settings, parent)) {
+        return;
+    }
+    int32_t smaller = parent->left + (right_rows < left_rows);
+    int32_t larger = parent->left + (right_rows >= left_rows);
+    if (parent->slot >= 0) {
+        tree->nodes[larger].slot = parent->slot;
+        parent->slot = -1;
+        add_job(grower, smaller, larger);
+    } else {
+        add_job(grower, smaller, -1);
+        add_job(grower, larger, -1);
+    }
+}
+
+static void plan_batch(ml_grower *grower) {
+    ml_histograms *histograms = &grower->histograms;
+    ml_node *nodes = grower->tree->nodes;
+    while (grower->pending_count > 0 && grower->batch_count < MAX_BATCH) {
+        const ml_node *next = &nodes[grower->pending[grower->pending_count - 1]];
+        int32_t slots = !has_child_to_search(grower->settings, next) ? 0 : next->slot >= 0 ? 1 : 2;
+        if (histograms->free_count < slots && grower->batch_count > 0) {
+            return;
+        }
+        /* The nodes that wait longest give up their histograms; their children are both built. */
+        for (int32_t oldest = 0; histograms->free_count < slots; oldest++) {
+            ml_histograms_release(histograms, &nodes[grower->pending[oldest]]);
+        }
+        add_children(grower, grower->pending[--grower->pending_count]);
+    }
+}
+
+static void split_shard(void *context, int32_t shard, int32_t worker) {
+    const ml_grower *grower = context;
+    for (int32_t index = 0; index < grower->batch_count; index++) {
+        ml_shard_split(&grower->shards->shards[shard], grower->shards->bins, grower->tree,
+                       grower->batch[index], grower->spare_rows + worker * grower->spare_stride);
+    }
+}
+
+static void queue_if_worthwhile(ml_grower *grower, int32_t index) {
+    ml_node *node = &grower->tree->nodes[index];
+    bool is_worthwhile = node->split.gain > grower->settings->min_split_gain;
+    if (is_worthwhile) {
+        grower->pending[grower->pending_count++] = index;
+    }
+    if (!is_worthwhile || !has_child_to_search(grower->settings, node)) {
+        ml_histograms_release(&grower->histograms, node);
+    }
+}
+
+static void search_jobs(ml_grower *grower) {
+    ml_search_run(grower->search, grower->tree, grower->jobs, grower->job_count);
+    for (const ml_job *job = grower->jobs; job < grower->jobs + grower->job_count; job++) {
+        queue_if_worthwhile(grower, job->built);
+        if (job->sibling >= 0) {
+            queue_if_worthwhile(grower, job->sibling);
+        }
+    }
+    grower->job_count = 0;
+}
+
+void ml_grow(ml_grower *grower, uint64_t key) {
+    int32_t rows = 0;
+    for (int32_t shard = 0; shard < grower->shards->count; shard++) {
+        rows += grower->shards->shards[shard].spans[0].end;
+    }
+    grower->tree->node_count = 0;
+    add_job(grower, add_node(grower->tree, rows, 0, key), -1);
+    search_jobs(grower);
+    while (grower->pending_count > 0) {
+        grower->batch_count = 0;
+        plan_batch(grower);
+        ml_team_run(grower->team, split_shard, grower, grower->shards->count);
+        search_jobs(grower);
+    }
+    ml_tree_finish(grower->tree);
+}

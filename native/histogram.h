@@ -1,0 +1,63 @@
+/* Node histograms: their layout, the pool that bounds their memory, and filling them.
+ *
+ * A histogram is [feature][bin][lane] int32. A tile is 8 features that are filled and searched
+ * together. A strip is a run of one panel's tiles that fits in the L2 cache. */
+#ifndef ML_HISTOGRAM_H
+#define ML_HISTOGRAM_H
+
+#include "sketch.h"
+#include "tree.h"
+
+typedef struct {
+    int32_t first_place; /* in ml_bins.feature_at */
+    int32_t features;
+    int32_t bins;
+    int64_t feature_stride; /* in ints, as are all sizes here */
+    int64_t offset;         /* within the strip */
+} ml_tile;
+
+typedef struct {
+    const ml_tile *tiles;
+    int32_t tile_count;
+    int32_t features;
+    int64_t offset, size;
+} ml_strip;
+
+/* Rows copied out side by side, so that each tile reads them in sequence. */
+typedef struct {
+    uint32_t *rows;
+    uint64_t *tiles; /* [tile][chunk_stride], a byte per feature */
+    int32_t *lanes;  /* [rows][lanes] */
+} ml_chunk;
+
+typedef struct {
+    const ml_shards *shards;
+    const ml_sketch *sketch;
+    ml_strip *strips;
+    int32_t strip_count;
+    int64_t size, max_strip_size;
+    int32_t chunk_rows, chunk_stride;
+    ml_chunk *chunks; /* one per worker */
+
+    int32_t *pool; /* [slots][size] */
+    int32_t slots;
+    int32_t *free_slots;
+    int32_t free_count;
+} ml_histograms;
+
+ml_histograms ml_histograms_make(ml_arena *arena, const ml_shards *shards, const ml_sketch *sketch,
+                                 int32_t wanted_slots, int64_t budget_bytes, int32_t workers);
+int32_t ml_histograms_take(ml_histograms *histograms);
+/* Returns the node's slot to the pool, if it has one. */
+void ml_histograms_release(ml_histograms *histograms, ml_node *node);
+
+static inline int32_t *ml_histogram_strip(const ml_histograms *histograms, int32_t slot,
+                                          const ml_strip *strip) {
+    return histograms->pool + slot * histograms->size + strip->offset;
+}
+
+/* Overwrites `sums` with one strip of the histogram of the node's rows in those shards. */
+void ml_histogram_build(const ml_histograms *histograms, const ml_strip *strip, int32_t node,
+                        ml_span shards, int32_t worker, int32_t *sums);
+
+#endif

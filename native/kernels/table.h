@@ -1,0 +1,68 @@
+/* The hot loops. Each is written once, in the headers here, and compiled per instruction set.
+ *
+ * All sets give the same bits: floats are combined in an order that the vector width does not
+ * change, and the build keeps the compiler from fusing multiplications with additions. */
+#ifndef ML_KERNELS_TABLE_H
+#define ML_KERNELS_TABLE_H
+
+#include "../forest.h"
+#include "../leaves.h"
+#include "../split.h"
+
+enum { ML_PREFETCH_ROWS = 24 };
+
+/* A block's byte columns. */
+typedef struct {
+    const int8_t *missing_low; /* [rankers][ML_BLOCK_ROWS] */
+    int64_t to_missing_high;   /* the distance to the second set */
+    int32_t rows;
+} ml_ranks;
+
+typedef struct {
+    const char *name;
+
+    /* Writes rank + bias twice: a missing value ranks 0 in one and 255 in the other. Both are
+     * filled to a whole cache line. True if any value was missing. */
+    bool (*rank)(const ml_ranker *ranker, const ml_matrix *matrix, int64_t first_row, int32_t rows,
+                 uint8_t bias, uint8_t *missing_low, uint8_t *missing_high);
+
+    /* Adds a block's weighted losses to `losses`, and writes its gradients if the head has any. */
+    void (*measure)(const ml_loss_head *head, const float *weights, int64_t first_row, int32_t rows,
+                    float *scratch, double *losses);
+    /* Writes a block's sketch rows, and adds each lane's magnitude to `magnitudes`. */
+    void (*sketch)(const ml_sketch *sketch, const ml_objective *objective, int64_t first_row,
+                   int32_t rows, float *scratch, double *magnitudes);
+
+    /* Adds the rows listed in the chunk to a strip, which is cleared first if `is_first`. */
+    void (*add_chunk)(const ml_histograms *histograms, const ml_strip *strip, const ml_chunk *chunk,
+                      int32_t rows, bool is_first, int32_t *sums);
+    void (*add_sums)(int32_t *sums, const int32_t *other, int64_t size);
+    void (*subtract_sums)(int32_t *sums, const int32_t *other, int64_t size);
+    void (*sum_bins)(const int32_t *sums, int32_t bins, int32_t lanes, int32_t *totals);
+    /* `scratch` holds ML_TILE ints per lane. */
+    void (*scan_tile)(const ml_criterion *criterion, const ml_tile *tile, const int32_t *sums,
+                      const int32_t *totals, int32_t *scratch, ml_tile_splits *found);
+
+    /* Stable. Returns how many rows go left. */
+    int32_t (*partition)(const ml_split *split, const uint8_t *column, uint16_t *order,
+                         int32_t count, uint16_t *spare);
+    /* Adds to a leaf's sums. Unit Hessians are left alone: their sum is the leaf's weight. */
+    void (*sum_leaf)(const ml_loss_head *head, const ml_leaf_rows *rows, int64_t *gradients,
+                     int64_t *hessians);
+
+    /* Writes where each row's leaf starts in the forest's values. */
+    void (*find_leaves)(const ml_forest *forest, const ml_compiled_tree *tree,
+                        const ml_ranks *ranks, uint32_t *leaves);
+    /* `leaves` is [trees][ML_BLOCK_ROWS], or any number of rows for one tree. */
+    void (*add_leaves)(const float *values, const uint32_t *leaves, int32_t trees, int32_t rows,
+                       int32_t stride, float *sums);
+    /* Writes one row's sums over all trees. */
+    void (*walk)(const ml_forest *forest, const ml_matrix *matrix, int64_t row, float *sums);
+    void (*map_outputs)(const ml_forest *forest, const float *sums, int32_t rows, double *answers);
+} ml_kernels;
+
+extern const ml_kernels ml_portable_kernels, ml_avx2_kernels, ml_avx512_kernels;
+
+const ml_kernels *ml_current_kernels(void);
+
+#endif

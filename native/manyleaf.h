@@ -1,0 +1,152 @@
+/* The public interface. cffi reads its declarations from this file, minus the # lines.
+ *
+ * No function aborts or prints. No result depends on the thread count or the kernel set. */
+#ifndef MANYLEAF_H
+#define MANYLEAF_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum { ML_OK, ML_BAD_INPUT, ML_NO_MEMORY } ml_status;
+
+enum { ML_MAX_EDGES = 254, ML_MAX_DEPTH = 16, ML_MAX_ROWS = 1073741824 };
+
+/* Kernel sets that this CPU can run, fastest first; NULL past the last. */
+const char *ml_kernels_available(int32_t index);
+const char *ml_kernels_active(void);
+ml_status ml_kernels_use(const char *name);
+
+/* Floats in a stored row of `outputs` scores or leaf values. */
+int32_t ml_padded_width(int32_t outputs);
+
+/* ---- Binning ---- */
+
+/* Aligned float or double cells; NaN is missing. Strides are in bytes. */
+typedef struct {
+    const void *data;
+    int64_t rows;
+    int32_t columns;
+    bool is_double;
+    int64_t row_stride;
+    int64_t column_stride;
+    const int64_t *selection; /* `rows` positions in `data`; NULL takes the first `rows` */
+} ml_matrix;
+
+/* Fills edges[columns][ML_MAX_EDGES], ascending, and edge_counts[columns]. */
+ml_status ml_find_edges(const ml_matrix *matrix, int32_t max_bins, int32_t threads, double *edges,
+                        int32_t *edge_counts);
+
+/* Read-only once made, so boosters can share one. */
+typedef struct ml_bins ml_bins;
+ml_status ml_bins_create(const ml_matrix *matrix, const double *edges, const int32_t *edge_counts,
+                         int32_t threads, ml_bins **bins);
+void ml_bins_free(ml_bins *bins);
+
+/* ---- Trees ---- */
+
+/* Flattened trees, laid out as docs/model-format.md describes. */
+typedef struct {
+    int32_t trees;
+    int32_t nodes;
+    int32_t leaves;
+    int32_t width;               /* values in a leaf */
+    const int32_t *first_node;   /* [trees + 1] */
+    const int32_t *left;         /* [nodes] */
+    const int32_t *feature;      /* [nodes] */
+    const double *threshold;     /* [nodes] */
+    const uint8_t *missing_left; /* [nodes] */
+    const float *gain;           /* [nodes] */
+    const float *cover;          /* [nodes] */
+    const float *values;         /* [leaves][ml_padded_width(width)] */
+} ml_trees;
+
+/* ---- Training ---- */
+
+typedef enum { ML_SQUARED_ERROR, ML_LOGISTIC, ML_SOFTMAX } ml_loss;
+
+/* Adjacent outputs under one loss. With stride = ml_padded_width(outputs):
+ *
+ *   loss              scores [rows][stride]    padding   targets
+ *   ML_SQUARED_ERROR  score minus target       0         NULL
+ *   ML_LOGISTIC       log odds                 -1e30     uint8 [rows][stride], 0 or 1
+ *   ML_SOFTMAX        logits                   -1e30     int32 [rows], the class */
+typedef struct {
+    ml_loss loss;
+    int32_t outputs;
+    float *scores;
+    const void *targets;
+} ml_head;
+
+/* A booster borrows all of this for its life, and updates the scores in place. */
+typedef struct {
+    const ml_bins *bins;
+    const float *weights; /* [rows], positive; NULL for all ones */
+    const ml_head *heads;
+    int32_t head_count;
+} ml_examples;
+
+typedef struct {
+    double learning_rate;
+    double reg_alpha;
+    double reg_lambda;
+    double min_split_gain;
+    double subsample;
+    int32_t max_depth;
+    int32_t min_samples_leaf;
+    int32_t min_samples_split;
+    int32_t features_per_node;
+    int32_t sketch; /* 0, or the number of outputs or more, searches exactly */
+    int32_t threads;
+    uint64_t seed;
+    int64_t histogram_bytes; /* the pool's budget; it holds two histograms at least */
+} ml_settings;
+
+typedef struct ml_booster ml_booster;
+
+/* `validation` is NULL, or has the edges and the heads of `training`. */
+ml_status ml_booster_create(const ml_settings *settings, const ml_examples *training,
+                            const ml_examples *validation, ml_booster **booster);
+/* Adds a tree. Writes each output's weighted mean loss, for training and then for validation. */
+ml_status ml_booster_step(ml_booster *booster, double *losses);
+/* A view that lasts until the next step. */
+void ml_booster_trees(const ml_booster *booster, ml_trees *trees);
+void ml_booster_free(ml_booster *booster);
+
+/* ---- Prediction ---- */
+
+typedef enum { ML_LINK_IDENTITY, ML_LINK_LOGISTIC, ML_LINK_SOFTMAX } ml_link_kind;
+
+typedef struct {
+    ml_link_kind kind;
+    int32_t outputs;
+} ml_link;
+
+/* From the trees' sums to answers: offset + sums * scale, and then the links in turn. */
+typedef struct {
+    int32_t outputs;
+    const double *offset; /* [outputs] */
+    const double *scale;  /* [outputs], or a [width][outputs] matrix when `mixes` */
+    bool mixes;
+    const ml_link *links;
+    int32_t link_count;
+} ml_output_map;
+
+/* Why trees were refused. `tree` and `node` are -1 where they do not apply. */
+typedef struct {
+    const char *reason;
+    int32_t tree;
+    int32_t node;
+} ml_defect;
+
+typedef struct ml_forest ml_forest;
+
+/* Checks every index. The forest borrows trees->values and the map's arrays for its life. */
+ml_status ml_forest_create(const ml_trees *trees, int32_t features, const ml_output_map *map,
+                           ml_defect *defect, ml_forest **forest);
+/* Writes answers[rows][outputs]. Any number of threads may call it at once. */
+ml_status ml_forest_predict(const ml_forest *forest, const void *data, int64_t rows, bool is_double,
+                            int64_t row_stride, int64_t column_stride, int32_t threads,
+                            double *answers);
+void ml_forest_free(ml_forest *forest);
+
+#endif

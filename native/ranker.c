@@ -1,0 +1,41 @@
+#include "ranker.h"
+
+enum { CELLS_PER_THRESHOLD = 8, MAX_CELLS = 1024 };
+
+ml_ranker ml_ranker_make(ml_arena *arena, int32_t feature, const double *thresholds,
+                         int32_t count) {
+    int32_t cells = ML_MIN(CELLS_PER_THRESHOLD * count + 1, MAX_CELLS);
+    ml_ranker ranker = {.feature = feature, .first_step = 1, .last_cell = cells - 1};
+
+    int32_t first = 0, last = count - 1;
+    first += count > 0 && isinf(thresholds[first]);
+    last -= count > 0 && isinf(thresholds[last]);
+    if (first < last) {
+        double cells_per_unit = (cells - 2) / (thresholds[last] - thresholds[first]);
+        ranker.low = thresholds[first];
+        ranker.cells_per_unit = isfinite(cells_per_unit) ? cells_per_unit : 0.0;
+    }
+
+    uint8_t *rank_of_cell = ML_NEW(arena, uint8_t, cells);
+    if (arena->failed) {
+        return ranker;
+    }
+    for (int32_t cell = 0, rank = 0; cell < cells; cell++) {
+        rank_of_cell[cell] = (uint8_t)rank;
+        while (rank < count && ml_ranker_cell(&ranker, thresholds[rank]) == cell) {
+            rank++;
+        }
+        while (rank - rank_of_cell[cell] >= 2 * ranker.first_step) {
+            ranker.first_step *= 2;
+        }
+    }
+
+    int32_t padded_count = count + 2 * ranker.first_step;
+    double *padded = ML_NEW(arena, double, padded_count);
+    for (int32_t index = 0; padded && index < padded_count; index++) {
+        padded[index] = index < count ? thresholds[index] : INFINITY;
+    }
+    ranker.rank_of_cell = rank_of_cell;
+    ranker.thresholds = padded;
+    return ranker;
+}

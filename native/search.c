@@ -1,0 +1,184 @@
+#include "search.h"
+
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "kernels/table.h"
+
+/* Fewer rows than this do not repay merging a second histogram. */
+enum { MIN_PART_ROWS = 1024, SIDES = 2 };
+
+/* One strip of one job. A large one is summed in parts, by ranges of shards. */
+typedef struct {
+    atomic_bool is_merging;
+    int32_t parts, merged;
+    ml_split best[SIDES];
+} unit;
+
+typedef struct {
+    int32_t job, strip;
+    ml_span shards;
+    int64_t cost;
+} part;
+
+struct ml_search {
+    const ml_settings *settings;
+    const ml_histograms *histograms;
+    ml_team *team;
+    ml_tree *tree;
+    const ml_job *jobs;
+    unit *units; /* [jobs][strips] */
+    part *parts;
+    uint8_t *allowed; /* [jobs][SIDES][features], or NULL without feature sampling */
+    int32_t *scratch; /* per worker: a strip, and what the split search needs */
+    int64_t scratch_size;
+};
+
+ml_search *ml_search_make(ml_arena *arena, const ml_settings *settings,
+                          const ml_histograms *histograms, ml_team *team, int32_t max_jobs) {
+    int64_t units = (int64_t)max_jobs * histograms->strip_count;
+    int64_t features = histograms->shards->bins->features;
+    ml_search made = {.settings = settings,
+                      .histograms = histograms,
+                      .team = team,
+                      .units = ML_NEW(arena, unit, units),
+                      .parts = ML_NEW(arena, part, units + settings->threads),
+                      .scratch_size = histograms->max_strip_size +
+                                      ml_split_scratch_ints(histograms->sketch->criterion.lanes)};
+    made.scratch = ML_NEW(arena, int32_t, settings->threads *made.scratch_size);
+    if (settings->features_per_node < features) {
+        made.allowed = ML_NEW(arena, uint8_t, max_jobs * SIDES * features);
+    }
+    ml_search *search = ML_NEW(arena, ml_search, 1);
+    if (search) {
+        *search = made;
+    }
+    return search;
+}
+
+static int32_t searched_node(const ml_job *job, int32_t side) {
+    return side ? job->sibling : job->search_built ? job->built : -1;
+}
+
+static uint8_t *allowed_features(const ml_search *search, int32_t job, int32_t side) {
+    int64_t features = search->histograms->shards->bins->features;
+    return search->allowed ? search->allowed + (job * SIDES + side) * features : NULL;
+}
+
+/* Selection sampling: each set of the wanted size is as likely as any other. */
+static void draw_features(const ml_search *search, uint64_t path, uint8_t *allowed) {
+    uint64_t wanted = search->settings->features_per_node, key = ml_hash(path, SIDES);
+    uint64_t features = search->histograms->shards->bins->features;
+    for (uint64_t feature = 0; feature < features; feature++) {
+        allowed[feature] = ((ml_hash(key, feature) >> 32) * (features - feature)) >> 32 < wanted;
+        wanted -= allowed[feature];
+    }
+}
+
+/* Adds a part's sums to the unit's. True for the part that completes it. */
+static bool merge(unit *whole, int32_t *sums, const int32_t *part_sums, int64_t size) {
+    while (atomic_exchange(&whole->is_merging, true)) {
+        sched_yield();
+    }
+    if (whole->merged == 0) {
+        memcpy(sums, part_sums, size * sizeof *sums);
+    } else {
+        ml_current_kernels()->add_sums(sums, part_sums, size);
+    }
+    bool is_complete = ++whole->merged == whole->parts;
+    atomic_store(&whole->is_merging, false);
+    return is_complete;
+}
+
+static void run_part(void *context, int32_t index, int32_t worker) {
+    const ml_search *search = context;
+    const ml_histograms *histograms = search->histograms;
+    const part *own = &search->parts[index];
+    const ml_job *job = &search->jobs[own->job];
+    const ml_strip *strip = &histograms->strips[own->strip];
+    const ml_node *nodes = search->tree->nodes;
+    unit *whole = &search->units[own->job * histograms->strip_count + own->strip];
+    int32_t *kept = ml_histogram_strip(histograms, nodes[job->built].slot, strip);
+    int32_t *spare = search->scratch + worker * search->scratch_size;
+    int32_t *split_scratch = spare + histograms->max_strip_size;
+
+    /* The worker's own strip is already in its cache, so it is used whenever it can be. */
+    int32_t *built = whole->parts == 1 && job->keep_built ? kept : spare;
+    ml_histogram_build(histograms, strip, job->built, own->shards, worker, built);
+    if (whole->parts > 1) {
+        if (!merge(whole, kept, built, strip->size)) {
+            return;
+        }
+        built = kept;
+    }
+    /* From here on only sums are read, never rows: this is where sums over other machines' rows
+     * would be added. */
+    if (job->search_built) {
+        whole->best[0] = ml_best_split(histograms, strip, built,
+                                       allowed_features(search, own->job, 0), split_scratch);
+    }
+    if (job->sibling >= 0) {
+        int32_t *rest = ml_histogram_strip(histograms, nodes[job->sibling].slot, strip);
+        ml_current_kernels()->subtract_sums(rest, built, strip->size);
+        whole->best[1] = ml_best_split(histograms, strip, rest,
+                                       allowed_features(search, own->job, 1), split_scratch);
+    }
+}
+
+static int by_falling_cost(const void *first, const void *second) {
+    int64_t difference = ((const part *)second)->cost - ((const part *)first)->cost;
+    return (difference > 0) - (difference < 0);
+}
+
+/* Cuts whatever is more than one thread's share, and starts the longest parts first. */
+static int32_t plan_parts(ml_search *search, int32_t job_count) {
+    const ml_histograms *histograms = search->histograms;
+    const ml_node *nodes = search->tree->nodes;
+    int32_t shards = histograms->shards->count, count = 0;
+    double total = 1.0;
+    for (int32_t job = 0; job < job_count; job++) {
+        total += (double)nodes[search->jobs[job].built].rows * histograms->shards->bins->features;
+    }
+    for (int32_t job = 0; job < job_count; job++) {
+        int64_t rows = nodes[search->jobs[job].built].rows;
+        for (int32_t strip = 0; strip < histograms->strip_count; strip++) {
+            int64_t cost = rows * histograms->strips[strip].features;
+            int64_t parts = (int64_t)ceil(cost * search->settings->threads / total - 0.1);
+            parts = ML_MAX(1, ML_MIN(parts, ML_MIN(shards, rows / MIN_PART_ROWS)));
+            search->units[job * histograms->strip_count + strip] = (unit){.parts = (int32_t)parts};
+            for (int64_t index = 0; index < parts; index++) {
+                ml_span span = {(int32_t)(shards * index / parts),
+                                (int32_t)(shards * (index + 1) / parts)};
+                search->parts[count++] = (part){job, strip, span, cost / parts};
+            }
+        }
+    }
+    if (search->team) {
+        qsort(search->parts, count, sizeof(part), by_falling_cost);
+    }
+    return count;
+}
+
+void ml_search_run(ml_search *search, ml_tree *tree, const ml_job *jobs, int32_t count) {
+    search->tree = tree;
+    search->jobs = jobs;
+    for (int32_t at = 0; search->allowed && at < count * SIDES; at++) {
+        int32_t job = at / SIDES, side = at % SIDES, node = searched_node(&jobs[job], side);
+        if (node >= 0) {
+            draw_features(search, tree->nodes[node].path, allowed_features(search, job, side));
+        }
+    }
+    ml_team_run(search->team, run_part, search, plan_parts(search, count));
+
+    int32_t strips = search->histograms->strip_count;
+    for (int32_t at = 0; at < count * SIDES; at++) {
+        int32_t job = at / SIDES, side = at % SIDES, node = searched_node(&jobs[job], side);
+        for (int32_t strip = 0; node >= 0 && strip < strips; strip++) {
+            const ml_split *split = &search->units[job * strips + strip].best[side];
+            if (ml_split_beats(split, &tree->nodes[node].split)) {
+                tree->nodes[node].split = *split;
+            }
+        }
+    }
+}
