@@ -1,0 +1,35 @@
+"""Gradient-boosted trees that predict many related targets at once."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from manyleaf.errors import CancelledError, InputError, ManyleafError, ModelFileError
+
+if TYPE_CHECKING:
+    from manyleaf.estimators import ManyleafClassifier, ManyleafRegressor
+    from manyleaf.model.model import Model, load
+
+__all__ = [
+    "CancelledError",
+    "InputError",
+    "ManyleafClassifier",
+    "ManyleafError",
+    "ManyleafRegressor",
+    "Model",
+    "ModelFileError",
+    "load",
+]
+
+# scikit-learn takes a second to import, which the server and the command line must not pay.
+_LAZY = {
+    "ManyleafClassifier": "manyleaf.estimators",
+    "ManyleafRegressor": "manyleaf.estimators",
+    "Model": "manyleaf.model.model",
+    "load": "manyleaf.model.model",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'manyleaf' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)

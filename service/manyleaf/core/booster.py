@@ -1,0 +1,109 @@
+"""The C side of boosting: one call does all the work of a round."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from manyleaf.core.arrays import padded_rows, padded_width, pointer
+from manyleaf.core.bins import Bins
+from manyleaf.core.library import check, ffi, lib
+from manyleaf.core.trees import Trees
+
+Loss = Literal["squared_error", "logistic", "softmax"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The fields of ml_settings."""
+
+    learning_rate: float
+    reg_alpha: float
+    reg_lambda: float
+    min_split_gain: float
+    subsample: float
+    max_depth: int
+    min_samples_leaf: int
+    min_samples_split: int
+    features_per_node: int
+    sketch: int
+    threads: int
+    seed: int
+    histogram_bytes: int = 256 << 20
+
+
+class Head:
+    """Adjacent outputs under one loss. The caller fills `scores` and `targets`; see ml_head."""
+
+    def __init__(self, loss: Loss, rows: int, outputs: int) -> None:
+        self.loss, self.outputs = loss, outputs
+        self._scores = padded_rows(rows, outputs)
+        self.scores: NDArray[np.float32] = self._scores[:, :outputs]
+        self.targets: NDArray[Any] = np.empty(0)
+        if loss != "squared_error":
+            self._scores[:, outputs:] = -1e30
+        if loss == "logistic":
+            self.targets = padded_rows(rows, outputs, np.uint8)[:, :outputs]
+        elif loss == "softmax":
+            self.targets = np.zeros(rows, np.int32)
+
+    def fields(self, rows: int) -> tuple[Any, ...]:
+        scores = pointer(self._scores, np.float32, (rows, padded_width(self.outputs)))
+        targets = ffi.cast("void *", self.targets.ctypes.data)
+        return getattr(lib, f"ML_{self.loss.upper()}"), self.outputs, scores, targets
+
+
+class BinnedExamples:
+    """An ml_examples, with all that it points into. A booster uses up the heads' scores."""
+
+    def __init__(
+        self, bins: Bins, heads: Sequence[Head], weights: NDArray[np.float32] | None
+    ) -> None:
+        self.outputs = sum(head.outputs for head in heads)
+        structs = ffi.new("ml_head[]", [head.fields(bins.rows) for head in heads])
+        self._borrowed = bins, heads, weights, structs
+        self.struct = ffi.new(
+            "ml_examples *",
+            (bins.handle, pointer(weights, np.float32, (bins.rows,)), structs, len(heads)),
+        )
+
+
+class Booster:
+    """Use it in a `with` block, whose end stops its threads and frees its memory."""
+
+    def __init__(
+        self, settings: Settings, training: BinnedExamples, validation: BinnedExamples | None
+    ) -> None:
+        self._borrowed = training, validation
+        self._loss_shape = (2 if validation else 1, training.outputs)
+        made = ffi.new("ml_booster **")
+        status = lib.ml_booster_create(
+            ffi.new("ml_settings *", asdict(settings)),
+            training.struct,
+            validation.struct if validation else ffi.NULL,
+            made,
+        )
+        check(status, "training")
+        self._handle = ffi.gc(made[0], lib.ml_booster_free)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        ffi.release(self._handle)
+        del self._handle, self._borrowed
+
+    def step(self) -> NDArray[np.float64]:
+        """Adds a tree. Returns each output's mean loss: a row for training, one for validation."""
+        losses = np.empty(self._loss_shape)
+        check(lib.ml_booster_step(self._handle, ffi.from_buffer("double[]", losses)), "training")
+        return losses
+
+    def trees(self, count: int) -> Trees:
+        struct = ffi.new("ml_trees *")
+        lib.ml_booster_trees(self._handle, struct)
+        if not 0 < count <= struct.trees:
+            raise IndexError(f"{count} trees were asked for, and {struct.trees} are grown")
+        return Trees.from_struct(struct, count)

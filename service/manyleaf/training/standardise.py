@@ -1,0 +1,61 @@
+"""Regression targets in units of their own spread, so that no output outweighs another."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from manyleaf.core.bins import Selection
+
+# Blocks stay in the cache, and no temporary is as large as the targets.
+_BLOCK_CELLS = 1 << 15
+# A validation target may lie anywhere; beyond this its square would not fit a float32 sum.
+_FARTHEST = 1e12
+# Of the half range. Less can only be the rounding of the moments.
+_SMALLEST_SPREAD = 1e-7
+
+
+def centre_and_scale(
+    targets: NDArray[Any], rows: Selection, weights: NDArray[np.float32] | None
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each column's weighted mean and standard deviation. A constant's scale is 1."""
+    extremes = np.array([(b.min(axis=1), b.max(axis=1)) for _, b in _blocks(targets, rows)])
+    low, high = extremes[:, 0].min(axis=0), extremes[:, 1].max(axis=0)
+    # Moments are taken within [-1, 1], where no offset swamps them and no square overflows.
+    half_range = high / 2 - low / 2
+    varies = half_range > np.finfo(np.float64).tiny
+    middle, half_range = low + half_range, np.where(varies, half_range, 1.0)
+    sums = np.zeros((2, targets.shape[1]))
+    for span, block in _blocks(targets, rows):
+        block -= middle[:, None]
+        block /= half_range[:, None]
+        weighted = block if weights is None else block * weights[span]
+        sums += weighted.sum(axis=1), np.einsum("ij,ij->i", weighted, block)
+    count = len(targets if rows is None else rows)
+    mean, mean_square = sums / (count if weights is None else weights.sum(dtype=np.float64))
+    spread = np.sqrt(np.maximum(mean_square - mean**2, _SMALLEST_SPREAD**2))
+    return middle + mean * half_range, np.where(varies, spread * half_range, 1.0)
+
+
+def write_residuals(
+    targets: NDArray[Any],
+    rows: Selection,
+    centre: NDArray[np.float64],
+    scale: NDArray[np.float64],
+    residuals: NDArray[np.float32],
+) -> None:
+    """A score of zero less the standardised target."""
+    for span, block in _blocks(targets, rows):
+        with np.errstate(over="ignore"):
+            np.subtract(centre[:, None], block, out=block)
+            block /= scale[:, None]
+        residuals[span] = block.clip(-_FARTHEST, _FARTHEST, out=block).T
+
+
+def _blocks(targets: NDArray[Any], rows: Selection) -> Iterator[tuple[slice, NDArray[np.float64]]]:
+    """Float64 copies, transposed: NumPy is slow along a short last axis."""
+    step = max(64, _BLOCK_CELLS // targets.shape[1])
+    for start in range(0, len(targets if rows is None else rows), step):
+        span = slice(start, start + step)
+        yield span, np.array(targets[span if rows is None else rows[span]].T, np.float64, order="C")
