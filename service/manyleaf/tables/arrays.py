@@ -84,8 +84,19 @@ def _targets(
     check_target_count(width)
     unnamed = ["target"] if width == 1 else [f"target_{n}" for n in range(1, width + 1)]
     if isinstance(source, np.ndarray):
-        if schema is None and (whole := _whole_block(source, features, unnamed, classify)):
-            return whole
+        if schema is not None:
+            check_width(width, schema.target_names, "target")
+        regress = not classify if schema is None else schema.task == "regression"
+        # The two common cases need no pass over each column, and floats need no copy.
+        if regress and _is_finite(source):
+            targets = tuple(Target(name=name) for name in unnamed)
+            schema = schema or Schema(task="regression", features=features, targets=targets)
+            return schema, _as_floats(source)
+        if schema is None and classify and width > 1 and _is_zero_one(source):
+            classes = tuple(np.array([0, 1], source.dtype).tolist())
+            targets = tuple(Target(name=name, classes=classes) for name in unnamed)
+            schema = Schema(task="multilabel", features=features, targets=targets)
+            return schema, source.astype(np.uint8, copy=False)
         source = _table(source, unnamed)
     if schema is not None:
         columns = _matching_columns(source, schema.target_names)
@@ -96,23 +107,13 @@ def _targets(
     return schema, encode_targets(columns, schema)
 
 
-def _whole_block(
-    block: NDArray[Any], features: tuple[Feature, ...], names: Sequence[str], classify: bool
-) -> tuple[Schema, NDArray[Any]] | None:
-    """Finite floats to regress, or a 0/1 matrix: neither needs a pass over each column."""
-    if not _is_numeric(block):
-        return None
+def _is_finite(block: NDArray[Any]) -> bool:
     # NaN spreads to the extremes, so this needs no temporary array.
-    if not classify and np.isfinite([block.min(), block.max()]).all():
-        targets = tuple(Target(name=name) for name in names)
-        return Schema(task="regression", features=features, targets=targets), _as_floats(block)
-    if classify and len(names) > 1:
-        ones = block == 1
-        if np.count_nonzero(ones) + np.count_nonzero(block == 0) == block.size:
-            classes = tuple(np.array([0, 1], block.dtype).tolist())
-            targets = tuple(Target(name=name, classes=classes) for name in names)
-            return Schema(task="multilabel", features=features, targets=targets), ones.view("u1")
-    return None
+    return _is_numeric(block) and bool(np.isfinite([block.min(), block.max()]).all())
+
+
+def _is_zero_one(block: NDArray[Any]) -> bool:
+    return _is_numeric(block) and bool((block == (block != 0)).all())
 
 
 def _matching_columns(table: Table, wanted: Sequence[str]) -> list[Column]:

@@ -40,12 +40,15 @@ class Column:
     def cell(self, index: int) -> object:
         return bool(self.values[index]) if self.kind == "boolean" else self.values[index]
 
-    def numbers(self, remedy: str, *, booleans: bool) -> NDArray[Any]:
-        """The values as numbers, or an error at the first cell that is not one."""
-        if self.kind == "number" or (booleans and self.kind == "boolean"):
-            return self.values
-        if self.kind == "boolean":
+    def numbers(self, remedy: str, *, booleans: bool | None = None) -> NDArray[Any]:
+        """The values as numbers, or an error at the first cell that is not one.
+
+        `booleans` says whether they count as 0 and 1; by default, only in a column of nothing else.
+        """
+        if self.kind == "boolean" and booleans is False:
             raise self._not_a_number(int(self.missing().argmin()), remedy)
+        if self.kind in ("number", "boolean"):
+            return self.values
         accepted = ("number", "boolean") if booleans else ("number",)
         for index, cell in enumerate(self.values):
             if cell is not None and kind_of(cell) not in accepted:
@@ -72,7 +75,7 @@ def _kind_of_type(cell_type: type) -> Kind:
 
 
 def column_from_array(name: str, values: NDArray[Any]) -> Column:
-    if values.dtype.kind in "biuf":
+    if values.ndim == 1 and values.dtype.kind in "biuf":
         return Column(name, "boolean" if values.dtype == bool else "number", values)
     # tolist() would turn nanosecond dates into plain integers.
     return column_from_cells(name, list(values) if values.dtype.kind in "mM" else values.tolist())

@@ -22,34 +22,55 @@ from manyleaf.tables.table import Table, check_distinct
 
 Source = str | PathLike[str] | bytes
 
+_BOOLEANS = {"true": True, "false": False}
 _OTHER_SEPARATORS = {";": "semicolons", "\t": "tabs", "|": "vertical bars"}
 _REMEDY = "save it as comma-separated UTF-8 text"
+_IRREGULAR = "the file is not valid CSV; pair up its quotes, and end its lines with LF or CRLF"
+# polars would try to inflate a file whose first column is x^2, unless a blank line comes first.
+_LIKE_ZLIB = (b"x^", b"x\x01", b"x\xda")
 
 
 def examples_from_csv(
     path: Source, targets: Sequence[str], options: DataOptions
 ) -> tuple[Schema, Examples]:
-    names = _header(path)
+    source = _rereadable(path)
+    names = _header(source)
     with _explaining_header(names):
         roles = assign_roles(names, targets, options)
-    return examples_from_table(_table(path, names, roles.features), roles, options)
+    return examples_from_table(_table(source, names, roles.features), roles, options)
 
 
 def matrix_from_csv(path_or_bytes: Source, schema: Schema) -> Matrix:
-    names = _header(path_or_bytes)
+    source = _rereadable(path_or_bytes)
+    names = _header(source)
     with _explaining_header(names):
         positions = feature_positions(names, schema)
         # Matched by position, a first row of data would pass for the header and be lost.
         if _is_data(names) and not set(schema.feature_names) <= set(names):
             raise InputError("the header is missing")
-    return matrix_from_table(_table(path_or_bytes, names, positions), schema)
+    return matrix_from_table(_table(source, names, positions), schema)
+
+
+def _rereadable(source: Source) -> Path | bytes:
+    """The source in a form that both parsers can read from its start, more than once."""
+    if isinstance(source, bytes):
+        return b"\n" + source if source.startswith(_LIKE_ZLIB) else source
+    # polars cannot take an absolute path for a URL.
+    path = Path(source).absolute()
+    try:
+        with path.open("rb") as stream:
+            if path.is_file() and not stream.peek().startswith(_LIKE_ZLIB):
+                return path
+            return _rereadable(stream.read())
+    except OSError as error:
+        raise InputError(f"cannot read {source}: {error.strerror}") from None
 
 
 @contextmanager
-def _records(source: Source) -> Iterator[Iterator[list[str]]]:
+def _records(source: Path | bytes) -> Iterator[Iterator[list[str]]]:
     """The file's records through the standard reader, which is slow but keeps their lengths."""
     try:
-        stream = io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb")  # noqa: SIM115
+        stream = io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
         with io.TextIOWrapper(stream, encoding="utf-8-sig", newline="") as text:
             reader = csv.reader(text)
             yield reader
@@ -58,11 +79,9 @@ def _records(source: Source) -> Iterator[Iterator[list[str]]]:
     except csv.Error as error:
         problem = f"line {reader.line_num} is not valid CSV ({error}); check its quotes"
         raise InputError(problem) from None
-    except OSError as error:
-        raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
 
 
-def _header(source: Source) -> list[str]:
+def _header(source: Path | bytes) -> list[str]:
     with _records(source) as records:
         names = [name.strip() for name in next(filter(None, records), [])]
     if not names:
@@ -77,24 +96,28 @@ def _explaining_header(names: Sequence[str]) -> Iterator[None]:
     """Replaces an error about names with its cause, when the line was not a header at all."""
     try:
         yield
-    except InputError:
+    except InputError as error:
         line = ",".join(names)
         for separator, plural in _OTHER_SEPARATORS.items():
             if line.count(separator) >= len(names):
                 problem = f"the header {show(line)} is separated by {plural}; {_REMEDY}"
                 raise InputError(problem) from None
         if _is_data(names):
-            problem = f"the first line holds numbers ({show_some(names)}), not column names"
+            problem = f"the first line holds values ({show_some(names)}), not column names"
             raise InputError(f"{problem}; add a header line") from None
+        if sum(map(bool, names)) == 1:
+            raise InputError(
+                f"{error}. If that is a title, remove the lines above the header"
+            ) from None
         raise
 
 
 def _is_data(names: Sequence[str]) -> bool:
-    cells = pl.Series([name or None for name in names], dtype=pl.String)
-    return _parsed(cells, pl.Float64) is not None
+    cells = [name for name in names if name.lower() not in ("", *_BOOLEANS)]
+    return _parsed(pl.Series(cells, dtype=pl.String), pl.Float64) is not None
 
 
-def _table(source: Source, names: Sequence[str], numeric: Collection[int]) -> Table:
+def _table(source: Path | bytes, names: Sequence[str], numeric: Collection[int]) -> Table:
     try:
         frame = _read(source, len(names), set(numeric))
     except pl.exceptions.PolarsError:
@@ -103,23 +126,20 @@ def _table(source: Source, names: Sequence[str], numeric: Collection[int]) -> Ta
             frame = _read(source, len(names), set())
         except pl.exceptions.PolarsError:
             _check_lengths(source, names)
-            problem = f"the file is not valid CSV; check that its quotes pair up, and {_REMEDY}"
-            raise InputError(problem) from None
+            raise InputError(_IRREGULAR) from None
     # polars pads short rows and blank lines with nulls, so only the last column can betray them.
     if len(names) > 1 and (frame.is_empty() or frame[:, -1].has_nulls()):
         filled = _check_lengths(source, names)
         if len(filled) != frame.height:
-            raise InputError(f"the file's quotes or line ends are irregular; {_REMEDY}")
+            raise InputError(_IRREGULAR)
         frame = frame.filter(filled)
     return Table(names, frame.height, lambda i: _column(names[i], frame.to_series(i)))
 
 
-def _read(source: Source, width: int, numeric: Collection[int]) -> pl.DataFrame:
+def _read(source: Path | bytes, width: int, numeric: Collection[int]) -> pl.DataFrame:
     schema = {str(i): pl.Float64 if i in numeric else pl.String for i in range(width)}
-    # An absolute Path cannot be taken for a URL, nor, without glob, for a pattern.
-    readable = source if isinstance(source, bytes) else Path(source).absolute()
     return pl.read_csv(
-        readable,
+        source,
         new_columns=list(schema),
         schema_overrides=list(schema.values()),
         infer_schema=False,
@@ -127,7 +147,7 @@ def _read(source: Source, width: int, numeric: Collection[int]) -> pl.DataFrame:
     )
 
 
-def _check_lengths(source: Source, names: Sequence[str]) -> NDArray[np.bool_]:
+def _check_lengths(source: Path | bytes, names: Sequence[str]) -> NDArray[np.bool_]:
     """Refuses a ragged row. Returns which records below the header are not blank lines."""
     with _records(source) as records:
         next(filter(None, records))
@@ -155,7 +175,7 @@ def _column(name: str, series: pl.Series) -> Column:
     if (numbers := _parsed(text, pl.Float64)) is not None:
         return Column(name, "number", numbers.to_numpy())
     numbers = text.cast(pl.Float64, strict=False)
-    booleans = text.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None)
+    booleans = text.str.to_lowercase().replace_strict(_BOOLEANS, default=None)
     if booleans.null_count() == text.null_count():
         return column_from_array(name, booleans.to_numpy())
     cells = text.to_numpy()

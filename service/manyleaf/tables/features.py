@@ -15,7 +15,7 @@ from manyleaf.tables.table import Table, check_width, positions_of
 
 Matrix = NDArray[np.floating[Any]]
 
-STRAY_REMEDY = "write a plain number, or null or an empty cell for a missing value"
+_STRAY_REMEDY = "write a plain number, or leave the cell empty (null in JSON) if it is missing"
 _TEXT_REMEDY = "features are numbers or booleans, so encode this column as numbers or leave it out"
 
 
@@ -30,16 +30,20 @@ def learn_features(table: Table, positions: Sequence[int]) -> tuple[tuple[Featur
     """Describes and encodes the training columns at these positions."""
     check_feature_count(len(positions))
     for position in positions:
-        if not table.names[position]:
+        name = table.names[position]
+        if not name:
             raise InputError(
                 f"column {position + 1} has no name; name it, remove it, or list the features"
             )
+        # JSON can spell half of a surrogate pair, which no file can store.
+        if name.encode(errors="replace").decode() != name:
+            raise error_at(None, name, "the name is not valid Unicode; rename the column")
     columns = [table.read(position) for position in positions]
     features = tuple(
         Feature(name=column.name, kind="boolean" if column.kind == "boolean" else "number")
         for column in columns
     )
-    numbers = [_numbers(column, booleans=column.kind == "boolean") for column in columns]
+    numbers = [_numbers(column) for column in columns]
     return features, stack(numbers, table.rows)
 
 
@@ -76,8 +80,8 @@ def stack(columns: Sequence[NDArray[Any]], rows: int) -> Matrix:
     return matrix
 
 
-def _numbers(column: Column, *, booleans: bool) -> NDArray[Any]:
+def _numbers(column: Column, *, booleans: bool | None = None) -> NDArray[Any]:
     if column.categorical:
         raise error_at(None, column.name, f"its type is categorical; {_TEXT_REMEDY}")
-    remedy = _TEXT_REMEDY if column.kind == "text" else STRAY_REMEDY
+    remedy = _TEXT_REMEDY if column.kind == "text" else _STRAY_REMEDY
     return column.numbers(remedy, booleans=booleans)

@@ -32,7 +32,7 @@ def error_at(index: int | None, column: str | None, problem: str) -> PlacedError
 
 def show(value: object) -> str:
     """A value as JSON spells it, cut short, with control characters escaped."""
-    if isinstance(value, np.generic):
+    if isinstance(value, np.generic) and value.dtype.kind not in "mM":
         value = value.item()
     if isinstance(value, str):
         text = json.dumps(value[: _LONGEST_VALUE + 1], ensure_ascii=False)
@@ -43,9 +43,13 @@ def show(value: object) -> str:
     elif isinstance(value, list | dict):
         return "an array" if isinstance(value, list) else "an object"
     else:
-        text = repr(value)
-    text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."
+        text = str(value)
+    return printable(text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}...")
+
+
+def printable(text: str) -> str:
+    """Escapes the characters that would break a line or drive a terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def show_some(values: Sequence[object]) -> str:

@@ -14,6 +14,7 @@ from manyleaf.tables.features import stack
 from manyleaf.tables.limits import MAX_CLASSES, MAX_FRACTIONAL_CLASSES, MAX_OUTPUTS
 from manyleaf.tables.messages import PlacedError, error_at, show, show_some
 from manyleaf.tables.schema import Feature, Label, Schema, Target, Task
+from manyleaf.tables.text_targets import CLASSES_REMEDY, check_plausible_classes
 
 # "classification" leaves the choice between multiclass and multilabel to the data.
 Goal = Task | Literal["classification"] | None
@@ -57,7 +58,7 @@ def encode_targets(columns: Sequence[Column], schema: Schema) -> NDArray[Any]:
     rows = len(columns[0].values)
     if schema.task == "regression":
         remedy = "correct the cell, or classify this target instead"
-        return stack([column.numbers(remedy, booleans=True) for column in columns], rows)
+        return stack([column.numbers(remedy) for column in columns], rows)
     most = max(len(target.classes) for target in schema.targets)
     positions = np.empty((rows, len(columns)), np.min_scalar_type(most), order="F")
     for index, (column, target) in enumerate(zip(columns, schema.targets, strict=True)):
@@ -83,9 +84,11 @@ def _check_complete(column: Column) -> None:
 def _infer_goal(columns: Sequence[Column]) -> Literal["regression", "classification"]:
     for column in columns:
         if column.kind == "other":
-            raise _odd_cell(column, "correct it, or set task to multiclass if these are classes")
-    text = next((c for c in columns if c.kind == "text" or c.categorical), None)
-    numeric = [c for c in columns if c.kind == "number" and not c.categorical]
+            raise _odd_cell(column, f"correct it, {CLASSES_REMEDY}")
+        if column.kind == "text":
+            check_plausible_classes(column)
+    text = next((c for c in columns if c.kind == "text"), None)
+    numeric = [c for c in columns if c.kind == "number"]
     measured = next((c for c in numeric if not _at_most_two_values(c.values)), None)
     if text and measured:
         raise InputError(
@@ -148,13 +151,13 @@ def _classes(column: Column) -> tuple[Label, ...]:
 
 
 def _with_unseen_halves(classes: list[tuple[Label, ...]]) -> list[tuple[Label, ...]]:
-    """Gives a label that shows one value its other one: from 0 and 1, or from the other labels."""
+    """Gives a label that shows one value its other one: from the other labels, or from 0 and 1."""
     pairs = dict.fromkeys(found for found in classes if len(found) == 2)
 
     def completed(only: Label) -> tuple[Label, ...]:
-        if only in (0, 1):
-            return type(only)(0), type(only)(1)
-        return next((pair for pair in pairs if only in pair), (only,))
+        cast = type(only)
+        fallback = (cast(0), cast(1)) if only in (0, 1) else (only,)
+        return next((pair for pair in pairs if only in pair and type(pair[0]) is cast), fallback)
 
     return [completed(found[0]) if len(found) == 1 else found for found in classes]
 

@@ -10,7 +10,7 @@ _REMEDY = "a weight is a finite number, zero or more"
 
 
 def encode_weights(column: Column) -> NDArray[np.float64]:
-    weights = np.asarray(column.numbers(_REMEDY, booleans=True), np.float64)
+    weights = np.asarray(column.numbers(_REMEDY), np.float64)
     valid = np.isfinite(weights) & (weights >= 0)
     if not valid.all():
         index = int(valid.argmin())

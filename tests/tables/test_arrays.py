@@ -1,0 +1,232 @@
+import subprocess
+import sys
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_array_equal
+from scipy.sparse import csr_matrix
+
+from manyleaf.errors import InputError
+from manyleaf.tables.arrays import examples_from_arrays, feature_matrix
+
+X = np.array([[1.5, 10], [np.nan, 20], [-np.inf, 30]])
+Y = np.array([0.5, 1.5, 2.5])
+COLUMNS = {"a": X[:, 0], "b": X[:, 1]}
+
+either_frame = pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+
+
+def regress(features=X, targets=Y, weights=None, schema=None):
+    return examples_from_arrays(features, targets, weights, classify=False, schema=schema)
+
+
+def classify(targets, schema=None):
+    return examples_from_arrays(X, targets, classify=True, schema=schema)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray, np.flipud])
+def test_float_arrays_are_never_copied(dtype, layout):
+    features, targets = layout(X.astype(dtype)), Y.astype(dtype)
+    schema, examples = regress(features, targets)
+    for encoded in (examples, regress(features, targets, schema=schema)[1]):
+        assert encoded.features is features
+        assert np.shares_memory(encoded.targets, targets)
+    assert feature_matrix(features, schema) is features
+
+
+@pytest.mark.parametrize(
+    "features",
+    [
+        X.tolist(),
+        [[1.5, 10], [None, Decimal(20)], [-np.inf, 30]],
+        X.astype(">f8"),
+        X.astype(np.float16),
+        X.astype(object),
+        np.ma.masked_equal(np.where(np.isnan(X), 99, X), 99),
+        pd.DataFrame(X),
+    ],
+)
+def test_other_containers_give_the_same_matrix(features):
+    schema, examples = regress(features)
+    assert schema.feature_names == ("column_1", "column_2")
+    for matrix in (examples.features, feature_matrix(features, schema)):
+        assert_array_equal(matrix, X)
+        assert matrix.dtype in (np.float32, np.float64)
+
+
+def test_large_integers_are_not_rounded_to_float32():
+    stamps = np.array([[1_700_000_001], [1_700_000_002], [1_700_000_003]], np.int32)
+    for features in (stamps, pd.DataFrame(stamps)):
+        assert regress(features)[1].features.tolist() == stamps.tolist()
+
+
+@either_frame
+def test_frames_are_matched_by_name(frame):
+    schema, _ = regress(frame(COLUMNS))
+    shuffled = frame({"note": ["x", "y", "z"], "b": X[:, 1], "a": X[:, 0]})
+    assert_array_equal(feature_matrix(shuffled, schema), X)
+    with pytest.raises(InputError, match='column "b": not found'):
+        feature_matrix(frame({"a": X[:, 0], "c": X[:, 1]}), schema)
+
+
+@either_frame
+def test_a_side_without_names_is_matched_by_position(frame):
+    unnamed, named = regress()[0], regress(frame(COLUMNS))[0]
+    assert_array_equal(feature_matrix(frame(COLUMNS), unnamed), X)
+    assert_array_equal(feature_matrix(frame(X), unnamed), X)
+    assert_array_equal(feature_matrix(pd.DataFrame(X), named), X)
+    with pytest.raises(InputError, match="has 3 columns, but the model expects 2 features"):
+        feature_matrix(frame({**COLUMNS, "c": Y}), unnamed)
+
+
+def test_numbered_columns_are_followed_when_they_move():
+    schema, _ = regress()
+    assert_array_equal(feature_matrix(pd.DataFrame(X)[[1, 0]], schema), X)
+    reordered = pl.DataFrame({"column_2": X[:, 1], "column_1": X[:, 0]})
+    assert_array_equal(feature_matrix(reordered, schema), X)
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame({"flag": [True, None, False], "n": [1, 2, None]}).convert_dtypes(),
+        pl.DataFrame({"flag": [True, None, False], "n": [1, 2, None]}),
+    ],
+)
+def test_nullable_booleans_and_integers_keep_their_gaps(frame):
+    schema, examples = regress(frame)
+    assert schema.feature_kinds == ("boolean", "number")
+    assert_array_equal(examples.features, [[1, 1], [np.nan, 2], [0, np.nan]])
+
+
+@pytest.mark.parametrize("empty", [[], np.empty((0, 2)), pl.DataFrame(COLUMNS).clear()])
+def test_zero_rows_predict_but_do_not_train(empty):
+    assert feature_matrix(empty, regress()[0]).shape == (0, 2)
+    with pytest.raises(InputError, match="no rows"):
+        regress(empty, [])
+
+
+@pytest.mark.parametrize(
+    ("features", "message"),
+    [
+        ([[1, 2], [3, "4"], [5, 6]], 'row 2, column "column_2": "4" is not a number'),
+        ([[1, 2], [3], [5, 6]], "row 2: X has 1 value here and 2 in row 1"),
+        ([1, 2, 3], "Reshape your data"),
+        (np.zeros((3, 2, 2)), r"shape \(3, 2, 2\)"),
+        (None, "of type NoneType"),
+        (np.ones((3, 2), complex), r"\(1\+0j\) is not a number"),
+        (np.ones((3, 2), "M8[ns]"), "1970-01-01.* is not a number"),
+        (np.ones((3, 2), "m8[ns]"), "is not a number"),
+        (csr_matrix(np.ones((3, 2))), "sparse"),
+        (pl.LazyFrame(COLUMNS), "collect it"),
+        (pd.DataFrame(X, columns=["a", "a"]), '"a": the name appears twice'),
+        (pd.DataFrame({"a": Y, "b": list("xyz")}), 'row 1, column "b": "x" is not a number'),
+        (pd.DataFrame({"a": Y, "b": pd.Categorical([1, 2, 3])}), '"b": its type is categorical'),
+        (pd.DataFrame({"a": Y, "b": pd.date_range("2020", periods=3)}), '"b": .*2020'),
+        (pl.DataFrame({"a": Y, "b": [[1, 2]] * 3}).cast({"b": pl.Array(int, 2)}), '"b": an array'),
+    ],
+)
+def test_features_that_are_not_a_table_of_numbers_are_refused(features, message):
+    with pytest.raises(InputError, match=message):
+        regress(features)
+    with pytest.raises(InputError, match=message):
+        feature_matrix(features, regress()[0])
+
+
+@pytest.mark.parametrize(
+    ("targets", "task", "outputs", "positions"),
+    [
+        (["b", "a", "b"], "multiclass", ("target=a", "target=b"), [[1], [0], [1]]),
+        (
+            np.array([[5], [9], [7]]),
+            "multiclass",
+            ("target=5", "target=7", "target=9"),
+            [[0], [2], [1]],
+        ),
+        (
+            pd.Series([2, 1, 2], name="n", dtype="category"),
+            "multiclass",
+            ("n=1", "n=2"),
+            [[1], [0], [1]],
+        ),
+        (pl.Series("n", ["u", "v", "u"]), "multiclass", ("n=u", "n=v"), [[0], [1], [0]]),
+        (
+            [[1, 0], [0, 0], [1, 0]],
+            "multilabel",
+            ("target_1", "target_2"),
+            [[1, 0], [0, 0], [1, 0]],
+        ),
+        (
+            np.eye(3, 2, dtype=bool),
+            "multilabel",
+            ("target_1", "target_2"),
+            [[1, 0], [0, 1], [0, 0]],
+        ),
+        (
+            pd.DataFrame({"u": [1, 0, 1], "v": [0, 0, 0]}),
+            "multilabel",
+            ("u", "v"),
+            [[1, 0], [0, 0], [1, 0]],
+        ),
+    ],
+)
+def test_a_classifier_takes_a_label_column_or_a_label_matrix(targets, task, outputs, positions):
+    schema, examples = classify(targets)
+    assert (schema.task, schema.outputs, examples.targets.tolist()) == (task, outputs, positions)
+    assert classify(targets, schema)[1].targets.tolist() == positions
+
+
+def test_a_regressor_regresses_two_valued_targets():
+    schema, examples = regress(targets=[0, 1, 0])
+    assert (schema.task, examples.targets.dtype.kind) == ("regression", "f")
+
+
+@either_frame
+def test_validation_targets_are_matched_by_name(frame):
+    schema, _ = regress(targets=frame({"u": Y, "v": -Y}))
+    _, validation = regress(targets=frame({"v": -Y, "u": Y}), schema=schema)
+    assert_array_equal(validation.targets, np.column_stack([Y, -Y]))
+
+
+@pytest.mark.parametrize(
+    ("trained", "given"),
+    [
+        ("aba", list("aca")),
+        ([1, 2, 1], [1, 3, 1]),
+        ([1, 2, 3], [1, 9, 3]),
+        ([1, 2, 3], [1, 1.5, 3]),
+    ],
+)
+def test_a_validation_class_unseen_in_training_is_named(trained, given):
+    with pytest.raises(InputError, match=r'row 2, column "target": .* is not a class'):
+        classify(given, classify(list(trained))[0])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"targets": [1, 2]}, "X has 3 rows but Y has 2"),
+        ({"targets": [[1, 2], [3, np.nan], [5, 6]]}, 'row 2, column "target_2": .* missing'),
+        ({"targets": [1, np.inf, 3]}, 'row 2, column "target": the target is Infinity'),
+        ({"targets": np.empty((3, 0))}, "no targets"),
+        ({"features": np.empty((3, 0))}, "no feature columns"),
+        ({"features": np.empty((3, 100_001))}, "over the limit of 100,000"),
+        ({"weights": [1, 2]}, "X has 3 rows but sample_weight has 2"),
+        ({"weights": np.ones((3, 2))}, "one weight per row"),
+        ({"weights": pd.Series([1, -1, 1])}, 'row 2, column "sample_weight": the weight is -1'),
+    ],
+)
+def test_mismatched_targets_and_weights_are_refused(arguments, message):
+    with pytest.raises(InputError, match=message):
+        regress(**arguments)
+
+
+def test_arrays_and_json_rows_import_no_frame_library():
+    code = "import sys, manyleaf.tables.arrays, manyleaf.tables.rows; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "numpy" in loaded
+    assert not {"polars", "pandas", "narwhals", "sklearn"} & set(loaded)
