@@ -1,0 +1,210 @@
+import csv
+import io
+import os
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import httpx
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from manyleaf import load
+from manyleaf.cli import main
+from manyleaf.training.params import Params
+
+COMMAND = [sys.executable, "-m", "manyleaf.cli"]
+X = np.random.default_rng(0).normal(size=(200, 2))
+
+
+def write_csv(path, **columns):
+    with path.open("w", newline="") as stream:
+        csv.writer(stream).writerows([columns, *zip(*columns.values(), strict=True)])
+
+
+def read_csv(text):
+    header, *rows = csv.reader(io.StringIO(text))
+    return header, rows
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    for name in [name for name in os.environ if name.startswith("MANYLEAF_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.chdir(tmp_path)
+    a, b = X.T
+    write_csv(tmp_path / "data.csv", a=a, b=b, u=a + 1e9, v=b * 1e-6)
+    return tmp_path
+
+
+@pytest.fixture
+def manyleaf(capfd, monkeypatch):
+    """Runs the command in this process, and returns its standard output and error."""
+
+    def run(line="", *more, status=0):
+        monkeypatch.setattr(sys, "argv", ["manyleaf", *line.split(), *more])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        output = capfd.readouterr()
+        assert (stopped.value.code or 0) == status, output.err
+        return output
+
+    return run
+
+
+TRAIN = "train data.csv --targets u,v --out m.manyleaf --n-estimators 20"
+
+
+@contextmanager
+def running(*arguments, **options):
+    with subprocess.Popen([*COMMAND, *arguments], **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def test_train_prints_the_task_and_held_out_scores_and_a_bar_on_stderr(manyleaf):
+    out, err = manyleaf(TRAIN)
+    report = load("m.manyleaf").report
+    assert "Task: regression" in out
+    assert f"Held-out rmse on {report.held_out_rows} rows: {report.loss:.6g}" in out
+    assert f"  v  {report.scores['v']:.6g}" in out
+    assert "100%" in err
+    assert "%" not in out
+
+
+def test_predict_writes_every_digit(manyleaf):
+    manyleaf(TRAIN)
+    header, rows = read_csv(manyleaf("predict m.manyleaf data.csv").out)
+    assert header == ["u", "v"]
+    assert_array_equal(np.array(rows, float), load("m.manyleaf").predict(X))
+
+
+def test_a_header_alone_predicts_to_a_header_alone(manyleaf, folder):
+    manyleaf(TRAIN)
+    (folder / "empty.csv").write_text("b,a\n")
+    assert manyleaf("predict m.manyleaf empty.csv").out == "u,v\n"
+
+
+def test_every_parameter_is_a_flag(manyleaf):
+    words = manyleaf("train --help").out.split()
+    assert {f"--{name.replace('_', '-')}" for name in Params.model_fields} <= set(words)
+
+
+def test_flags_reach_the_model(manyleaf):
+    flags = "--preset plain --no-early-stopping --sketch 0 --learning-rate 0.5 --n-jobs -1"
+    out, _ = manyleaf(f"{TRAIN} {flags}")
+    used = load("m.manyleaf").report.params
+    names = ["preset", "early_stopping", "sketch", "learning_rate", "n_estimators"]
+    assert [used[name] for name in names] == ["plain", False, 0, 0.5, 20]
+    assert "No rows were held out" in out
+
+
+def test_data_options_choose_the_columns(manyleaf, folder):
+    a, b = X.T
+    columns = {"id": ["x"] * 200, "a": a, "b": b, "w": a > 0, "y, 1": a > 0, "z": b > 0}
+    write_csv(folder / "wide.csv", **columns)
+    start = "train wide.csv --out m.manyleaf --n-estimators 20 --targets z --targets"
+    manyleaf(start, '"y, 1"', "--ignore", "id, b", "--weight-column", "w", "--task", "regression")
+    model = load("m.manyleaf")
+    assert (model.schema.task, model.schema.outputs) == ("regression", ("z", "y, 1"))
+    assert model.schema.feature_names == ("a",)
+    assert model.predict([[-3.0]])[0, 1] == pytest.approx(1)
+    assert "Task: multilabel" in manyleaf(start, "w", "--features", "b,a").out
+    assert load("m.manyleaf").schema.feature_names == ("b", "a")
+
+
+def test_names_and_labels_stay_text(manyleaf, folder):
+    labels = np.where(X[:, 0] > 0, "=1+1", "[/bold]\x1b[2J:smile:")
+    write_csv(folder / "odd.csv", a=X[:, 0], **{"@[red]y": labels})
+    out, _ = manyleaf("train odd.csv --targets @[red]y --out m.manyleaf --n-estimators 20")
+    assert r"@[red]y=[/bold]\x1b[2J:smile:" in out
+    header, rows = read_csv(manyleaf("predict m.manyleaf odd.csv").out)
+    assert (header[0], header[-1]) == ("'@[red]y==1+1", "'@[red]y_label")
+    assert np.mean(np.array([row[-1] for row in rows]) == np.char.replace(labels, "=", "'=")) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("train data.csv --out m.manyleaf", 2, "--targets"),
+        (f"{TRAIN} --max-dept 3", 2, "--max-depth"),
+        (f"{TRAIN} --max-depth deep", 2, "--max-depth"),
+        (f"{TRAIN} --task ranking", 2, "multilabel"),
+        (f"{TRAIN} --learning-rate -1", 1, "learning_rate"),
+        (f"{TRAIN} --loss log_loss", 1, "does not suit a regression task"),
+        (f"{TRAIN} --ignore [/bold]", 1, 'column "[/bold]": not found'),
+        (f'{TRAIN} --ignore "a', 1, "not a list of names"),
+        (f"{TRAIN} --out nowhere/m.manyleaf", 1, "nowhere is not a writable folder"),
+        (f"{TRAIN} --out .", 1, "is a folder"),
+        (f"{TRAIN} --out data.csv", 1, "exists and is not a .manyleaf file"),
+        ("train absent.csv --targets u --out m.manyleaf", 1, "cannot read absent.csv"),
+        ("predict absent.manyleaf data.csv", 1, "absent.manyleaf"),
+        ("predict data.csv data.csv", 1, "data.csv is not a usable model file"),
+        ("serve --port 70000", 1, "MANYLEAF_PORT"),
+        ("serve --port 0 --models data.csv", 1, "data.csv"),
+        ("trian", 2, "train"),
+    ],
+)
+def test_an_error_is_one_line_and_changes_no_file(manyleaf, folder, line, status, message):
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    out, err = manyleaf(line, status=status)
+    assert out == ""
+    assert err.startswith("error: ")
+    assert err.count("\n") == 1
+    assert message in err
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_a_bad_cell_stops_predict_before_any_output(manyleaf, folder):
+    manyleaf(TRAIN)
+    (folder / "bad.csv").write_text("a,b\n1,2\n3,four\n")
+    out, err = manyleaf("predict m.manyleaf bad.csv", status=1)
+    assert out == ""
+    assert 'row 2, column "b": "four" is not a number' in err
+
+
+def test_predict_works_in_a_pipeline_that_closes_early(manyleaf):
+    manyleaf(TRAIN)
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with running("predict", "m.manyleaf", "-", **pipes) as process:
+        process.stdin.write(b"a,b\n" + b"1,2\n" * 100_000)
+        process.stdin.close()
+        assert process.stdout.readline() == b"u,v\n"
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
+def test_an_interrupt_leaves_no_model_and_no_traceback(folder):
+    endless = f"{TRAIN} --preset plain --n-estimators 100000 --learning-rate 0.00001".split()
+    terminal = os.environ | {"TTY_COMPATIBLE": "1", "TERM": "xterm"}
+    with running(*endless, stderr=subprocess.PIPE, env=terminal) as process:
+        process.stderr.read(1)
+        process.send_signal(signal.SIGINT)
+        assert b"Traceback" not in process.stderr.read()
+        assert process.wait() == 130
+    assert not (folder / "m.manyleaf").exists()
+
+
+def test_serve_flags_override_the_environment(folder):
+    variables = os.environ | {"MANYLEAF_MODELS": "unused", "MANYLEAF_PORT": "0"}
+    with running("serve", "--models", "kept", stdout=subprocess.PIPE, env=variables) as process:
+        url = process.stdout.readline().split()[-1].decode()
+        assert url.startswith("http://127.0.0.1:")
+        assert httpx.get(f"{url}/healthz", timeout=30, trust_env=False).status_code == 200
+        process.terminate()
+        process.wait()
+    assert (folder / "kept").is_dir()
+    assert not (folder / "unused").exists()
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", *COMMAND[1:], "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "predict" in done.stdout
+    assert "typer" in imported
+    assert not {"polars", "sklearn", "fastapi", "sqlalchemy", "manyleaf.core"} & imported
