@@ -28,7 +28,8 @@ class _Estimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
         for name in params:
             Params.check_name(name)
         # scikit-learn wants the values stored as they are, and checked by fit.
-        vars(self).update(_DEFAULTS | params)
+        for name, value in (_DEFAULTS | params).items():
+            setattr(self, name, value)
 
     # scikit-learn, help() and editors read the parameters from the signature.
     __init__.__signature__ = Signature(  # type: ignore[attr-defined]

@@ -17,7 +17,11 @@ NODE_ARRAYS: dict[str, type[np.generic]] = {
     "gain": np.float32,
     "cover": np.float32,
 }
-TREE_ARRAYS = {"first_node": np.int32, **NODE_ARRAYS, "values": np.float32}
+TREE_ARRAYS: dict[str, type[np.generic]] = {
+    "first_node": np.int32,
+    **NODE_ARRAYS,
+    "values": np.float32,
+}
 
 
 class Trees:

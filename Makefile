@@ -1,0 +1,60 @@
+# Each target sets up what it needs, in a virtual environment under this folder.
+PYTHON ?= python3
+# The newest XGBoost needs Python 3.12.
+BENCH_PYTHON ?= $(PYTHON)
+
+BIN = .venv/bin
+C_FILES = $(wildcard native/*.[ch] native/*/*.[ch])
+PACKAGE = pyproject.toml setup.py constraints.txt native/build.py native/flags.txt $(C_FILES)
+INSTALL = -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: run test lint test-native bench pins
+
+run: .venv/built
+	@exec $(BIN)/python examples/quickstart.py
+
+test: .venv/test
+	$(BIN)/python -m pytest -q
+
+lint: .venv/test .venv/lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+	$(MAKE) -C native warnings
+
+test-native:
+	$(MAKE) -C native -j2 test VARIANT=sanitized
+	$(MAKE) -C native -j2 test VARIANT=races
+
+# For example: make bench DATA=~/sets ARGS="training --seed 1"
+bench: .venv-bench/built
+	.venv-bench/bin/python -m benchmarks $(ARGS) $(if $(DATA),--data $(DATA))
+
+# Rewrites constraints.txt. It needs uv.
+pins:
+	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file constraints.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
+		|| { echo "manyleaf needs Python 3.11 or later; set PYTHON to one"; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/built: $(PACKAGE) | $(BIN)/python
+	$(BIN)/python $(INSTALL) --editable .
+	@touch $@
+
+# An extra's own requirements, so that the C library is not compiled again for each.
+.venv/test .venv/lint: .venv/%: pyproject.toml constraints.txt | .venv/built
+	$(BIN)/python -c 'import tomllib; project = tomllib.load(open("pyproject.toml", "rb")); \
+		print(*project["project"]["optional-dependencies"]["$*"], sep="\n")' > $@.txt
+	$(BIN)/python $(INSTALL) --requirement $@.txt
+	@touch $@
+
+.venv-bench/built: $(PACKAGE)
+	@$(BENCH_PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 12))' \
+		|| { echo "the benchmarks need Python 3.12 or later; set BENCH_PYTHON to one"; exit 1; }
+	$(BENCH_PYTHON) -m venv .venv-bench
+	.venv-bench/bin/python $(INSTALL) --editable '.[bench]'
+	@touch $@

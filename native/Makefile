@@ -1,0 +1,26 @@
+# Builds and runs the C tests. Each variant has its own folder under ../build/native.
+VARIANT ?= sanitized
+FLAGS_sanitized = -g -O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+FLAGS_races = -g -O1 -fsanitize=thread
+
+# Where the CPU has no AVX-512, its kernels are run as pairs of AVX2 instructions.
+EMULATION := $(shell grep -qsw avx512bw /proc/cpuinfo || echo -DML_EMULATE_AVX512 -Wno-psabi)
+WARNINGS = -Wall -Wextra -Wshadow -Wvla -Werror
+FLAGS = $(shell sed '/^[^-]/d' flags.txt) $(WARNINGS) $(FLAGS_$(VARIANT))
+OUT = ../build/native/$(VARIANT)
+OBJECTS = $(patsubst %.c,$(OUT)/%.o,$(wildcard kernels/*.c *.c tests/*.c))
+
+.PHONY: test warnings
+test: $(OUT)/agreement
+	$(RUNNER) $<
+
+# The AVX-512 kernels as they ship, whether or not this CPU could run them.
+warnings:
+	$(CC) $(FLAGS) -fno-sanitize=all -O3 -c kernels/avx512.c -o /dev/null
+
+$(OUT)/agreement: $(OBJECTS)
+	$(CC) $(FLAGS) $^ -lm -o $@
+
+$(OUT)/%.o: %.c $(wildcard *.h kernels/*.h) flags.txt Makefile
+	@mkdir -p $(@D)
+	$(CC) $(FLAGS) $(EMULATION) -c $< -o $@

@@ -1,0 +1,196 @@
+/* Trains and predicts seeded random problems through the public interface. Every kernel set,
+ * thread count and pool size must give the same bytes. It needs no Python, so it also runs under
+ * sanitizers and on emulated CPUs. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "../base.h"
+
+enum { PROBLEMS = 40, ROUNDS = 3, DAMAGES = 40 };
+
+#define REQUIRE(condition)                                                                         \
+    do {                                                                                           \
+        if (!(condition)) {                                                                        \
+            fprintf(stderr, "line %d: %s is false\n", __LINE__, #condition);                       \
+            exit(1);                                                                               \
+        }                                                                                          \
+    } while (0)
+
+#define PICK(state, ...)                                                                           \
+    ((const int32_t[]){__VA_ARGS__})[below(state, sizeof((int32_t[]){__VA_ARGS__}) / 4)]
+
+static int32_t below(uint64_t *state, uint64_t limit) {
+    return (int32_t)((*state = ml_hash(*state, 0)) % limit);
+}
+
+static float uniform(uint64_t *state) {
+    return (float)below(state, 1 << 20) / (1 << 20);
+}
+
+static uint64_t digest(uint64_t hash, const void *bytes, size_t size) {
+    for (size_t at = 0; at < size; at++) {
+        hash = ml_hash(hash, ((const uint8_t *)bytes)[at]);
+    }
+    return hash;
+}
+
+static ml_matrix make_matrix(ml_arena *arena, uint64_t *state) {
+    int32_t rows = PICK(state, 1, 9, 300, 2500, 9000), columns = PICK(state, 1, 7, 8, 21, 70);
+    bool is_double = below(state, 2), has_missing = below(state, 2);
+    int64_t size = is_double ? sizeof(double) : sizeof(float);
+    void *cells = ml_arena_alloc(arena, (int64_t)rows * columns, size);
+    for (int64_t at = 0; at < (int64_t)rows * columns; at++) {
+        float value = at % columns % 3 == 1 ? below(state, 4) : 1 / (uniform(state) + 0.01f);
+        value = has_missing && below(state, 10) == 0 ? NAN : value;
+        if (is_double) {
+            ((double *)cells)[at] = value;
+        } else {
+            ((float *)cells)[at] = value;
+        }
+    }
+    return (ml_matrix){cells, rows, columns, is_double, columns * size, size, NULL};
+}
+
+static ml_head make_head(ml_arena *arena, uint64_t *state, int64_t rows, ml_loss loss,
+                         int32_t outputs) {
+    int32_t stride = ml_padded_width(outputs);
+    float *scores = ML_NEW(arena, float, rows *stride);
+    uint8_t *labels = ML_NEW(arena, uint8_t, rows *stride);
+    int32_t *classes = ML_NEW(arena, int32_t, rows);
+    for (int64_t at = 0; at < rows * stride; at++) {
+        bool is_padding = at % stride >= outputs;
+        scores[at] = !is_padding ? uniform(state) - 0.5f : loss == ML_SQUARED_ERROR ? 0 : -1e30f;
+        labels[at] = !is_padding && below(state, 3) == 0;
+        classes[at / stride] = below(state, outputs);
+    }
+    return (ml_head){loss, outputs, scores, loss == ML_SOFTMAX ? (void *)classes : labels};
+}
+
+/* Returns a digest of the answers, after checking that a row alone gets the same. */
+static uint64_t predict(const ml_trees *trees, const ml_output_map *map, const ml_matrix *matrix,
+                        int64_t rows, int32_t threads) {
+    ml_forest *forest;
+    ml_defect defect;
+    if (ml_forest_create(trees, matrix->columns, map, &defect, &forest) != ML_OK) {
+        REQUIRE(defect.reason);
+        return 0;
+    }
+    size_t row_bytes = map->outputs * sizeof(double);
+    double *all = malloc(rows * row_bytes), *one = malloc(row_bytes);
+    REQUIRE(ml_forest_predict(forest, matrix->data, rows, matrix->is_double, matrix->row_stride,
+                              matrix->column_stride, threads, all) == ML_OK);
+    for (int64_t row = 0; row < rows; row += 97) {
+        REQUIRE(ml_forest_predict(forest, (const char *)matrix->data + row * matrix->row_stride, 1,
+                                  matrix->is_double, matrix->row_stride, matrix->column_stride, 1,
+                                  one) == ML_OK);
+        REQUIRE(memcmp(one, all + row * map->outputs, row_bytes) == 0);
+    }
+    uint64_t hash = digest(1, all, rows * row_bytes);
+    free(all);
+    free(one);
+    ml_forest_free(forest);
+    return hash;
+}
+
+/* Trees with one index changed are refused, or else are safe to walk. */
+static void predict_damaged(const ml_trees *trees, const ml_output_map *map,
+                            const ml_matrix *matrix, uint64_t *state) {
+    const int32_t *arrays[] = {trees->first_node, trees->left, trees->feature};
+    for (int32_t damage = 0; damage < DAMAGES; damage++) {
+        int32_t which = below(state, 3);
+        int32_t *index = (int32_t *)arrays[which];
+        index += below(state, which ? trees->nodes : trees->trees + 1);
+        int32_t original = *index;
+        *index = PICK(state, INT32_MIN, -1, 0, original - 1, original + 2, trees->nodes, INT32_MAX);
+        predict(trees, map, matrix, ML_MIN(matrix->rows, 40), 1);
+        *index = original;
+    }
+}
+
+static ml_settings make_settings(uint64_t *state, int32_t features) {
+    ml_settings settings = {.learning_rate = 0.3, .min_samples_split = 2, .seed = *state};
+    settings.reg_alpha = PICK(state, 0, 0, 1) * 0.1;
+    settings.reg_lambda = PICK(state, 0, 1);
+    settings.subsample = PICK(state, 10, 10, 6) / 10.0;
+    settings.max_depth = PICK(state, 1, 4, 6, 11);
+    settings.min_samples_leaf = PICK(state, 1, 5);
+    settings.features_per_node = PICK(state, features, features, features / 2 + 1);
+    settings.sketch = PICK(state, 0, 1, 2, 3, 6, 12);
+    return settings;
+}
+
+static uint64_t solve(uint64_t seed, int32_t threads, int64_t histogram_bytes) {
+    ml_arena arena = {0};
+    uint64_t state = seed, hash = 0;
+    ml_matrix matrix = make_matrix(&arena, &state);
+    double *edges = ML_NEW(&arena, double, matrix.columns *ML_MAX_EDGES);
+    int32_t *edge_counts = ML_NEW(&arena, int32_t, matrix.columns);
+    ml_bins *bins;
+    REQUIRE(ml_find_edges(&matrix, PICK(&state, 16, 255), threads, edges, edge_counts) == ML_OK);
+    REQUIRE(ml_bins_create(&matrix, edges, edge_counts, threads, &bins) == ML_OK);
+
+    ml_head heads[2][2];
+    ml_link links[2];
+    int32_t head_count = PICK(&state, 1, 1, 2), outputs = 0;
+    for (int32_t head = 0; head < head_count; head++) {
+        ml_loss loss = below(&state, 3);
+        int32_t width = PICK(&state, 1, 2, 3, 7, 16, 19, matrix.rows < 1000 ? 170 : 1);
+        heads[0][head] = make_head(&arena, &state, matrix.rows, loss, width);
+        heads[1][head] = make_head(&arena, &state, matrix.rows, loss, width);
+        links[head] = (ml_link){(ml_link_kind)loss, width};
+        outputs += width;
+    }
+    float *weights = below(&state, 2) ? ML_NEW(&arena, float, matrix.rows) : NULL;
+    for (int64_t row = 0; weights && row < matrix.rows; row++) {
+        weights[row] = 0.1f + uniform(&state);
+    }
+    ml_settings settings = make_settings(&state, matrix.columns);
+    settings.threads = threads;
+    settings.histogram_bytes = histogram_bytes;
+    ml_booster *booster;
+    REQUIRE(ml_booster_create(&settings, &(ml_examples){bins, weights, heads[0], head_count},
+                              &(ml_examples){bins, NULL, heads[1], head_count}, &booster) == ML_OK);
+    double *losses = ML_NEW(&arena, double, 2 * outputs);
+    for (int32_t round = 0; round < ROUNDS; round++) {
+        REQUIRE(ml_booster_step(booster, losses) == ML_OK);
+        hash = digest(hash, losses, 2 * outputs * sizeof *losses);
+    }
+
+    ml_trees trees;
+    ml_booster_trees(booster, &trees);
+    hash = digest(hash, trees.threshold, trees.nodes * sizeof(double));
+    hash = digest(hash, trees.gain, trees.nodes * sizeof(float));
+    ml_output_map map = {outputs, losses, losses + outputs, false, links, head_count};
+    uint64_t answers = predict(&trees, &map, &matrix, matrix.rows, threads);
+    REQUIRE(answers != 0);
+    if (threads == 1) {
+        predict_damaged(&trees, &map, &matrix, &state);
+    }
+    ml_booster_free(booster);
+    ml_bins_free(bins);
+    ml_arena_free(&arena);
+    return ml_hash(hash, answers);
+}
+
+int main(void) {
+    int32_t passed = 0, failed = 0;
+    for (uint64_t seed = 0; seed < PROBLEMS; seed++) {
+        REQUIRE(ml_kernels_use("portable") == ML_OK);
+        uint64_t expected = solve(seed, 1, 1 << 28);
+        for (int32_t set = 0; ml_kernels_available(set); set++) {
+            REQUIRE(ml_kernels_use(ml_kernels_available(set)) == ML_OK);
+            int64_t pool_bytes = (seed + set) % 2 ? 0 : 1 << 21;
+            bool agrees = solve(seed, 2 + set, pool_bytes) == expected;
+            passed += agrees;
+            failed += !agrees;
+            if (!agrees) {
+                printf("problem %d differs under %s\n", (int)seed, ml_kernels_active());
+            }
+        }
+    }
+    for (int32_t set = 0; ml_kernels_available(set); set++) {
+        printf("checked the %s kernels\n", ml_kernels_available(set));
+    }
+    printf("%d passed, %d failed\n", passed, failed);
+    return failed > 0;
+}

@@ -1,0 +1,86 @@
+"""Forests of any shape, as training would never grow them, against a plain walk."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from manyleaf.core.forest import Forest, OutputMap
+from manyleaf.core.library import available_kernels
+from manyleaf.core.trees import TREE_ARRAYS, Trees
+from tests import naive, problems
+
+FEATURES = 5
+
+
+def random_trees(random, leaf_counts, width, thresholds):
+    lefts = []
+    for leaves in leaf_counts:
+        left, open_nodes = [-1], [0]
+        lopsided = random.random() < 0.3
+        for _ in range(leaves - 1):
+            node = open_nodes.pop(-1 if lopsided else random.integers(len(open_nodes)))
+            left[node] = len(left)
+            open_nodes += [len(left), len(left) + 1]
+            left += [-1, -1]
+        lefts.append(left)
+    left = np.concatenate(lefts)
+    arrays = {
+        "first_node": np.cumsum([0, *map(len, lefts)]),
+        "left": left,
+        "feature": np.where(left < 0, -1, random.integers(FEATURES, size=len(left))),
+        "threshold": random.choice(thresholds, len(left)),
+        "missing_left": random.integers(2, size=len(left)),
+        "gain": np.zeros(len(left)),
+        "cover": np.ones(len(left)),
+        "values": random.normal(size=(sum(leaf_counts), width)),
+    }
+    return Trees({name: arrays[name].astype(dtype) for name, dtype in TREE_ARRAYS.items()})
+
+
+def random_model(seed, width):
+    random = np.random.default_rng(seed)
+    spread = random.normal(size=900) ** random.choice([1, 9])
+    thresholds = np.r_[spread[: random.choice([3, 900])], 0, np.inf, -np.inf, 1e308, -1e308]
+    leaf_counts = [1, 2, 256, 257, 900, *random.integers(1, 70, 36)]
+    trees = random_trees(random, leaf_counts, width, thresholds)
+    links = (("softmax", width // 2), ("logistic", 1), ("identity", width - width // 2 - 1))
+    output_map = OutputMap(
+        random.normal(size=width),
+        random.normal(size=(width, width) if seed % 2 else width) / 9,
+        tuple(link for link in links if link[1]),
+    )
+    values = np.r_[thresholds, np.nextafter(thresholds, 0), random.normal(size=300)]
+    X = random.choice(values, (700, FEATURES))
+    X[:300][random.random((300, FEATURES)) < 0.2] = np.nan
+    model = SimpleNamespace(trees=trees, output_map=output_map)
+    return model, Forest(trees, output_map, FEATURES), X
+
+
+@pytest.mark.parametrize("kernels", available_kernels())
+@pytest.mark.parametrize(("seed", "width"), list(enumerate([1, 2, 3, 8, 16, 21, 40, 75, 150])))
+def test_any_batch_gives_a_row_the_answer_of_a_plain_walk(kernels, seed, width):
+    model, forest, X = random_model(seed, width)
+    with problems.kernels(kernels):
+        whole = forest.predict(X, 2)
+        np.testing.assert_allclose(whole, naive.predict(model, X), rtol=1e-11, atol=1e-13)
+        for size in (1, 2, 7, 33, 65, 130, 257):
+            for start in (0, 290, 400):
+                part = slice(start, start + size)
+                np.testing.assert_array_equal(forest.predict(X[part], 3), whole[part])
+
+
+def test_any_memory_layout_gives_the_same_answers():
+    model, forest, X = random_model(0, 3)
+    X = X.clip(-1e30, 1e30).astype(np.float32)
+    unaligned = np.frombuffer(b"x" + X.tobytes(), np.float32, offset=1).reshape(X.shape)
+    layouts = [X.astype(float), np.asfortranarray(X), X.repeat(2, axis=1)[:, ::2], unaligned]
+    expected = naive.predict(model, X)
+    for matrix in (X, *layouts, X[::-1].copy()[::-1]):
+        np.testing.assert_allclose(forest.predict(matrix, 1), expected, rtol=1e-11)
+        np.testing.assert_allclose(forest.predict(matrix[:2], 1), expected[:2], rtol=1e-11)
+
+
+def test_no_rows_give_no_answers():
+    _, forest, X = random_model(0, 3)
+    assert forest.predict(X[:0], None).shape == (0, 3)

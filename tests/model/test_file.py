@@ -1,0 +1,120 @@
+import os
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import manyleaf
+from manyleaf import Model, ModelFileError
+from manyleaf.model import container
+from tests import problems
+
+
+@pytest.fixture(scope="module")
+def model():
+    X, Y = problems.make()
+    return problems.fit(X, Y, n_estimators=3, max_depth=2, early_stopping=True)
+
+
+def rewritten(model, change):
+    """The model's file with a valid checksum, after `change(document, arrays)`."""
+    document, arrays = container.unpack(model.to_bytes())
+    arrays = {name: array.copy() for name, array in arrays.items()}
+    change(document, arrays)
+    return container.pack(document, arrays)
+
+
+@pytest.mark.parametrize("task", problems.TASKS)
+def test_a_saved_model_comes_back_whole(tmp_path, task):
+    X, Y = problems.make(task)
+    saved = problems.fit(X, Y, task, preset="auto")
+    saved.save(tmp_path / "m.manyleaf")
+    loaded = manyleaf.load(tmp_path / "m.manyleaf")
+    np.testing.assert_array_equal(loaded.predict(X), saved.predict(X))
+    np.testing.assert_array_equal(loaded.curves.validation, saved.curves.validation)
+    assert (loaded.schema, loaded.report) == (saved.schema, saved.report)
+    assert loaded.to_bytes() == saved.to_bytes()
+
+
+def test_the_file_is_plain_safetensors(model):
+    values = safetensors.numpy.load(model.to_bytes())["values"]
+    np.testing.assert_array_equal(values, model.trees.arrays["values"])
+
+
+def test_a_file_cut_anywhere_is_refused(model):
+    data = model.to_bytes()
+    for size in range(len(data)):
+        with pytest.raises(ModelFileError, match="damaged"):
+            Model.from_bytes(data[:size])
+
+
+def test_a_bit_flipped_anywhere_is_refused(model):
+    data = model.to_bytes()
+    for place in range(len(data)):
+        damaged = bytearray(data)
+        damaged[place] ^= 1 << place % 8
+        with pytest.raises(ModelFileError, match="damaged"):
+            Model.from_bytes(damaged)
+
+
+@pytest.mark.parametrize(
+    ("name", "place", "value", "message"),
+    [
+        ("left", 7, 1000, "tree 1, node 0: the child index is out of range"),
+        ("left", 0, -2, "child index is out of range"),
+        ("left", 1, 1, "child index is out of range"),
+        ("left", 2, 3, "already has a parent"),
+        ("left", 0, 3, "no split leads"),
+        ("feature", 0, 6, "feature index is out of range"),
+        ("feature", 0, -1, "feature index is out of range"),
+        ("threshold", 0, np.nan, "threshold is not a number"),
+        ("missing_left", 0, 2, "not 0 or 1"),
+        ("first_node", 1, 10**9, "tree 0: the range of nodes"),
+        ("first_node", 0, -1, "do not cover"),
+        ("values", 0, np.nan, "'values' holds a value that is not finite"),
+        ("values", 0, 3e38, "sums could overflow"),
+        ("scale", 0, np.inf, "'scale' holds a value that is not finite"),
+    ],
+)
+def test_a_bad_value_under_a_valid_checksum_is_refused_by_name(model, name, place, value, message):
+    data = rewritten(model, lambda _, arrays: arrays[name].put(place, value))
+    with pytest.raises(ModelFileError, match=message):
+        Model.from_bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda d, a: d.update(format=2), "format 2.*upgrade"),
+        (lambda d, a: d.update(links=[["identity", 2]]), "links do not cover"),
+        (lambda d, a: d.update(links=[["cube", 3]]), "field links"),
+        (lambda d, a: d["table"].update(features=[]), "field table.features"),
+        (lambda d, a: a.pop("cover"), "'cover' is missing"),
+        (lambda d, a: a.update(extra=np.zeros(1)), "'extra' is not part"),
+        (lambda d, a: a.update(left=a["left"].astype(np.int64)), "'left' is int64"),
+        (lambda d, a: a.update(feature=a["feature"][1:]), "'feature' is int32"),
+        (lambda d, a: a.update(values=a["values"][1:]), "leaf vectors does not match"),
+        (lambda d, a: a.update(values=a["values"][:, :2]), "differ in width"),
+    ],
+)
+def test_a_bad_field_under_a_valid_checksum_is_refused_by_name(model, change, message):
+    with pytest.raises(ModelFileError, match=message):
+        Model.from_bytes(rewritten(model, change))
+
+
+def test_load_names_the_file(tmp_path):
+    (tmp_path / "notes.txt").write_text("hello")
+    with pytest.raises(ModelFileError, match=r"notes\.txt is not a usable model file"):
+        manyleaf.load(tmp_path / "notes.txt")
+
+
+def test_a_failed_save_leaves_the_old_file(model, tmp_path, monkeypatch):
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    path = tmp_path / "m.manyleaf"
+    path.write_bytes(b"old")
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match=r"No space.*m\.manyleaf"):
+        model.save(path)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]

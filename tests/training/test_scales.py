@@ -1,0 +1,64 @@
+"""The units of targets and features do not change what is learned."""
+
+import numpy as np
+import pytest
+
+from manyleaf import Model
+from tests import problems
+
+
+@pytest.mark.parametrize("preset", ["plain", "auto"])
+def test_scaling_one_output_leaves_the_other_alone(preset):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(500, 4))
+    Y = np.c_[np.sin(3 * X[:, 0]), X[:, 1] ** 2] + 0.1 * random.normal(size=(500, 2))
+    plain = problems.fit(X, Y, preset=preset).predict(X)
+    scaled = problems.fit(X, Y * [1, 1000], preset=preset).predict(X)
+    np.testing.assert_allclose(scaled / [1, 1000], plain, atol=1e-6)
+
+
+@pytest.mark.parametrize("preset", ["plain", "auto"])
+@pytest.mark.parametrize(("offset", "scale"), [(1e9, 1), (0, 1e-6), (0, 1e300), (0, 1e-300)])
+def test_a_shifted_or_scaled_step_is_learned_like_the_plain_one(offset, scale, preset):
+    X, y = problems.step()
+    plain = problems.fit(X, y, preset=preset).predict(X)
+    moved = problems.fit(X, y * scale + offset, preset=preset).predict(X)
+    np.testing.assert_allclose(plain[:, 0], y, atol=1e-3)
+    np.testing.assert_allclose((moved - offset) / scale, plain, atol=1e-6)
+
+
+@pytest.mark.parametrize("preset", ["plain", "auto"])
+def test_timestamps_a_quarter_second_apart_stay_apart(preset):
+    X, y = problems.step()
+    X = 1.7e9 + X / 4
+    model = problems.fit(X, y, preset=preset)
+    np.testing.assert_allclose(model.predict(X)[:, 0], y, atol=1e-3)
+    np.testing.assert_array_equal(Model.from_bytes(model.to_bytes()).predict(X), model.predict(X))
+
+
+def test_infinite_features_are_ordinary_extremes():
+    X = np.array([-np.inf, -1e308, 0, 1e308, np.inf]).repeat(20)[:, None]
+    y = np.arange(5.0).repeat(20)
+    np.testing.assert_allclose(problems.fit(X, y).predict(X)[:, 0], y, atol=1e-3)
+
+
+def test_a_constant_target_is_predicted_exactly_beside_others():
+    X, y = problems.step()
+    answers = problems.fit(X, np.c_[y, np.full(200, 0.1)]).predict(X)
+    np.testing.assert_allclose(answers[:, 0], y, atol=1e-3)
+    assert (answers[:, 1] == 0.1).all()
+
+
+def test_a_label_that_is_never_set_gets_a_probability_near_zero():
+    X, y = problems.step()
+    answers = problems.fit(X, np.c_[y, np.zeros(200)], "multilabel").predict(X)
+    np.testing.assert_allclose(answers[:, 0], y, atol=0.02)
+    assert answers[:, 1].max() < 1e-3
+
+
+def test_one_wild_target_does_not_blur_the_other_rows():
+    random = np.random.default_rng(0)
+    X = np.c_[random.integers(0, 100, 20_000), np.arange(20_000) == 0].astype(float)
+    y = np.where(X[:, 1], 1e6, X[:, 0] >= 50)
+    model = problems.fit(X, y, learning_rate=0.5, reg_lambda=0)
+    np.testing.assert_allclose(model.predict(X)[1:, 0], y[1:], atol=1e-2)
