@@ -110,7 +110,7 @@ def read_npy(body: bytes) -> NDArray[Any]:
     if min(shape) < 0 or max(shape) > 2**31 or math.prod(shape) * dtype.itemsize != size:
         detail = f"the .npy header says {shape} of {dtype}, but {size:,} bytes follow it"
         raise Refusal(400, f"{detail}; send the whole file")
-    flat = np.require(np.frombuffer(body, dtype, offset=stream.tell()), requirements="ALIGNED")
+    flat = np.require(np.frombuffer(body, dtype, offset=stream.tell()), requirements=["ALIGNED"])
     return flat.reshape(tuple(map(int, shape)), order="F" if fortran_order else "C")
 
 

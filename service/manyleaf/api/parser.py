@@ -4,6 +4,7 @@ Each exchange is a task name, an argument and a body. A reply is a kind and a pa
 kind "refusal" can come in place of any other.
 """
 
+import gc
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
@@ -18,18 +19,24 @@ from manyleaf.tables.schema import Schema
 
 def main() -> None:
     channel = join_parent()
+    # Parsed JSON has no cycles, and looking for them as it grows would slow the parse.
+    gc.disable()
     with suppress(EOFError, ConnectionError):
         while True:
-            task, argument = channel.recv_bytes().decode(), channel.recv_bytes().decode()
-            try:
-                kind, payload = b"result", _run(channel, task, argument, channel.recv_bytes())
-            except EOFError:
-                raise
-            except Exception as error:
-                kind, payload = b"refusal", refusal_for(error).problem.model_dump_json().encode()
-            channel.send_bytes(kind)
-            channel.send_bytes(payload)
-            del payload
+            _serve_one(channel)
+            gc.collect(0)
+
+
+def _serve_one(channel: Connection) -> None:
+    task, argument, body = (channel.recv_bytes() for _ in range(3))
+    try:
+        kind, payload = b"result", _run(channel, task.decode(), argument.decode(), body)
+    except EOFError:
+        raise
+    except Exception as error:
+        kind, payload = b"refusal", refusal_for(error).problem.model_dump_json().encode()
+    channel.send_bytes(kind)
+    channel.send_bytes(payload)
 
 
 def _run(channel: Connection, task: str, argument: str, body: bytes) -> bytes:

@@ -86,7 +86,7 @@ class ParserPool:
                 child = Child("manyleaf.api.parser")
             try:
                 yield child.channel
-            except (EOFError, OSError):
+            except (EOFError, OSError, MemoryError):
                 detail = f"the process that read the body {child.close()}; send fewer rows at once"
                 raise Refusal(503, detail) from None
         finally:

@@ -62,7 +62,11 @@ class Runner:
         """The job and its input are on disk when this returns."""
         job_id = new_key()
         self._inputs.write(job_id, data)
-        job = self._records.add(job_id, model, promote, recipe)
+        try:
+            job = self._records.add(job_id, model, promote, recipe)
+        except Exception:
+            self._inputs.delete(job_id)
+            raise
         with self._lock:
             self._lock.notify()
         return job

@@ -1,0 +1,30 @@
+import json
+import re
+
+
+def test_every_route_is_described_and_every_reference_resolves(strict_server):
+    document = strict_server.get("/openapi.json").json()
+    paths = document["paths"]
+    assert {"/predict", "/train", "/jobs/{id}", "/models/{name}", "/metrics"} <= paths.keys()
+    used = set(re.findall(r'"\$ref": "#/components/schemas/([^"]+)"', json.dumps(document)))
+    assert (
+        {"PredictRequest", "Params", "Problem"} <= used <= document["components"]["schemas"].keys()
+    )
+    assert "HTTPValidationError" not in used
+    unsecured = {path for path in paths for call in paths[path].values() if "security" not in call}
+    assert unsecured == {"/healthz", "/readyz"}
+
+
+def test_the_examples_work_as_they_stand(server):
+    paths = server.get("/openapi.json").json()["paths"]
+
+    def examples(part):
+        return [e["value"] for e in part["content"]["application/json"]["examples"].values()]
+
+    (order,) = examples(paths["/train"]["post"]["requestBody"])
+    assert server.outcome(server.post("/train", json=order))["status"] == "succeeded"
+    predict = paths["/predict"]["post"]
+    (shown,) = examples(predict["responses"]["200"])
+    for body in examples(predict["requestBody"]):
+        answer = server.post("/predict", json=body).json()
+        assert answer | {"predictions": None} == shown | {"predictions": None}
