@@ -48,12 +48,12 @@ def _layout(X: Array, sparse_below: float = 0.25) -> Callable[[Array], Any]:
 def _fit_xgboost(strategy: str, problem: Problem, recipe: Recipe) -> Fitted:
     import xgboost
 
-    params: dict[str, Any] = {
+    objectives: dict[str, dict[str, Any]] = {
         "regression": {"objective": "reg:squarederror"},
         "multilabel": {"objective": "binary:logistic"},
         "multiclass": {"objective": "multi:softprob", "num_class": problem.outputs},
-    }[problem.task]
-    params |= {
+    }
+    params = objectives[problem.task] | {
         "tree_method": "hist",
         "multi_strategy": strategy,
         "max_depth": recipe.depth,
