@@ -6,12 +6,12 @@ kind "refusal" can come in place of any other.
 
 import gc
 from contextlib import suppress
-from multiprocessing.connection import Connection
 
 from manyleaf.api.decoding import parse_prediction, parse_training
 from manyleaf.api.encoding import write_npy
 from manyleaf.api.problems import refusal_for
 from manyleaf.api.requests import TrainOrder
+from manyleaf.jobs.channel import Channel
 from manyleaf.jobs.child import join_parent
 from manyleaf.tables.rows import matrix_from_rows
 from manyleaf.tables.schema import Schema
@@ -27,19 +27,18 @@ def main() -> None:
             gc.collect(0)
 
 
-def _serve_one(channel: Connection) -> None:
-    task, argument, body = (channel.recv_bytes() for _ in range(3))
+def _serve_one(channel: Channel) -> None:
+    task, argument, body = (channel.receive() for _ in range(3))
     try:
         kind, payload = b"result", _run(channel, task.decode(), argument.decode(), body)
     except EOFError:
         raise
     except Exception as error:
         kind, payload = b"refusal", refusal_for(error).problem.model_dump_json().encode()
-    channel.send_bytes(kind)
-    channel.send_bytes(payload)
+    channel.send(kind, payload)
 
 
-def _run(channel: Connection, task: str, argument: str, body: bytes) -> bytes:
+def _run(channel: Channel, task: str, argument: str, body: bytes) -> bytes:
     if task == "train":
         fields = set(TrainOrder.model_fields)
         return parse_training(body).model_dump_json(include=fields, exclude_unset=True).encode()
@@ -50,9 +49,8 @@ def _run(channel: Connection, task: str, argument: str, body: bytes) -> bytes:
         return write_npy(matrix_from_csv(body, Schema.model_validate_json(argument)))
     reference, request = parse_prediction(body, argument or None)
     # The body names the model, and only the server knows that model's inputs.
-    channel.send_bytes(b"reference")
-    channel.send_bytes(reference.encode())
-    if not (schema := channel.recv_bytes()):
+    channel.send(b"reference", reference.encode())
+    if not (schema := channel.receive()):
         return b""
     matrix = matrix_from_rows(request.rows, Schema.model_validate_json(schema), request.columns)
     return write_npy(matrix)

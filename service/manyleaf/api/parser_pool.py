@@ -8,7 +8,6 @@ import asyncio
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from multiprocessing.connection import Connection
 from queue import LifoQueue
 from typing import Any, TypeVar
 
@@ -17,6 +16,7 @@ from numpy.typing import NDArray
 from manyleaf.api.decoding import read_npy
 from manyleaf.api.problems import Problem, Refusal
 from manyleaf.api.requests import TrainOrder
+from manyleaf.jobs.channel import Channel
 from manyleaf.jobs.child import Child
 from manyleaf.store.catalog import Catalog, Loaded
 from manyleaf.tables.schema import Schema
@@ -38,19 +38,19 @@ class ParserPool:
             self._idle.put(None)
 
     async def training_order(self, body: bytes) -> TrainOrder:
-        def talk(channel: Connection) -> TrainOrder:
+        def talk(channel: Channel) -> TrainOrder:
             return TrainOrder.model_validate_json(_ask(channel, "train", "", body))
 
         return await self._run(talk)
 
     async def csv_matrix(self, body: bytes, schema: Schema) -> NDArray[Any]:
-        def talk(channel: Connection) -> NDArray[Any]:
+        def talk(channel: Channel) -> NDArray[Any]:
             return read_npy(_ask(channel, "csv", schema.model_dump_json(), body))
 
         return await self._run(talk)
 
     async def json_matrix(self, body: bytes, in_query: str | None) -> tuple[Loaded, NDArray[Any]]:
-        def talk(channel: Connection) -> tuple[Loaded, NDArray[Any]]:
+        def talk(channel: Channel) -> tuple[Loaded, NDArray[Any]]:
             reference = _ask(channel, "json", in_query or "", body).decode()
             schema = b""
             try:
@@ -58,7 +58,7 @@ class ParserPool:
                 schema = loaded.model.schema.model_dump_json().encode()
             finally:
                 # The parser is waiting either way; an empty schema tells it to drop the rows.
-                channel.send_bytes(schema)
+                channel.send(schema)
                 matrix = _reply(channel)
             return loaded, read_npy(matrix)
 
@@ -69,7 +69,7 @@ class ParserPool:
         for child in filter(None, self._idle.queue):
             child.close()
 
-    async def _run(self, talk: Callable[[Connection], _Result]) -> _Result:
+    async def _run(self, talk: Callable[[Channel], _Result]) -> _Result:
         def borrow_and_talk() -> _Result:
             with self._borrow() as channel:
                 return talk(channel)
@@ -77,7 +77,7 @@ class ParserPool:
         return await asyncio.get_running_loop().run_in_executor(self._threads, borrow_and_talk)
 
     @contextmanager
-    def _borrow(self) -> Iterator[Connection]:
+    def _borrow(self) -> Iterator[Channel]:
         child = self._idle.get()
         try:
             if child is None or not child.alive:
@@ -93,14 +93,13 @@ class ParserPool:
             self._idle.put(child)
 
 
-def _ask(channel: Connection, task: str, argument: str, body: bytes) -> bytes:
-    for message in (task.encode(), argument.encode(), body):
-        channel.send_bytes(message)
+def _ask(channel: Channel, task: str, argument: str, body: bytes) -> bytes:
+    channel.send(task.encode(), argument.encode(), body)
     return _reply(channel)
 
 
-def _reply(channel: Connection) -> bytes:
-    kind, payload = channel.recv_bytes(), channel.recv_bytes()
+def _reply(channel: Channel) -> bytes:
+    kind, payload = channel.receive(), channel.receive()
     if kind == b"refusal":
         problem = Problem.model_validate_json(payload)
         raise Refusal(

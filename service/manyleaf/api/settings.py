@@ -27,7 +27,7 @@ class Settings(BaseSettings):
     )
     concurrent_jobs: int = Field(default=1, ge=1, description="Training jobs that run at once.")
     training_niceness: int = Field(
-        default=10, ge=0, le=19, description="How far below the server's priority training runs."
+        default=19, ge=0, le=19, description="How far below the server's priority training runs."
     )
     max_body_bytes: int = Field(
         default=256 * MIB, gt=0, description="Largest /predict body, or JSON /train body."

@@ -7,15 +7,13 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
-from multiprocessing.connection import Connection
 from pathlib import Path
+
+from manyleaf.jobs.channel import Channel
 
 
 class Child:
-    """Runs `module`, whose entry point calls join_parent.
-
-    Use only send_bytes and recv_bytes on the channel: send and recv would pickle.
-    """
+    """Runs `module`, whose entry point calls join_parent."""
 
     def __init__(self, module: str, niceness: int = 0) -> None:
         ours, theirs = socket.socketpair()
@@ -29,7 +27,7 @@ class Child:
                 # Ctrl-C reaches the server alone, which then stops its children in order.
                 process_group=0,
             )
-            self.channel = Connection(ours.detach())
+            self.channel = Channel(socket.socket(fileno=ours.detach()))
         # Set from here, so that the child's imports run at low priority too.
         with suppress(ProcessLookupError):
             priority = os.getpriority(os.PRIO_PROCESS, 0) + niceness
@@ -55,13 +53,13 @@ class Child:
         return f"ended on signal {-status}" if status < 0 else f"ended with status {status}"
 
 
-def join_parent() -> Connection:
+def join_parent() -> Channel:
     """The child's end of the channel."""
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     # When memory runs out, Linux should take this process rather than the server.
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
-    return Connection(int(sys.argv[1]))
+    return Channel(socket.socket(fileno=int(sys.argv[1])))
 
 
 def _exit_with_parent() -> None:

@@ -129,12 +129,12 @@ class Runner:
             child.close()
 
     def _follow(self, job: Job, child: Child, order: Order) -> Model:
-        child.channel.send_bytes(order.model_dump_json().encode())
-        while (update := Update.model_validate_json(child.channel.recv_bytes())).training:
+        child.channel.send(order.model_dump_json().encode())
+        while (update := Update.model_validate_json(child.channel.receive())).training:
             self._records.advance(job.id, update.progress, update.training)
         if update.error is not None:
             raise JobError(update.error)
-        return Model.from_bytes(child.channel.recv_bytes())
+        return Model.from_bytes(child.channel.receive())
 
     def _interrupted(self, job: Job) -> bool:
         if self._stopping:

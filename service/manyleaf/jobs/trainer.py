@@ -2,11 +2,11 @@
 
 import logging
 import time
-from multiprocessing.connection import Connection
 
 from pydantic_core import from_json
 
 from manyleaf.errors import ManyleafError
+from manyleaf.jobs.channel import Channel
 from manyleaf.jobs.child import join_parent
 from manyleaf.jobs.job import Training
 from manyleaf.jobs.messages import Order, Update
@@ -22,7 +22,7 @@ SECONDS_BETWEEN_UPDATES = 0.25
 
 
 class _Reporter:
-    def __init__(self, channel: Connection, task: Task) -> None:
+    def __init__(self, channel: Channel, task: Task) -> None:
         self._channel = channel
         self._task = task
         self._due = 0.0
@@ -51,7 +51,7 @@ class _Reporter:
 
 def main() -> None:
     channel = join_parent()
-    order = Order.model_validate_json(channel.recv_bytes())
+    order = Order.model_validate_json(channel.receive())
     try:
         schema, examples = _read(order)
         reporter = _Reporter(channel, schema.task)
@@ -62,7 +62,7 @@ def main() -> None:
         _send(channel, Update(error=_reason(error)))
     else:
         _send(channel, Update())
-        channel.send_bytes(model_file)
+        channel.send(model_file)
 
 
 def _read(order: Order) -> tuple[Schema, Examples]:
@@ -85,8 +85,8 @@ def _reason(error: Exception) -> str:
     return f"training failed unexpectedly ({type(error).__name__}); the server's log has more"
 
 
-def _send(channel: Connection, update: Update) -> None:
-    channel.send_bytes(update.model_dump_json().encode())
+def _send(channel: Channel, update: Update) -> None:
+    channel.send(update.model_dump_json().encode())
 
 
 if __name__ == "__main__":
