@@ -84,6 +84,7 @@ def test_a_stray_word_far_down_a_file_is_named():
         (b"1,1,3\n4,5,6\n", "add a header line"),
         (b"Report,,\na,b,y\n1,2,3\n", "remove the lines above the header"),
         (b"a,b,y\r1,2,3\r", "LF or CRLF"),
+        (b'a,y,b"\n1,2,3\n4,5,6"\n7,8,9\n', "quotes"),
         (b'a,y\n1,"x\n2,z\n', "quotes"),
         ("a,y\n1,café\n".encode("cp1252"), "not UTF-8"),
         pytest.param(b"a,y\n" + b"1,x\n" * 9000 + b"1,\xe9\n", "not UTF-8", id="late-latin-1"),
@@ -94,6 +95,21 @@ def test_a_stray_word_far_down_a_file_is_named():
 def test_a_file_that_could_be_misread_is_refused(content, message):
     with pytest.raises(InputError, match=message):
         learn(content)
+
+
+@pytest.mark.parametrize(
+    ("width", "line", "message"),
+    [
+        (1000, b"\n", "60,000 blank lines"),
+        (1000, b"1\n", "row 1, .* ends early"),
+        (150_000, b"", "features are over the limit"),
+        (250_000, b"", "columns are over the limit"),
+    ],
+)
+def test_a_small_file_cannot_ask_for_a_huge_table(width, line, message):
+    header = ",".join(["y", *(f"x{n}" for n in range(width))]).encode()
+    with pytest.raises(InputError, match=message):
+        learn(header + b"\n" + line * 60_000)
 
 
 def test_a_path_that_cannot_be_read_is_named(tmp_path):

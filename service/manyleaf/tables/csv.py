@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import polars as pl
@@ -15,10 +16,11 @@ from manyleaf.errors import InputError
 from manyleaf.tables.columns import Column, column_from_array, column_from_cells
 from manyleaf.tables.examples import DataOptions, Examples
 from manyleaf.tables.features import Matrix, feature_positions, matrix_from_table
+from manyleaf.tables.limits import MAX_BLANK_CELLS
 from manyleaf.tables.messages import count, error_at, show, show_some
 from manyleaf.tables.roles import assign_roles, examples_from_table
 from manyleaf.tables.schema import Schema
-from manyleaf.tables.table import Table, check_distinct
+from manyleaf.tables.table import Table, check_names
 
 Source = str | PathLike[str] | bytes
 
@@ -66,12 +68,15 @@ def _rereadable(source: Source) -> Path | bytes:
         raise InputError(f"cannot read {source}: {error.strerror}") from None
 
 
+def _open(source: Path | bytes) -> BinaryIO:
+    return io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
+
+
 @contextmanager
 def _records(source: Path | bytes) -> Iterator[Iterator[list[str]]]:
     """The file's records through the standard reader, which is slow but keeps their lengths."""
     try:
-        stream = io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
-        with io.TextIOWrapper(stream, encoding="utf-8-sig", newline="") as text:
+        with io.TextIOWrapper(_open(source), encoding="utf-8-sig", newline="") as text:
             reader = csv.reader(text)
             yield reader
     except UnicodeDecodeError:
@@ -87,7 +92,7 @@ def _header(source: Path | bytes) -> list[str]:
     if not names:
         raise InputError("the file is empty; give a header line of column names, then the rows")
     with _explaining_header(names):
-        check_distinct(names)
+        check_names(names)
     return names
 
 
@@ -118,6 +123,7 @@ def _is_data(names: Sequence[str]) -> bool:
 
 
 def _table(source: Path | bytes, names: Sequence[str], numeric: Collection[int]) -> Table:
+    _check_padding(source, names)
     try:
         frame = _read(source, len(names), set(numeric))
     except pl.exceptions.PolarsError:
@@ -128,12 +134,28 @@ def _table(source: Path | bytes, names: Sequence[str], numeric: Collection[int])
             _check_lengths(source, names)
             raise InputError(_IRREGULAR) from None
     # polars pads short rows and blank lines with nulls, so only the last column can betray them.
-    if len(names) > 1 and (frame.is_empty() or frame[:, -1].has_nulls()):
+    # A stray quote in the header can make it take some rows for a part of the header.
+    suspect = frame.is_empty() or frame[:, -1].has_nulls() or '"' in "".join(names)
+    if suspect and len(names) > 1:
         filled = _check_lengths(source, names)
         if len(filled) != frame.height:
             raise InputError(_IRREGULAR)
         frame = frame.filter(filled)
     return Table(names, frame.height, lambda i: _column(names[i], frame.to_series(i)))
+
+
+def _check_padding(source: Path | bytes, names: Sequence[str]) -> None:
+    """Refuses short or blank lines under a wide header before padding them fills the memory."""
+    lines = 0
+    with _open(source) as stream:
+        while chunk := stream.read(1 << 18):
+            lines += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
+        # A real cell takes at least a byte.
+        unwritten = lines * len(names) - stream.tell()
+    if unwritten > MAX_BLANK_CELLS:
+        blank = np.count_nonzero(~_check_lengths(source, names))
+        if blank * len(names) > MAX_BLANK_CELLS:
+            raise InputError(f"the file has {blank:,} blank lines; remove them")
 
 
 def _read(source: Path | bytes, width: int, numeric: Collection[int]) -> pl.DataFrame:

@@ -7,14 +7,14 @@ import narwhals.stable.v2 as nw
 from manyleaf.errors import InputError
 from manyleaf.tables.columns import Column, column_from_array, column_from_cells
 from manyleaf.tables.schema import default_names
-from manyleaf.tables.table import Table, check_distinct
+from manyleaf.tables.table import Table, check_names
 
 
 def table_from_frame(data: Any) -> Table | None:
     """The Table of a frame or a series; None for anything else."""
     if nw.dependencies.is_pandas_like_dataframe(data):
         # narwhals refuses these too, but gives no remedy.
-        check_distinct([str(label) for label in data.columns])
+        check_names([str(label) for label in data.columns])
     frame = nw.from_native(data, allow_series=True, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise InputError("a lazy frame holds no rows yet; collect it first")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from manyleaf.errors import InputError
 from manyleaf.tables.examples import DataOptions, Examples
-from manyleaf.tables.features import learn_features
+from manyleaf.tables.features import check_feature_count, learn_features
 from manyleaf.tables.messages import error_at
 from manyleaf.tables.schema import Schema
 from manyleaf.tables.table import Table, positions_of
@@ -41,6 +41,7 @@ def assign_roles(names: Sequence[str], targets: Sequence[str], options: DataOpti
     found = {option: positions_of(wanted, names) for option, wanted in listed.items()}
     if options.features is None:
         found["features"] = [position for position, name in enumerate(names) if name not in uses]
+    check_feature_count(len(found["features"]))
     return Roles(found["features"], found["targets"], next(iter(found["weight_column"]), None))
 
 

@@ -17,7 +17,7 @@ from manyleaf.tables.examples import DataOptions, Examples
 from manyleaf.tables.messages import PlacedError, count, error_at, nearest_hint, show, show_some
 from manyleaf.tables.roles import assign_roles, check_has_rows, examples_from_table
 from manyleaf.tables.schema import FeatureKind, Schema, default_names
-from manyleaf.tables.table import Table, check_distinct, positions_of
+from manyleaf.tables.table import Table, check_names, positions_of
 
 # Below this many rows, looking for cells that may have been booleans costs more than it saves.
 _BULK_ROWS = 8
@@ -37,7 +37,7 @@ def matrix_from_rows(
             _check_all(rows, dict)
             raise _absent_key(rows, names) from None
     elif columns is not None:
-        check_distinct(columns)
+        check_names(columns)
         positions = positions_of(names, columns)
         _check_arrays(rows, columns)
         rows = _pick(rows, positions)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from manyleaf.errors import InputError
 from manyleaf.tables.columns import Column
+from manyleaf.tables.limits import MAX_COLUMNS
 from manyleaf.tables.messages import count, error_at, nearest_hint, show_some
 from manyleaf.tables.schema import first_repeated
 
@@ -20,10 +21,12 @@ class Table:
     named: bool = True
 
     def __post_init__(self) -> None:
-        check_distinct(self.names)
+        check_names(self.names)
 
 
-def check_distinct(names: Sequence[str]) -> None:
+def check_names(names: Sequence[str]) -> None:
+    if len(names) > MAX_COLUMNS:
+        raise InputError(f"{len(names):,} columns are over the limit of {MAX_COLUMNS:,}; use fewer")
     if (name := first_repeated(list(filter(None, names)))) is not None:
         raise error_at(None, name, "the name appears twice; rename or remove one")
 
