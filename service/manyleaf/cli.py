@@ -3,6 +3,7 @@
 import csv
 import inspect
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -191,11 +192,19 @@ def _progress_bar() -> Iterator[Callable[["Progress"], None]]:
         bar.update(task, completed=now.fraction, description=text)
         # Started by the first round, so that an error before it stands alone.
         bar.start()
+        if interrupts:
+            raise KeyboardInterrupt
 
+    # Ctrl-C waits for the end of a round: inside rich, it could leave the bar half started.
+    interrupts: list[int] = []
+    usual_handler = signal.signal(signal.SIGINT, lambda number, _: interrupts.append(number))
     try:
         yield on_progress
+        if interrupts:
+            raise KeyboardInterrupt
         bar.update(task, completed=1)
     finally:
+        signal.signal(signal.SIGINT, usual_handler)
         if bar.live.is_started:
             bar.stop()
 
