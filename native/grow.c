@@ -33,6 +33,11 @@ static int32_t add_node(ml_tree *tree, int32_t rows, int32_t depth, uint64_t pat
     return tree->node_count++;
 }
 
+static bool is_worth_keeping(const ml_grower *grower, int32_t child_rows, int32_t child_depth) {
+    return child_rows >= grower->histograms.rows_worth_keeping &&
+           can_split(grower->settings, child_rows, child_depth);
+}
+
 static void add_job(ml_grower *grower, int32_t built, int32_t sibling) {
     ml_node *node = &grower->tree->nodes[built];
     node->slot = ml_histograms_take(&grower->histograms);
@@ -40,12 +45,15 @@ static void add_job(ml_grower *grower, int32_t built, int32_t sibling) {
         (ml_job){.built = built,
                  .sibling = sibling,
                  .search_built = can_split(grower->settings, node->rows, node->depth),
-                 .keep_built = can_split(grower->settings, node->rows - 1, node->depth + 1)};
+                 .keep_built = is_worth_keeping(grower, node->rows - 1, node->depth + 1)};
+}
+
+static int32_t larger_child_rows(const ml_node *node) {
+    return ML_MAX(node->split.left_rows, node->rows - node->split.left_rows);
 }
 
 static bool has_child_to_search(const ml_settings *settings, const ml_node *node) {
-    int32_t larger = ML_MAX(node->split.left_rows, node->rows - node->split.left_rows);
-    return can_split(settings, larger, node->depth + 1);
+    return can_split(settings, larger_child_rows(node), node->depth + 1);
 }
 
 static void add_children(ml_grower *grower, int32_t index) {
@@ -65,8 +73,10 @@ static void add_children(ml_grower *grower, int32_t index) {
         parent->slot = -1;
         add_job(grower, smaller, larger);
     } else {
-        add_job(grower, smaller, -1);
         add_job(grower, larger, -1);
+        if (can_split(grower->settings, tree->nodes[smaller].rows, parent->depth + 1)) {
+            add_job(grower, smaller, -1);
+        }
     }
 }
 
@@ -101,7 +111,7 @@ static void queue_if_worthwhile(ml_grower *grower, int32_t index) {
     if (is_worthwhile) {
         grower->pending[grower->pending_count++] = index;
     }
-    if (!is_worthwhile || !has_child_to_search(grower->settings, node)) {
+    if (!is_worthwhile || !is_worth_keeping(grower, larger_child_rows(node), node->depth + 1)) {
         ml_histograms_release(&grower->histograms, node);
     }
 }

@@ -2,17 +2,13 @@
 
 #include "kernels/table.h"
 
-enum {
-    STRIP_BYTES = 272 << 10,
-    MAX_CHUNK_ROWS = 2048,
-    MIN_CHUNK_ROWS = 64,
-    CHUNK_BYTES = 256 << 10
-};
-enum { LINE_INTS = ML_CACHE_LINE / sizeof(int32_t), LINE_WORDS = ML_CACHE_LINE / sizeof(uint64_t) };
+enum { STRIP_PLANE_BYTES = 272 << 10, ROWS_PER_STORED_BIN = 2 };
+enum { LINE_INTS = ML_CACHE_LINE / sizeof(int32_t) };
 
 static void lay_out(ml_histograms *histograms, ml_tile *tiles) {
     const ml_bins *bins = histograms->shards->bins;
     int32_t lanes = histograms->sketch->criterion.lanes;
+    int64_t plane_lanes = ML_MIN(lanes, ML_PLANE), planes = lanes / plane_lanes;
     ml_strip *strip = NULL;
     for (int32_t place = 0; place < bins->features; place += ML_TILE) {
         ml_tile *tile = &tiles[place / ML_TILE];
@@ -20,9 +16,10 @@ static void lay_out(ml_histograms *histograms, ml_tile *tiles) {
                           .features = ML_MIN(ML_TILE, bins->features - place),
                           .bins = ml_bin_count(bins, bins->feature_at[place])};
         /* An odd number of cache lines, or equal bins of all features would share a cache set. */
-        tile->feature_stride = ml_round_up((int64_t)tile->bins * lanes, LINE_INTS) | LINE_INTS;
-        int64_t size = tile->features * tile->feature_stride;
-        if (place % ML_PANEL == 0 || (strip->size + size) * sizeof(int32_t) > STRIP_BYTES) {
+        tile->feature_stride = ml_round_up(tile->bins * plane_lanes, LINE_INTS) | LINE_INTS;
+        tile->plane_stride = tile->features * tile->feature_stride;
+        int64_t size = planes * tile->plane_stride;
+        if (place % ML_PANEL == 0 || 4 * (strip->size + size) > planes * STRIP_PLANE_BYTES) {
             strip = &histograms->strips[histograms->strip_count++];
             *strip = (ml_strip){.tiles = tile, .offset = histograms->size};
         }
@@ -38,14 +35,11 @@ static void lay_out(ml_histograms *histograms, ml_tile *tiles) {
 ml_histograms ml_histograms_make(ml_arena *arena, const ml_shards *shards, const ml_sketch *sketch,
                                  int32_t wanted_slots, int64_t budget_bytes, int32_t workers) {
     int64_t tile_count = ml_divide_up(shards->bins->features, ML_TILE);
-    int64_t lanes = sketch->criterion.lanes, fitting_rows = CHUNK_BYTES / (4 * lanes);
+    int64_t lanes = sketch->criterion.lanes;
     ml_histograms made = {.shards = shards,
                           .sketch = sketch,
                           .strips = ML_NEW(arena, ml_strip, tile_count),
-                          .chunk_rows =
-                              (int32_t)ML_MAX(MIN_CHUNK_ROWS, ML_MIN(MAX_CHUNK_ROWS, fitting_rows)),
                           .chunks = ML_NEW(arena, ml_chunk, workers)};
-    made.chunk_stride = made.chunk_rows + LINE_WORDS;
     ml_tile *tiles = ML_NEW(arena, ml_tile, tile_count);
     if (arena->failed) {
         return made;
@@ -53,10 +47,12 @@ ml_histograms ml_histograms_make(ml_arena *arena, const ml_shards *shards, const
     lay_out(&made, tiles);
     for (int32_t worker = 0; worker < workers; worker++) {
         made.chunks[worker] =
-            (ml_chunk){ML_NEW(arena, uint32_t, made.chunk_rows + ML_PREFETCH_ROWS),
-                       ML_NEW(arena, uint64_t, made.chunk_stride *(ML_PANEL / ML_TILE)),
-                       ML_NEW(arena, int32_t, made.chunk_rows *lanes + LINE_INTS)};
+            (ml_chunk){ML_NEW(arena, uint32_t, ML_CHUNK_ROWS + ML_PREFETCH_ROWS),
+                       ML_NEW(arena, uint64_t, ML_CHUNK_STRIDE *(ML_PANEL / ML_TILE)),
+                       ML_NEW(arena, int32_t, ML_CHUNK_ROWS *lanes + LINE_INTS)};
     }
+    made.rows_worth_keeping =
+        (int32_t)(ROWS_PER_STORED_BIN * made.size / (lanes * shards->bins->features));
     made.slots = (int32_t)ML_MAX(2, ML_MIN(wanted_slots, budget_bytes / (4 * made.size)));
     made.pool = ML_NEW(arena, int32_t, made.slots *made.size);
     made.free_slots = ML_NEW(arena, int32_t, made.slots);
@@ -87,12 +83,12 @@ void ml_histogram_build(const ml_histograms *histograms, const ml_strip *strip, 
         const ml_shard *shard = &histograms->shards->shards[index];
         ml_span span = shard->spans[node];
         while (span.begin < span.end) {
-            if (held == histograms->chunk_rows) {
+            if (held == ML_CHUNK_ROWS) {
                 kernels->add_chunk(histograms, strip, chunk, held, is_first, sums);
                 held = 0;
                 is_first = false;
             }
-            int32_t count = ML_MIN(span.end - span.begin, histograms->chunk_rows - held);
+            int32_t count = ML_MIN(span.end - span.begin, ML_CHUNK_ROWS - held);
             uint32_t first_row = (uint32_t)shard->first_row, *rows = chunk->rows + held;
             for (int32_t at = 0; at < count; at++) {
                 rows[at] = first_row + shard->order[span.begin + at];

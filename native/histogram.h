@@ -1,19 +1,24 @@
 /* Node histograms: their layout, the pool that bounds their memory, and filling them.
  *
- * A histogram is [feature][bin][lane] int32. A tile is 8 features that are filled and searched
- * together. A strip is a run of one panel's tiles that fits in the L2 cache. */
+ * A tile is 8 features that are filled and searched together: int32 [plane][feature][bin][lane].
+ * A plane has at most 8 of the sketch's lanes, so that the bins being filled fit in the L1 cache
+ * however wide the sketch. A strip is a run of one panel's tiles; a plane of it fits in L2. */
 #ifndef ML_HISTOGRAM_H
 #define ML_HISTOGRAM_H
 
 #include "sketch.h"
 #include "tree.h"
 
+/* The stride is off a power of two, so that a chunk's tiles fall in different cache sets. */
+enum { ML_PLANE = 8, ML_CHUNK_ROWS = 2048, ML_CHUNK_STRIDE = ML_CHUNK_ROWS + 8 };
+
 typedef struct {
     int32_t first_place; /* in ml_bins.feature_at */
     int32_t features;
     int32_t bins;
     int64_t feature_stride; /* in ints, as are all sizes here */
-    int64_t offset;         /* within the strip */
+    int64_t plane_stride;
+    int64_t offset; /* within the strip */
 } ml_tile;
 
 typedef struct {
@@ -26,8 +31,8 @@ typedef struct {
 /* Rows copied out side by side, so that each tile reads them in sequence. */
 typedef struct {
     uint32_t *rows;
-    uint64_t *tiles; /* [tile][chunk_stride], a byte per feature */
-    int32_t *lanes;  /* [rows][lanes] */
+    uint64_t *tiles; /* [tile][ML_CHUNK_STRIDE], a byte per feature */
+    int32_t *lanes;  /* [rows][lanes of one plane] */
 } ml_chunk;
 
 typedef struct {
@@ -36,9 +41,10 @@ typedef struct {
     ml_strip *strips;
     int32_t strip_count;
     int64_t size, max_strip_size;
-    int32_t chunk_rows, chunk_stride;
     ml_chunk *chunks; /* one per worker */
 
+    /* With fewer rows than this, summing them is cheaper than storing a histogram to subtract. */
+    int32_t rows_worth_keeping;
     int32_t *pool; /* [slots][size] */
     int32_t slots;
     int32_t *free_slots;

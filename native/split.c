@@ -19,11 +19,11 @@ static double node_score(const ml_criterion *criterion, const int32_t *sums) {
 }
 
 /* The search ranks in float; the winner's gain is worked out again in double. */
-static void settle(ml_split *split, const ml_criterion *criterion, const int32_t *feature_sums,
-                   const int32_t *totals, int32_t *side) {
-    int32_t lanes = criterion->lanes, first_bin = split->missing_left ? 0 : 1;
-    ml_current_kernels()->sum_bins(feature_sums + first_bin * lanes, split->bin + 1 - first_bin,
-                                   lanes, side);
+static void settle(ml_split *split, const ml_criterion *criterion, const ml_tile *tile,
+                   const int32_t *feature_sums, const int32_t *totals, int32_t *side) {
+    int32_t lanes = criterion->lanes;
+    ml_span bins = {split->missing_left ? 0 : 1, split->bin + 1};
+    ml_current_kernels()->sum_bins(feature_sums, tile->plane_stride, bins, lanes, side);
     split->left_rows = side[0];
     if (feature_sums[0] == 0) {
         /* With none seen here, a missing value follows most of the rows. */
@@ -45,9 +45,11 @@ ml_split ml_best_split(const ml_histograms *histograms, const ml_strip *strip, c
     const int32_t *feature_at = histograms->shards->bins->feature_at;
     int32_t *totals = scratch + ML_TILE * criterion->lanes;
     const ml_tile *last = &strip->tiles[strip->tile_count - 1];
-    kernels->sum_bins(sums + last->offset, last->bins, criterion->lanes, totals);
+    kernels->sum_bins(sums + last->offset, last->plane_stride, (ml_span){0, last->bins},
+                      criterion->lanes, totals);
 
     ml_split best = {.feature = -1};
+    const ml_tile *best_tile = NULL;
     const int32_t *best_sums = NULL;
     for (const ml_tile *tile = strip->tiles; tile <= last; tile++) {
         ml_tile_splits found;
@@ -59,12 +61,13 @@ ml_split ml_best_split(const ml_histograms *histograms, const ml_strip *strip, c
                               .score = found.score[member]};
             if (ml_split_beats(&split, &best) && (!allowed || allowed[split.feature])) {
                 best = split;
+                best_tile = tile;
                 best_sums = sums + tile->offset + member * tile->feature_stride;
             }
         }
     }
     if (best_sums) {
-        settle(&best, criterion, best_sums, totals, totals + criterion->lanes);
+        settle(&best, criterion, best_tile, best_sums, totals, totals + criterion->lanes);
     }
     return best;
 }

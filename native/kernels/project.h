@@ -122,6 +122,11 @@ INLINE void sketch_lanes(const ml_sketch *sketch, const ml_objective *objective,
 
 static void sketch_rows(const ml_sketch *sketch, const ml_objective *objective, int64_t first_row,
                         int32_t rows, float *scratch, double *magnitudes) {
-    WITH_CONSTANT(lanes, sketch->criterion.lanes,
-                  sketch_lanes(sketch, objective, first_row, rows, lanes, scratch, magnitudes));
+    int32_t lanes = sketch->criterion.lanes;
+    if (lanes > ML_PLANE) {
+        sketch_lanes(sketch, objective, first_row, rows, lanes & -ML_PLANE, scratch, magnitudes);
+    } else {
+        WITH_WIDTH(width, lanes,
+                   sketch_lanes(sketch, objective, first_row, rows, width, scratch, magnitudes));
+    }
 }

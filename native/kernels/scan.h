@@ -57,19 +57,24 @@ INLINE void try_split(const i32_mid *left, const int32_t *totals, i32_mid bin, s
     best->bin = select_ints(is_better, bin, best->bin);
 }
 
+INLINE int64_t lane_offset(uint32_t lane, int64_t plane_stride) {
+    return lane / ML_PLANE * plane_stride + lane % ML_PLANE;
+}
+
 /* Bin 0 as the last on the left is no threshold. It never wins: with missing values on the right
  * it leaves the left empty, and with them on the left it mirrors a split tried before. */
-INLINE void scan_direction(const int32_t *const *features, int32_t bins, bool missing_left,
+INLINE void scan_direction(const int32_t *const *features, const ml_tile *tile, bool missing_left,
                            const int32_t *totals, scan_shape shape, const ml_criterion *criterion,
                            i32_mid *left, scan_best *best) {
+    int64_t plane_lanes = ML_MIN(shape.lanes, ML_PLANE), plane_stride = tile->plane_stride;
     i32_mid read[4], bin = (i32_mid){0} + (missing_left ? ML_MISSING_LEFT : 0);
     _Pragma("GCC unroll 2") for (int32_t lane = 0; lane < shape.lanes; lane += 4) {
-        load_transposed(features, lane, read);
+        load_transposed(features, lane_offset(lane, plane_stride), read);
         UNROLL for (int32_t at = 0; at < ML_MIN(4, shape.lanes); at++) {
             left[lane + at] = missing_left ? (i32_mid){0} : -read[at];
         }
     }
-    for (int64_t at = 0; at < (int64_t)bins * shape.lanes; at += ML_MAX(4, shape.lanes)) {
+    for (int64_t at = 0; at < tile->bins * plane_lanes; at += ML_MAX(4, plane_lanes)) {
         if (shape.lanes == 2) {
             load_transposed(features, at, read);
             UNROLL for (int32_t half = 0; half < 4; half += 2) {
@@ -81,7 +86,7 @@ INLINE void scan_direction(const int32_t *const *features, int32_t bins, bool mi
             continue;
         }
         _Pragma("GCC unroll 2") for (int32_t lane = 0; lane < shape.lanes; lane += 4) {
-            load_transposed(features, at + lane, read);
+            load_transposed(features, at + lane_offset(lane, plane_stride), read);
             UNROLL for (int32_t member = 0; member < 4; member++) {
                 left[lane + member] += read[member];
             }
@@ -105,8 +110,7 @@ INLINE void scan_features(const ml_criterion *given, const ml_tile *tile, const 
         }
         scan_best best = {{0}, {0}};
         for (int missing_left = 0; missing_left <= has_missing; missing_left++) {
-            scan_direction(features, tile->bins, missing_left, totals, shape, &criterion, left,
-                           &best);
+            scan_direction(features, tile, missing_left, totals, shape, &criterion, left, &best);
         }
         AT(f32_mid, found->score + first) = best.score;
         AT(i32_mid, found->bin + first) = best.bin;

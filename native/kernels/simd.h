@@ -32,18 +32,18 @@ VECTOR(u32_wide, uint32_t, VECTOR_BYTES);
 VECTOR(i8_wide, int8_t, VECTOR_BYTES);
 typedef uint64_t u64_any __attribute__((aligned(1), may_alias));
 
-/* Runs `call` with `name` as a compile-time constant for the usual lane counts. */
-#define WITH_CONSTANT(name, value, call)                                                           \
+/* Runs `call` with `name` as a constant: the lanes of one plane of a sketch that wide. */
+#define WITH_WIDTH(name, lanes, call)                                                              \
     do {                                                                                           \
-        int32_t name = (value);                                                                    \
-        if (name == 2) {                                                                           \
-            name = 2, call;                                                                        \
-        } else if (name == 4) {                                                                    \
-            name = 4, call;                                                                        \
-        } else if (name == 8) {                                                                    \
-            name = 8, call;                                                                        \
+        if ((lanes) == 2) {                                                                        \
+            const int32_t name = 2;                                                                \
+            call;                                                                                  \
+        } else if ((lanes) == 4) {                                                                 \
+            const int32_t name = 4;                                                                \
+            call;                                                                                  \
         } else {                                                                                   \
-            name &= ~7, call;                                                                      \
+            const int32_t name = ML_PLANE;                                                         \
+            call;                                                                                  \
         }                                                                                          \
     } while (0)
 

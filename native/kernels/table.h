@@ -9,7 +9,7 @@
 #include "../leaves.h"
 #include "../split.h"
 
-enum { ML_PREFETCH_ROWS = 24 };
+enum { ML_PREFETCH_ROWS = 48 };
 
 /* A block's byte columns. */
 typedef struct {
@@ -38,7 +38,8 @@ typedef struct {
                       int32_t rows, bool is_first, int32_t *sums);
     void (*add_sums)(int32_t *sums, const int32_t *other, int64_t size);
     void (*subtract_sums)(int32_t *sums, const int32_t *other, int64_t size);
-    void (*sum_bins)(const int32_t *sums, int32_t bins, int32_t lanes, int32_t *totals);
+    void (*sum_bins)(const int32_t *sums, int64_t plane_stride, ml_span bins, int32_t lanes,
+                     int32_t *totals);
     /* `scratch` holds ML_TILE ints per lane. */
     void (*scan_tile)(const ml_criterion *criterion, const ml_tile *tile, const int32_t *sums,
                       const int32_t *totals, int32_t *scratch, ml_tile_splits *found);
