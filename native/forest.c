@@ -4,21 +4,19 @@
 
 /* A split reached by under 1% of the rows is cheaper to walk than to test on all of them. */
 enum { MAX_LABELS = 256, TOP_STEPS = 127 };
-
-static const uint64_t QUIET_NAN = UINT64_C(0x7ff8) << 48;
+/* Past this, looking leaves up one by one is as fast as trying each table. */
+enum { MAX_TABLES = 4 };
+/* A test has 24 bits for its column. */
+enum { MAX_RANKERS = 1 << 23 };
 
 typedef struct {
     double threshold;
     int32_t node;
 } cut;
 
-/* What is known of each node while the forest is compiled. */
 typedef struct {
-    uint32_t input;
-    int8_t rank;
+    int32_t height; /* the most splits below the node */
     uint8_t label;
-    int32_t depth;
-    int32_t place;
 } node_facts;
 
 static int by_threshold(const void *first, const void *second) {
@@ -26,9 +24,12 @@ static int by_threshold(const void *first, const void *second) {
     return (left > right) - (left < right);
 }
 
+static uint32_t make_test(uint32_t column, int32_t rank) {
+    return column * ML_BLOCK_ROWS + (uint8_t)(rank + ML_RANK_BIAS);
+}
+
 /* One ranker for each ML_MAX_THRESHOLDS distinct thresholds of the feature. */
-static void rank_feature(ml_forest *forest, const ml_trees *trees, int32_t feature, cut *cuts,
-                         int32_t count, node_facts *facts) {
+static void rank_feature(ml_forest *forest, int32_t feature, cut *cuts, int32_t count) {
     qsort(cuts, count, sizeof *cuts, by_threshold);
     for (int32_t at = 0; at < count;) {
         double thresholds[ML_MAX_THRESHOLDS];
@@ -36,9 +37,7 @@ static void rank_feature(ml_forest *forest, const ml_trees *trees, int32_t featu
         for (; at < count && distinct < ML_MAX_THRESHOLDS; distinct++) {
             thresholds[distinct] = cuts[at].threshold;
             for (; at < count && cuts[at].threshold == thresholds[distinct]; at++) {
-                int32_t node = cuts[at].node;
-                facts[node].input = 2 * (uint32_t)forest->ranker_count + !trees->missing_left[node];
-                facts[node].rank = (int8_t)(distinct - ML_RANK_BIAS);
+                forest->walk_nodes[cuts[at].node].test = make_test(forest->ranker_count, distinct);
             }
         }
         forest->rankers[forest->ranker_count++] =
@@ -46,13 +45,14 @@ static void rank_feature(ml_forest *forest, const ml_trees *trees, int32_t featu
     }
 }
 
-static void rank_thresholds(ml_forest *forest, const ml_trees *trees, ml_arena *temporary,
-                            node_facts *facts) {
+/* Makes the rankers, and gives each split its test. */
+static void rank_thresholds(ml_forest *forest, const ml_trees *trees, ml_arena *temporary) {
     int32_t splits = trees->nodes - trees->leaves, features = forest->features;
     cut *cuts = ML_NEW(temporary, cut, splits);
     int32_t *starts = ML_NEW(temporary, int32_t, features + 1);
-    forest->rankers =
-        ML_NEW(&forest->arena, ml_ranker, ML_MIN(features, splits) + splits / ML_MAX_THRESHOLDS);
+    int64_t most_rankers = ML_MIN(features, splits) + splits / ML_MAX_THRESHOLDS;
+    forest->rankers = ML_NEW(&forest->arena, ml_ranker, most_rankers);
+    temporary->failed |= most_rankers > MAX_RANKERS;
     if (temporary->failed || forest->arena.failed) {
         return;
     }
@@ -71,119 +71,111 @@ static void rank_thresholds(ml_forest *forest, const ml_trees *trees, ml_arena *
         }
     }
     for (int32_t feature = 0; feature < features; feature++) {
-        rank_feature(forest, trees, feature, cuts + starts[feature],
-                     starts[feature + 1] - starts[feature], facts);
+        rank_feature(forest, feature, cuts + starts[feature],
+                     starts[feature + 1] - starts[feature]);
+    }
+    for (forest->second_columns = 1; forest->second_columns < (uint32_t)forest->ranker_count;) {
+        forest->second_columns *= 2;
     }
 }
 
-/* Returns the number of leaves. Also gives each leaf its place, and its number as its label. */
-static int32_t compile_walk(ml_forest *forest, const ml_trees *trees, ml_compiled_tree *tree,
-                            int32_t end, node_facts *facts) {
-    int32_t leaves = 0;
-    facts[tree->root].depth = 0;
-    for (int32_t node = tree->root; node < end; node++) {
+/* Also labels each node as its leftmost leaf, so that labelling ends on the leaves' numbers. */
+static void compile_walk(ml_forest *forest, const ml_trees *trees, ml_compiled_tree *tree,
+                         int32_t leaves, node_facts *facts) {
+    for (int32_t node = tree->root + 2 * leaves - 2; node >= (int32_t)tree->root; node--) {
+        ml_walk_node *own = &forest->walk_nodes[node];
         if (trees->left[node] < 0) {
-            uint32_t value = tree->first_value + leaves * forest->stride;
-            forest->walk_nodes[node] = (ml_walk_node){.bits = QUIET_NAN | value, .left = node};
-            facts[node].place = ~(int32_t)value;
-            facts[node].label = (uint8_t)leaves++;
-            tree->depth = ML_MAX(tree->depth, facts[node].depth);
+            *own = (ml_walk_node){make_test(0, ML_MAX_THRESHOLDS), node};
+            facts[node] = (node_facts){0, (uint8_t)--leaves};
+            forest->leaf_starts[node] = tree->first_value + leaves * forest->stride;
         } else {
-            uint32_t left = tree->root + trees->left[node];
-            forest->walk_nodes[node] =
-                (ml_walk_node){.threshold = trees->threshold[node],
-                               .input = 2 * trees->feature[node] + !trees->missing_left[node],
-                               .left = left};
-            facts[left].depth = facts[left + 1].depth = facts[node].depth + 1;
+            own->test += trees->missing_left[node] ? 0 : forest->second_columns * ML_BLOCK_ROWS;
+            own->left = tree->root + trees->left[node];
+            const node_facts *children = &facts[own->left];
+            facts[node] =
+                (node_facts){1 + ML_MAX(children[0].height, children[1].height), children[0].label};
         }
     }
-    return leaves;
+    tree->depth = facts[tree->root].height;
 }
 
-static ml_step make_step(const node_facts *split, uint8_t right_label) {
-    uint32_t repeat = 0x01010101;
-    return (ml_step){split->input, (uint8_t)split->rank * repeat, split->label * repeat,
-                     right_label * repeat};
-}
-
-/* A node is labelled as its leftmost leaf, so the labels that remain are the leaves' numbers.
- * That is only known from the bottom up, so the steps are written last to first. */
-static void compile_shallow(const ml_trees *trees, const ml_compiled_tree *tree, int32_t end,
-                            node_facts *facts, ml_step *steps) {
-    for (int32_t node = end - 1, step = tree->step_count; step > 0; node--) {
-        if (trees->left[node] >= 0) {
-            const node_facts *children = &facts[tree->root + trees->left[node]];
-            facts[node].label = children[0].label;
-            steps[--step] = make_step(&facts[node], children[1].label);
-        }
+/* With `exits`, the steps cover the first splits only, and labels are given out as they go. */
+static void compile_steps(const ml_forest *forest, ml_compiled_tree *tree, node_facts *facts,
+                          ml_step *steps, uint32_t *exits) {
+    const uint32_t repeat = 0x01010101;
+    if (exits) {
+        facts[tree->root].label = 0;
     }
-}
-
-/* The first splits become steps and the others deep nodes, numbered on from *deep_count. */
-static void compile_deep(ml_forest *forest, const ml_trees *trees, const ml_compiled_tree *tree,
-                         int32_t end, node_facts *facts, ml_step *steps, int32_t *exits,
-                         int32_t *deep_count) {
-    for (int32_t node = tree->root, splits = 0; node < end; node++) {
-        if (trees->left[node] >= 0) {
-            facts[node].place = splits++ < TOP_STEPS ? 0 : (*deep_count)++;
-        }
-    }
-    facts[tree->root].label = 0;
-    for (int32_t node = tree->root, step = 0; node < end; node++) {
-        if (trees->left[node] < 0) {
+    for (uint32_t node = tree->root, step = 0; step < (uint32_t)tree->step_count; node++) {
+        ml_walk_node split = forest->walk_nodes[node];
+        if (split.left == node) {
             continue;
         }
-        node_facts *own = &facts[node], *children = &facts[tree->root + trees->left[node]];
-        if (step < TOP_STEPS) {
-            children[0].label = own->label;
+        node_facts *children = &facts[split.left];
+        if (exits) {
+            children[0].label = facts[node].label;
             children[1].label = (uint8_t)(step + 1);
-            exits[children[0].label] = children[0].place;
-            exits[children[1].label] = children[1].place;
-            steps[step++] = make_step(own, children[1].label);
-        } else {
-            forest->deep_nodes[own->place] =
-                (ml_deep_node){own->input, own->rank, {children[0].place, children[1].place}};
+            exits[children[0].label] = split.left;
+            exits[children[1].label] = split.left + 1;
+        }
+        steps[step++] = (ml_step){split.test, (uint8_t)split.test * repeat,
+                                  facts[node].label * repeat, children[1].label * repeat};
+    }
+    for (int32_t label = 0; exits && label <= TOP_STEPS; label++) {
+        tree->depth_past_exits = ML_MAX(tree->depth_past_exits, facts[exits[label]].height);
+    }
+    tree->steps = steps;
+    tree->exits = exits;
+}
+
+static void compile_tables(const ml_forest *forest, ml_compiled_tree *tree, ml_leaf_table *tables) {
+    const uint8_t *bytes = (const uint8_t *)(forest->values + tree->first_value);
+    memset(tables, 0, ml_table_count(tree) * sizeof *tables);
+    for (int32_t leaf = 0; leaf <= tree->step_count; leaf++) {
+        for (size_t byte = 0; byte < sizeof(float); byte++) {
+            tables[leaf / ML_TABLE_LEAVES].bytes[byte][leaf % ML_TABLE_LEAVES] = *bytes++;
         }
     }
+    tree->tables = tables;
+}
+
+static int32_t leaf_count(const ml_trees *trees, int32_t tree) {
+    return (trees->first_node[tree + 1] - trees->first_node[tree] + 1) / 2;
 }
 
 static void compile_trees(ml_forest *forest, const ml_trees *trees, node_facts *facts) {
-    ml_arena *arena = &forest->arena;
-    int32_t step_count = 0, deep_count = 0, exit_count = 0;
-    forest->trees = ML_NEW(arena, ml_compiled_tree, trees->trees);
-    forest->walk_nodes = ML_NEW(arena, ml_walk_node, trees->nodes);
-    for (int32_t index = 0, leaves = 0; index < trees->trees && !arena->failed; index++) {
+    int64_t step_count = 0, exit_count = 0, table_count = 0;
+    forest->has_tables = forest->stride == 1;
+    for (int32_t index = 0, first_leaf = 0; index < trees->trees; index++) {
+        int32_t leaves = leaf_count(trees, index);
         ml_compiled_tree *tree = &forest->trees[index];
         *tree = (ml_compiled_tree){.root = trees->first_node[index],
-                                   .first_value = leaves * forest->stride};
-        int32_t splits = compile_walk(forest, trees, tree, trees->first_node[index + 1], facts) - 1;
-        bool is_deep = splits >= MAX_LABELS;
-        tree->step_count = is_deep ? TOP_STEPS : splits;
-        leaves += splits + 1;
+                                   .first_value = first_leaf * forest->stride,
+                                   .step_count = leaves > MAX_LABELS ? TOP_STEPS : leaves - 1};
+        compile_walk(forest, trees, tree, leaves, facts);
+        first_leaf += leaves;
         step_count += tree->step_count;
-        deep_count += splits - tree->step_count;
-        exit_count += is_deep ? TOP_STEPS + 1 : 0;
-        forest->walk_cycles += 3.0 * tree->depth + forest->stride / 8.0;
-        forest->block_cycles += tree->step_count / 32.0 + 1 + forest->stride / 16.0 + 10 * is_deep;
+        exit_count += leaves > MAX_LABELS ? TOP_STEPS + 1 : 0;
+        table_count += ml_table_count(tree);
+        forest->has_tables &= leaves <= MAX_TABLES * ML_TABLE_LEAVES;
     }
-    ml_step *steps = ML_NEW(arena, ml_step, step_count);
-    int32_t *exits = ML_NEW(arena, int32_t, exit_count);
-    forest->deep_nodes = ML_NEW(arena, ml_deep_node, deep_count);
-    deep_count = 0;
-    for (int32_t index = 0; index < trees->trees && !arena->failed; index++) {
+    ml_step *steps = ML_NEW(&forest->arena, ml_step, step_count);
+    uint32_t *exits = ML_NEW(&forest->arena, uint32_t, exit_count);
+    ml_leaf_table *tables = ML_NEW(&forest->arena, ml_leaf_table, forest->has_tables * table_count);
+    forest->row_cycles = 6.0 * forest->ranker_count + 4.0 * forest->map.outputs;
+    for (int32_t index = 0; index < trees->trees && !forest->arena.failed; index++) {
         ml_compiled_tree *tree = &forest->trees[index];
-        int32_t end = trees->first_node[index + 1];
-        if (end - trees->first_node[index] == 2 * tree->step_count + 1) {
-            compile_shallow(trees, tree, end, facts, steps);
-        } else {
-            compile_deep(forest, trees, tree, end, facts, steps, exits, &deep_count);
-            tree->exits = exits;
-            exits += TOP_STEPS + 1;
-        }
-        tree->steps = steps;
+        bool is_deep = leaf_count(trees, index) > MAX_LABELS;
+        compile_steps(forest, tree, facts, steps, is_deep ? exits : NULL);
         steps += tree->step_count;
+        exits += is_deep ? TOP_STEPS + 1 : 0;
+        if (forest->has_tables) {
+            compile_tables(forest, tree, tables);
+            tables += ml_table_count(tree);
+        }
+        forest->row_cycles +=
+            tree->step_count / 25.0 + 4.0 * tree->depth_past_exits + 0.5 + forest->stride / 8.0;
     }
-    forest->block_cycles += 4.0 * (forest->ranker_count + forest->map.outputs);
 }
 
 static ml_status compile(ml_forest *forest, const ml_trees *trees, ml_arena *temporary,
@@ -200,8 +192,11 @@ static ml_status compile(ml_forest *forest, const ml_trees *trees, ml_arena *tem
     forest->width = trees->width;
     forest->stride = ml_padded_width(trees->width);
     forest->values = trees->values;
-    rank_thresholds(forest, trees, temporary, facts);
-    if (!temporary->failed) {
+    forest->trees = ML_NEW(&forest->arena, ml_compiled_tree, trees->trees);
+    forest->walk_nodes = ML_NEW(&forest->arena, ml_walk_node, trees->nodes);
+    forest->leaf_starts = ML_NEW(&forest->arena, uint32_t, trees->nodes);
+    rank_thresholds(forest, trees, temporary);
+    if (!temporary->failed && !forest->arena.failed) {
         compile_trees(forest, trees, facts);
     }
     return temporary->failed || forest->arena.failed ? ML_NO_MEMORY : ML_OK;

@@ -1,44 +1,40 @@
-/* Trees compiled for prediction, in two forms that reach the same leaves.
+/* Trees compiled for prediction.
  *
- * A few rows walk the nodes, many trees at a time, comparing the features as given.
+ * Each feature first becomes a byte, its rank among that feature's thresholds. Then there are two
+ * ways to a leaf. Walking follows the nodes, for several rows or trees at a time.
  *
- * A block of rows first turns each feature into a byte, its rank among that feature's thresholds.
- * Each row then carries a one-byte label through a tree. A left child keeps its parent's label
- * and a right child has a new one, so a split is: "rows with my label and a higher rank take the
- * right child's label". That is four vector instructions for any shape of tree. A tree with too
- * many leaves for a byte does this for its top splits, and its rows walk the rest. */
+ * Labelling tests every split on a whole vector of rows. Each row carries a one-byte label. A left
+ * child keeps its parent's label and a right child has a new one, so a split is: "rows with my
+ * label and a higher rank take the right child's label". That is four instructions, for any shape
+ * of tree. A tree with too many leaves for a byte labels its top splits and walks the rest. */
 #ifndef ML_FOREST_H
 #define ML_FOREST_H
 
 #include "ranker.h"
 
-/* A leaf leads to itself: its threshold is a NaN, whose low bits say where its values start. */
+/* Ranks are biased to be signed, as vector comparisons want. */
+enum { ML_RANK_BIAS = 128, ML_TABLE_LEAVES = 16 };
+
+/* A split's test is column * ML_BLOCK_ROWS + rank. Ranker r fills two columns, which differ only
+ * where a value is missing: lowest in column r, highest in column r + second_columns. */
+_Static_assert(ML_BLOCK_ROWS == 256, "a test's low byte is free for the rank");
+
+/* A leaf leads to itself, by a test that no row passes. */
 typedef struct {
-    union {
-        double threshold;
-        uint64_t bits;
-    };
-    uint32_t input; /* feature * 2, plus 1 if missing values go right */
+    uint32_t test;
     uint32_t left;
 } ml_walk_node;
 
-/* Each ranker fills two byte columns, which differ only where a value is missing: lowest in the
- * first and highest in the second. An `input` below is ranker * 2 + the one to read. Ranks are
- * biased to be signed, as vector comparisons want. */
-enum { ML_RANK_BIAS = 128 };
-
-/* The bytes are repeated four times, since a 32-bit broadcast is the cheapest. */
+/* The last three repeat their byte four times, since a 32-bit broadcast is the cheapest. */
 typedef struct {
-    uint32_t input;
+    uint32_t test;
     uint32_t rank, label, right_label;
 } ml_step;
 
-/* A place is a deep node's index, or the complement of where a leaf's values start. */
+/* Some one-float leaves, byte by byte, for a byte shuffle to look up. */
 typedef struct {
-    uint32_t input;
-    int32_t rank;
-    int32_t places[2];
-} ml_deep_node;
+    uint8_t bytes[sizeof(float)][ML_TABLE_LEAVES];
+} ml_leaf_table;
 
 typedef struct {
     uint32_t root;
@@ -46,8 +42,16 @@ typedef struct {
     uint32_t first_value;
     int32_t step_count;
     const ml_step *steps;
-    const int32_t *exits; /* each label's place; NULL when the labels are the leaves' numbers */
+    /* The node of each label, and the most splits below any of those. NULL and 0 when the labels
+     * are the leaves' numbers. */
+    const uint32_t *exits;
+    int32_t depth_past_exits;
+    const ml_leaf_table *tables;
 } ml_compiled_tree;
+
+static inline int32_t ml_table_count(const ml_compiled_tree *tree) {
+    return tree->step_count / ML_TABLE_LEAVES + 1;
+}
 
 struct ml_forest {
     ml_arena arena;
@@ -57,11 +61,13 @@ struct ml_forest {
     ml_output_map map;
     int32_t tree_count;
     ml_compiled_tree *trees;
+    bool has_tables; /* in every tree or in none */
     ml_walk_node *walk_nodes;
+    uint32_t *leaf_starts; /* [nodes], where a leaf's values are */
     int32_t ranker_count;
+    uint32_t second_columns; /* a power of two */
     ml_ranker *rankers;
-    ml_deep_node *deep_nodes;
-    double walk_cycles, block_cycles; /* rough costs of a row, to choose a path and threads */
+    double row_cycles; /* roughly, in a full block */
 };
 
 /* False, with the defect filled in, unless every index in the trees is safe to follow. */

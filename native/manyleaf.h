@@ -21,7 +21,7 @@ int32_t ml_padded_width(int32_t outputs);
 
 /* ---- Binning ---- */
 
-/* Aligned float or double cells; NaN is missing. Strides are in bytes. */
+/* Float or double cells at any alignment; NaN is missing. Strides are in bytes. */
 typedef struct {
     const void *data;
     int64_t rows;
@@ -144,9 +144,12 @@ typedef struct ml_forest ml_forest;
 ml_status ml_forest_create(const ml_trees *trees, int32_t features, const ml_output_map *map,
                            ml_defect *defect, ml_forest **forest);
 /* Writes answers[rows][outputs]. Any number of threads may call it at once. */
-ml_status ml_forest_predict(const ml_forest *forest, const void *data, int64_t rows, bool is_double,
-                            int64_t row_stride, int64_t column_stride, int32_t threads,
+ml_status ml_forest_predict(const ml_forest *forest, const ml_matrix *matrix, int32_t threads,
                             double *answers);
+/* The same for one row of floats or of doubles, told apart by its size in bytes. It has few
+ * arguments because passing them from Python takes as long as the trees do. */
+ml_status ml_forest_predict_row(const ml_forest *forest, const void *row, int64_t bytes,
+                                double *answers);
 void ml_forest_free(ml_forest *forest);
 
 #endif

@@ -1,20 +1,18 @@
-/* Chooses between the walk and the blocks (see forest.h), and spreads blocks over threads.
+/* Answers a few rows one by one, and more in blocks spread over threads; see forest.h.
  * Both add leaves in tree order, so a row's answer does not depend on its batch. */
 #include "kernels/table.h"
 #include "team.h"
 
-/* Up to STACK_FLOATS sums, the walk allocates nothing. */
-enum { MAX_WALKED_ROWS = 32, STACK_FLOATS = 4096, TREE_GROUP = 8 };
-/* A block costs this many rows' worth however few it holds. */
-static const double MIN_BLOCK_COST = 24.0;
+/* Within the stack's limits, a few rows take no allocation, lock or thread. */
+enum { FEW_ROWS = 4, STACK_FLOATS = 4096, STACK_COLUMNS = 16384 };
 
 typedef struct {
     const ml_forest *forest;
     ml_matrix matrix;
     double *answers;
     int32_t block_rows;
-    int64_t rank_bytes; /* of one of the two sets of byte columns */
-    uint8_t *ranks;     /* [workers][2][rankers][ML_BLOCK_ROWS] */
+    int64_t rank_bytes;
+    uint8_t *ranks; /* [workers][rank_bytes] */
     int64_t sum_floats;
     float *sums; /* [workers][sum_floats] */
 } batch;
@@ -25,33 +23,28 @@ static void predict_block(void *context, int32_t block, int32_t worker) {
     const ml_kernels *kernels = ml_current_kernels();
     int64_t first = (int64_t)block * job->block_rows;
     int32_t rows = (int32_t)ML_MIN(job->block_rows, job->matrix.rows - first);
-    uint8_t *ranks = job->ranks + worker * 2 * job->rank_bytes;
+    uint8_t *ranks = job->ranks + worker * job->rank_bytes;
     float *sums = job->sums + worker * job->sum_floats;
+    uint32_t to_second = forest->second_columns * ML_BLOCK_ROWS;
 
     bool has_missing = false;
     for (int64_t index = 0; index < forest->ranker_count; index++) {
         uint8_t *column = ranks + index * ML_BLOCK_ROWS;
         has_missing |= kernels->rank(&forest->rankers[index], &job->matrix, first, rows,
-                                     ML_RANK_BIAS, column, column + job->rank_bytes);
+                                     ML_RANK_BIAS, column, column + to_second);
     }
-    /* With nothing missing the two sets are equal, and reading one halves the cache needed. */
-    ml_ranks ranked = {(const int8_t *)ranks, has_missing ? job->rank_bytes : 0, rows};
-    memset(sums, 0, (size_t)rows * forest->stride * sizeof *sums);
-    for (int32_t tree = 0; tree < forest->tree_count; tree += TREE_GROUP) {
-        _Alignas(ML_CACHE_LINE) uint32_t leaves[TREE_GROUP][ML_BLOCK_ROWS];
-        int32_t count = ML_MIN(TREE_GROUP, forest->tree_count - tree);
-        for (int32_t member = 0; member < count; member++) {
-            kernels->find_leaves(forest, &forest->trees[tree + member], &ranked, leaves[member]);
-        }
-        kernels->add_leaves(forest->values, (uint32_t *)leaves, count, rows, forest->stride, sums);
-    }
+    /* With nothing missing the two sets of columns are equal, and one takes half the cache. */
+    uint32_t column_mask = has_missing ? UINT32_MAX : to_second - 1;
+    ml_ranks ranked = {(const int8_t *)ranks, column_mask & -(uint32_t)ML_BLOCK_ROWS, rows};
+    memset(sums, 0, ml_round_up(rows, ML_CACHE_LINE) * forest->stride * sizeof *sums);
+    kernels->sum_block(forest, &ranked, sums);
     kernels->map_outputs(forest, sums, rows, job->answers + first * forest->map.outputs);
 }
 
 static ml_status predict_blocks(batch *job, int32_t threads) {
     const ml_forest *forest = job->forest;
     int64_t rows = job->matrix.rows;
-    threads = ml_useful_threads(threads, rows * forest->block_cycles);
+    threads = ml_useful_threads(threads, rows * forest->row_cycles);
     job->block_rows =
         (int32_t)ML_MIN(ML_BLOCK_ROWS, ml_round_up(ml_divide_up(rows, threads), ML_CACHE_LINE));
     int64_t blocks = ml_divide_up(rows, job->block_rows);
@@ -61,8 +54,8 @@ static ml_status predict_blocks(batch *job, int32_t threads) {
     threads = (int32_t)ML_MIN(threads, blocks);
 
     ml_arena arena = {0};
-    job->rank_bytes = (int64_t)forest->ranker_count * ML_BLOCK_ROWS;
-    job->ranks = ML_NEW(&arena, uint8_t, threads * 2 * job->rank_bytes);
+    job->rank_bytes = ((int64_t)forest->second_columns + forest->ranker_count) * ML_BLOCK_ROWS;
+    job->ranks = ML_NEW(&arena, uint8_t, threads * job->rank_bytes);
     job->sum_floats = (int64_t)job->block_rows * forest->stride;
     job->sums = ML_NEW(&arena, float, threads * job->sum_floats);
     if (!arena.failed) {
@@ -72,23 +65,35 @@ static ml_status predict_blocks(batch *job, int32_t threads) {
     return arena.failed ? ML_NO_MEMORY : ML_OK;
 }
 
-ml_status ml_forest_predict(const ml_forest *forest, const void *data, int64_t rows, bool is_double,
-                            int64_t row_stride, int64_t column_stride, int32_t threads,
+ml_status ml_forest_predict(const ml_forest *forest, const ml_matrix *matrix, int32_t threads,
                             double *answers) {
-    ml_matrix matrix = {data, rows, forest->features, is_double, row_stride, column_stride, NULL};
-    if (rows <= 0) {
-        return rows == 0 ? ML_OK : ML_BAD_INPUT;
+    int64_t rows = matrix->rows;
+    if (rows < 0 || matrix->columns != forest->features) {
+        return ML_BAD_INPUT;
     }
-    bool walk_is_cheaper = rows * forest->walk_cycles <= MIN_BLOCK_COST * forest->block_cycles;
-    if (rows > MAX_WALKED_ROWS || forest->stride > STACK_FLOATS || (rows > 1 && !walk_is_cheaper)) {
-        return predict_blocks(&(batch){.forest = forest, .matrix = matrix, .answers = answers},
+    if (rows == 0) {
+        return ML_OK;
+    }
+    if (rows > FEW_ROWS || forest->stride > STACK_FLOATS ||
+        2 * forest->second_columns > STACK_COLUMNS) {
+        return predict_blocks(&(batch){.forest = forest, .matrix = *matrix, .answers = answers},
                               threads);
     }
     const ml_kernels *kernels = ml_current_kernels();
     _Alignas(ML_CACHE_LINE) float sums[STACK_FLOATS];
+    int8_t ranks[STACK_COLUMNS];
     for (int64_t row = 0; row < rows; row++) {
-        kernels->walk(forest, &matrix, row, sums);
+        kernels->sum_row(forest, matrix, row, ranks, sums);
         kernels->map_outputs(forest, sums, 1, answers + row * forest->map.outputs);
     }
     return ML_OK;
+}
+
+ml_status ml_forest_predict_row(const ml_forest *forest, const void *row, int64_t bytes,
+                                double *answers) {
+    bool is_double = bytes == forest->features * (int64_t)sizeof(double);
+    int64_t size = is_double ? sizeof(double) : sizeof(float);
+    ml_matrix matrix = {row, 1, forest->features, is_double, bytes, size, NULL};
+    return bytes == forest->features * size ? ml_forest_predict(forest, &matrix, 1, answers)
+                                            : ML_BAD_INPUT;
 }

@@ -5,15 +5,16 @@ enum { CELLS_PER_THRESHOLD = 8, MAX_CELLS = 1024 };
 ml_ranker ml_ranker_make(ml_arena *arena, int32_t feature, const double *thresholds,
                          int32_t count) {
     int32_t cells = ML_MIN(CELLS_PER_THRESHOLD * count + 1, MAX_CELLS);
-    ml_ranker ranker = {.feature = feature, .first_step = 1, .last_cell = cells - 1};
+    ml_ranker ranker = {.feature = feature, .first_step = 1};
 
     int32_t first = 0, last = count - 1;
     first += count > 0 && isinf(thresholds[first]);
     last -= count > 0 && isinf(thresholds[last]);
-    if (first < last) {
-        double cells_per_unit = (cells - 2) / (thresholds[last] - thresholds[first]);
+    double cells_per_unit = first < last ? (cells - 2) / (thresholds[last] - thresholds[first]) : 0;
+    if (isnormal(cells_per_unit)) {
         ranker.low = thresholds[first];
-        ranker.cells_per_unit = isfinite(cells_per_unit) ? cells_per_unit : 0.0;
+        ranker.high = thresholds[last];
+        ranker.cells_per_unit = cells_per_unit;
     }
 
     uint8_t *rank_of_cell = ML_NEW(arena, uint8_t, cells);

@@ -13,16 +13,25 @@ enum { ML_MAX_THRESHOLDS = 255, ML_BLOCK_ROWS = 256 };
 typedef struct {
     int32_t feature;
     int32_t first_step; /* a power of two; no cell holds twice as many thresholds */
-    double low, cells_per_unit, last_cell;
+    double low, high, cells_per_unit;
     const uint8_t *rank_of_cell;
     const double *thresholds; /* followed by infinities for the search to run into */
 } ml_ranker;
 
 /* Never falls as `value` rises, which is all that exactness needs. NaN is in cell 0. */
 static inline int32_t ml_ranker_cell(const ml_ranker *ranker, double value) {
-    double cell = (value - ranker->low) * ranker->cells_per_unit;
-    cell = cell > 0.0 ? cell : 0.0;
-    return (int32_t)(cell < ranker->last_cell ? cell : ranker->last_cell);
+    value = value > ranker->low ? value : ranker->low;
+    value = value < ranker->high ? value : ranker->high;
+    return (int32_t)((value - ranker->low) * ranker->cells_per_unit);
+}
+
+/* The rank of one value; 0 for NaN. */
+static inline size_t ml_rank(const ml_ranker *ranker, double value) {
+    size_t rank = ranker->rank_of_cell[ml_ranker_cell(ranker, value)];
+    for (size_t step = ranker->first_step; step > 1; step /= 2) {
+        rank += step * (value > ranker->thresholds[rank + step - 1]);
+    }
+    return rank + (value > ranker->thresholds[rank]);
 }
 
 static inline const char *ml_row_address(const ml_matrix *matrix, int64_t row) {
@@ -31,7 +40,9 @@ static inline const char *ml_row_address(const ml_matrix *matrix, int64_t row) {
 }
 
 static inline double ml_cell_value(const char *cell, bool is_double) {
-    return is_double ? *(const double *)cell : *(const float *)cell;
+    typedef double any_double __attribute__((aligned(1), may_alias));
+    typedef float any_float __attribute__((aligned(1), may_alias));
+    return is_double ? *(const any_double *)cell : *(const any_float *)cell;
 }
 
 ml_ranker ml_ranker_make(ml_arena *arena, int32_t feature, const double *thresholds, int32_t count);

@@ -64,8 +64,7 @@ static void score_shard(void *context, int32_t index, int32_t worker) {
              head < objective->heads + objective->count; head++) {
             if (job->pass.tree) {
                 kernels->add_leaves(job->pass.values + head->first_column, scratch->labels + done,
-                                    1, rows, head->stride,
-                                    head->given.scores + first * head->stride);
+                                    rows, head->stride, head->given.scores + first * head->stride);
             }
             kernels->measure(head, objective->weights, first, rows, scratch->cells,
                              totals + head->first_output);

@@ -85,15 +85,16 @@ INLINE void gather_plane(const ml_sketch *sketch, int32_t first_lane, const ml_c
         __builtin_prefetch(source + rows[at + ML_PREFETCH_ROWS] * lanes);
         store_row(out + at * width, load_row(source + rows[at] * lanes, width), width);
     }
-    f32_mid scales[PLANE_VECTORS] = {{0}};
+    float scales[ML_PLANE];
     UNROLL for (int32_t lane = 0; lane < ML_PLANE; lane++) {
-        scales[lane / MID][lane % MID] = sketch->lane_scales[first_lane + lane % width];
+        scales[lane] = sketch->lane_scales[first_lane + lane % width];
     }
     memset(out + count * width, 0, ML_PLANE * sizeof *out);
     for (int32_t at = 0; at < count * width; at += ML_PLANE) {
         UNROLL for (int32_t part = 0; part < PLANE_VECTORS; part++) {
             int32_t *cells = out + at + part * MID;
-            AT(i32_mid, cells) = round_to_ints(AT(f32_mid, cells) * scales[part]);
+            AT(i32_mid, cells) =
+                round_to_ints(AT(f32_mid, cells) * AT(f32_mid, scales + part * MID));
         }
     }
 }

@@ -33,9 +33,9 @@ const ml_kernels KERNELS = {
     .scan_tile = scan_tile,
     .partition = partition,
     .sum_leaf = sum_leaf,
-    .find_leaves = find_leaves,
     .add_leaves = add_leaves,
-    .walk = walk,
+    .sum_block = sum_block,
+    .sum_row = sum_row,
     .map_outputs = map_outputs,
 };
 

@@ -13,8 +13,8 @@ enum { ML_PREFETCH_ROWS = 48 };
 
 /* A block's byte columns. */
 typedef struct {
-    const int8_t *missing_low; /* [rankers][ML_BLOCK_ROWS] */
-    int64_t to_missing_high;   /* the distance to the second set */
+    const int8_t *columns; /* [columns][ML_BLOCK_ROWS] */
+    uint32_t column_mask;  /* turns a test into the offset of the column to read */
     int32_t rows;
 } ml_ranks;
 
@@ -51,14 +51,15 @@ typedef struct {
     void (*sum_leaf)(const ml_loss_head *head, const ml_leaf_rows *rows, int64_t *gradients,
                      int64_t *hessians);
 
-    /* Writes where each row's leaf starts in the forest's values. */
-    void (*find_leaves)(const ml_forest *forest, const ml_compiled_tree *tree,
-                        const ml_ranks *ranks, uint32_t *leaves);
-    /* `leaves` is [trees][ML_BLOCK_ROWS], or any number of rows for one tree. */
-    void (*add_leaves)(const float *values, const uint32_t *leaves, int32_t trees, int32_t rows,
-                       int32_t stride, float *sums);
-    /* Writes one row's sums over all trees. */
-    void (*walk)(const ml_forest *forest, const ml_matrix *matrix, int64_t row, float *sums);
+    /* Adds one leaf to each row. */
+    void (*add_leaves)(const float *values, const uint32_t *starts, int32_t rows, int32_t stride,
+                       float *sums);
+
+    /* Adds all trees' leaves. `sums` has room for the rows rounded up to a multiple of 64. */
+    void (*sum_block)(const ml_forest *forest, const ml_ranks *ranks, float *sums);
+    /* Writes one row's sums. `ranks` has room for a byte per column. */
+    void (*sum_row)(const ml_forest *forest, const ml_matrix *matrix, int64_t row, int8_t *ranks,
+                    float *sums);
     void (*map_outputs)(const ml_forest *forest, const float *sums, int32_t rows, double *answers);
 } ml_kernels;
 

@@ -77,12 +77,12 @@ static uint64_t predict(const ml_trees *trees, const ml_output_map *map, const m
     }
     size_t row_bytes = map->outputs * sizeof(double);
     double *all = malloc(rows * row_bytes), *one = malloc(row_bytes);
-    REQUIRE(ml_forest_predict(forest, matrix->data, rows, matrix->is_double, matrix->row_stride,
-                              matrix->column_stride, threads, all) == ML_OK);
+    ml_matrix part = *matrix;
+    part.rows = rows;
+    REQUIRE(ml_forest_predict(forest, &part, threads, all) == ML_OK);
     for (int64_t row = 0; row < rows; row += 97) {
-        REQUIRE(ml_forest_predict(forest, (const char *)matrix->data + row * matrix->row_stride, 1,
-                                  matrix->is_double, matrix->row_stride, matrix->column_stride, 1,
-                                  one) == ML_OK);
+        const char *cells = (const char *)part.data + row * part.row_stride;
+        REQUIRE(ml_forest_predict_row(forest, cells, part.row_stride, one) == ML_OK);
         REQUIRE(memcmp(one, all + row * map->outputs, row_bytes) == 0);
     }
     uint64_t hash = digest(1, all, rows * row_bytes);

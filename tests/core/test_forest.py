@@ -42,7 +42,8 @@ def random_model(seed, width):
     random = np.random.default_rng(seed)
     spread = random.normal(size=900) ** random.choice([1, 9])
     thresholds = np.r_[spread[: random.choice([3, 900])], 0, np.inf, -np.inf, 1e308, -1e308]
-    leaf_counts = [1, 2, 256, 257, 900, *random.integers(1, 70, 36)]
+    deep = [256, 257, 900] if seed < 9 else []
+    leaf_counts = [1, 2, 16, 17, 64, *deep, *random.integers(1, 65, 270 if seed == 10 else 36)]
     trees = random_trees(random, leaf_counts, width, thresholds)
     links = (("softmax", width // 2), ("logistic", 1), ("identity", width - width // 2 - 1))
     output_map = OutputMap(
@@ -58,7 +59,7 @@ def random_model(seed, width):
 
 
 @pytest.mark.parametrize("kernels", available_kernels())
-@pytest.mark.parametrize(("seed", "width"), list(enumerate([1, 2, 3, 8, 16, 21, 40, 75, 150])))
+@pytest.mark.parametrize(("seed", "width"), list(enumerate([1, 2, 3, 8, 16, 21, 40, 75, 150, 1, 1])))
 def test_any_batch_gives_a_row_the_answer_of_a_plain_walk(kernels, seed, width):
     model, forest, X = random_model(seed, width)
     with problems.kernels(kernels):

@@ -7,7 +7,13 @@ from numpy.typing import DTypeLike, NDArray
 
 from manyleaf.core.library import ffi, lib
 
+# Positions of rows in a matrix. None is all of them.
+Selection = NDArray[np.int64] | None
+
+FLOAT_TYPES = frozenset({np.dtype(np.float32), np.dtype(np.float64)})
+
 _CACHE_LINE = 64
+_MATRIX = ffi.typeof("ml_matrix *")
 _C_TYPES: dict[np.dtype[Any], str] = {
     np.dtype(np.uint8): "uint8_t[]",
     np.dtype(np.int32): "int32_t[]",
@@ -26,13 +32,21 @@ def pointer(array: NDArray[Any] | None, dtype: DTypeLike, shape: tuple[int, ...]
     return ffi.from_buffer(_C_TYPES[array.dtype], array)
 
 
-def cells_of(matrix: NDArray[Any]) -> tuple[NDArray[Any], Any]:
-    """A float matrix of any strides, and its address. The address does not keep it alive."""
-    if matrix.ndim != 2 or matrix.dtype not in (np.float32, np.float64):
+def matrix_struct(matrix: NDArray[Any], selection: Selection = None) -> Any:
+    """An ml_matrix over floats of any strides. The caller keeps both arrays alive."""
+    if matrix.ndim != 2 or matrix.dtype not in FLOAT_TYPES:
         raise TypeError(f"C needs a 2-D float matrix, not {matrix.dtype} {matrix.shape}")
-    if not matrix.flags.aligned:
-        matrix = matrix.copy()
-    return matrix, ffi.cast("void *", matrix.ctypes.data)
+    rows, columns = matrix.shape
+    if selection is not None:
+        if selection.min() < 0 or selection.max() >= rows:
+            raise IndexError("a selected row is outside the matrix")
+        rows = len(selection)
+    # The buffer protocol is several times quicker, but takes no gaps.
+    is_packed = matrix.flags.c_contiguous
+    cells = ffi.from_buffer(matrix) if is_packed else ffi.cast("void *", matrix.ctypes.data)
+    chosen = pointer(selection, np.int64, (rows,))
+    fields = cells, rows, columns, matrix.itemsize == 8, *matrix.strides, chosen
+    return ffi.new(_MATRIX, fields)
 
 
 def padded_width(outputs: int) -> int:

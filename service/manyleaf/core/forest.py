@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from manyleaf.core.arrays import cells_of, pointer
+from manyleaf.core.arrays import FLOAT_TYPES, matrix_struct, pointer
 from manyleaf.core.library import check, ffi, lib
 from manyleaf.core.threads import thread_count
 from manyleaf.core.trees import Trees
@@ -14,11 +14,10 @@ from manyleaf.errors import ModelFileError
 
 LinkKind = Literal["identity", "logistic", "softmax"]
 
-# One block of the predictor, which no second thread could share.
-_ROWS_FOR_ONE_THREAD = 64
-_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-_predict, _from_buffer = lib.ml_forest_predict, ffi.from_buffer
+_predict_row, _from_buffer, _empty = lib.ml_forest_predict_row, ffi.from_buffer, np.empty
 _DOUBLES = ffi.typeof("double[]")
+# The predictor's smallest block, which no second thread could share.
+_ROWS_FOR_ONE_THREAD = 64
 
 
 @dataclass(frozen=True)
@@ -32,8 +31,8 @@ class OutputMap:
 
 class Forest:
     def __init__(self, trees: Trees, output_map: OutputMap, features: int) -> None:
-        self._features = features
-        self._outputs = outputs = len(output_map.offset)
+        outputs = len(output_map.offset)
+        self._row_shape, self._answer_shape = (1, features), (1, outputs)
         mixes = output_map.scale.ndim == 2
         links = ffi.new(
             "ml_link[]",
@@ -62,27 +61,16 @@ class Forest:
         self._handle = ffi.gc(made[0], lib.ml_forest_free)
 
     def predict(self, matrix: NDArray[Any], n_jobs: int | None) -> NDArray[np.float64]:
-        rows, features = matrix.shape
-        if features != self._features:
-            raise TypeError(f"the forest takes {self._features} features, not {features}")
-        # One row takes less time in C than here, so the usual layout is checked the short way.
-        dtype, flags = matrix.dtype, matrix.flags
-        if (dtype is _FLOAT64 or dtype is _FLOAT32) and flags.c_contiguous and flags.aligned:
-            cells = _from_buffer(matrix)
+        # One row takes less time in C than in Python, so its way here is kept short.
+        if matrix.shape == self._row_shape and matrix.dtype in FLOAT_TYPES:
+            answers, row = _empty(self._answer_shape), matrix.tobytes()
+            status = _predict_row(self._handle, row, len(row), _from_buffer(_DOUBLES, answers))
         else:
-            matrix, cells = cells_of(matrix)
-        threads = 1 if rows <= _ROWS_FOR_ONE_THREAD else thread_count(n_jobs)
-        answers = np.empty((rows, self._outputs))
-        row_stride, column_stride = matrix.strides
-        if status := _predict(
-            self._handle,
-            cells,
-            rows,
-            dtype.itemsize == 8,
-            row_stride,
-            column_stride,
-            threads,
-            _from_buffer(_DOUBLES, answers),
-        ):
+            answers = _empty((len(matrix), self._answer_shape[1]))
+            threads = 1 if len(matrix) <= _ROWS_FOR_ONE_THREAD else thread_count(n_jobs)
+            status = lib.ml_forest_predict(
+                self._handle, matrix_struct(matrix), threads, _from_buffer(_DOUBLES, answers)
+            )
+        if status:
             check(status, "prediction")
         return answers

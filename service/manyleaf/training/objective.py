@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from manyleaf.core.bins import Selection
+from manyleaf.core.arrays import Selection
 from manyleaf.core.booster import Head
 from manyleaf.core.forest import OutputMap
 from manyleaf.tables.schema import Schema

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from manyleaf.core.bins import Selection
+from manyleaf.core.arrays import Selection
 
 # Blocks stay in the cache, and no temporary is as large as the targets.
 _BLOCK_CELLS = 1 << 15

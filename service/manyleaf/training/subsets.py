@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from manyleaf.core.bins import Selection
+from manyleaf.core.arrays import Selection
 from manyleaf.errors import InputError
 from manyleaf.tables.examples import Examples
 
