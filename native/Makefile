@@ -2,6 +2,8 @@
 VARIANT ?= sanitized
 FLAGS_sanitized = -g -O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 FLAGS_races = -g -O1 -fsanitize=thread
+# Static, so that qemu needs no Arm libraries at run time.
+FLAGS_arm = -static
 
 # Where the CPU has no AVX-512, its kernels are run as pairs of AVX2 instructions.
 EMULATION := $(shell grep -qsw avx512bw /proc/cpuinfo || echo -DML_EMULATE_AVX512 -Wno-psabi)

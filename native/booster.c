@@ -1,7 +1,7 @@
 /* One round of boosting: grow a tree on the sketch, fit its leaves, score the rows. */
 #include <stdlib.h>
 
-#include "ensemble.h"
+#include "flatten.h"
 #include "grow.h"
 #include "scoring.h"
 
@@ -18,7 +18,8 @@ struct ml_booster {
     ml_tree tree;
     ml_grower grower;
     ml_leaves leaves;
-    ml_ensemble ensemble;
+    ml_flat_tree flat;
+    int32_t round;
 };
 
 static bool settings_are_valid(const ml_settings *settings) {
@@ -43,7 +44,7 @@ static bool examples_match(const ml_examples *training, const ml_examples *valid
 /* Applies `tree`, if there is one, and gets the rows ready for the round after it. */
 static void score(ml_booster *booster, const ml_tree *tree) {
     const ml_settings *settings = &booster->settings;
-    int32_t round = booster->ensemble.trees;
+    int32_t round = booster->round;
     ml_sketch_draw(&booster->sketch, booster->training.objective.outputs,
                    ml_round_key(settings->seed, round, ML_DRAW_SKETCH));
     ml_scoring_pass pass = {tree, booster->leaves.values, settings->subsample,
@@ -81,6 +82,7 @@ static bool set_up(ml_booster *booster, const ml_examples *training,
                    &booster->tree, booster->team);
     booster->leaves =
         ml_leaves_make(arena, settings, &own->objective, &own->shards, &booster->tree);
+    booster->flat = ml_flat_tree_make(arena, max_nodes, own->objective.outputs);
     booster->has_validation = validation != NULL;
     if (validation) {
         held_out->objective = ml_objective_make(arena, validation, false);
@@ -119,7 +121,7 @@ static void write_mean_losses(const ml_scoring *scoring, double *losses) {
     }
 }
 
-ml_status ml_booster_step(ml_booster *booster, double *losses) {
+ml_status ml_booster_step(ml_booster *booster, ml_trees *tree, double *losses) {
     const ml_scoring *training = &booster->training;
     int32_t outputs = training->objective.outputs;
     for (int32_t at = 0; at < training->total_count; at++) {
@@ -129,11 +131,10 @@ ml_status ml_booster_step(ml_booster *booster, double *losses) {
     }
     ml_sketch_rescale(&booster->sketch, &booster->settings, training->totals + outputs);
     ml_grow(&booster->grower,
-            ml_round_key(booster->settings.seed, booster->ensemble.trees, ML_DRAW_FEATURES));
+            ml_round_key(booster->settings.seed, booster->round, ML_DRAW_FEATURES));
     ml_leaves_fit(&booster->leaves, booster->team, training->totals);
-    if (!ml_ensemble_append(&booster->ensemble, &booster->leaves)) {
-        return ML_NO_MEMORY;
-    }
+    *tree = ml_flatten(&booster->flat, &booster->leaves);
+    booster->round++;
     score(booster, &booster->tree);
     write_mean_losses(training, losses);
     if (booster->has_validation) {
@@ -142,14 +143,9 @@ ml_status ml_booster_step(ml_booster *booster, double *losses) {
     return ML_OK;
 }
 
-void ml_booster_trees(const ml_booster *booster, ml_trees *trees) {
-    *trees = ml_ensemble_view(&booster->ensemble, booster->training.objective.outputs);
-}
-
 void ml_booster_free(ml_booster *booster) {
     if (booster) {
         ml_team_free(booster->team);
-        ml_ensemble_free(&booster->ensemble);
         ml_arena_free(&booster->arena);
         free(booster);
     }

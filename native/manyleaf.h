@@ -106,10 +106,9 @@ typedef struct ml_booster ml_booster;
 /* `validation` is NULL, or has the edges and the heads of `training`. */
 ml_status ml_booster_create(const ml_settings *settings, const ml_examples *training,
                             const ml_examples *validation, ml_booster **booster);
-/* Adds a tree. Writes each output's weighted mean loss, for training and then for validation. */
-ml_status ml_booster_step(ml_booster *booster, double *losses);
-/* A view that lasts until the next step. */
-void ml_booster_trees(const ml_booster *booster, ml_trees *trees);
+/* Grows a tree, whose arrays last until the next step. Writes each output's weighted mean loss
+ * with that tree added, for training and then for validation. */
+ml_status ml_booster_step(ml_booster *booster, ml_trees *tree, double *losses);
 void ml_booster_free(ml_booster *booster);
 
 /* ---- Prediction ---- */

@@ -119,6 +119,27 @@ static ml_settings make_settings(uint64_t *state, int32_t features) {
     return settings;
 }
 
+static void *joined(ml_arena *arena, const void *first, size_t first_count, const void *second,
+                    size_t second_count, size_t size) {
+    char *both = ml_arena_alloc(arena, first_count + second_count, size);
+    memcpy(both, first_count ? first : second, first_count * size);
+    memcpy(both + first_count * size, second, second_count * size);
+    return both;
+}
+
+static void append(ml_arena *arena, ml_trees *all, const ml_trees *tree) {
+    all->left = joined(arena, all->left, all->nodes, tree->left, tree->nodes, 4);
+    all->feature = joined(arena, all->feature, all->nodes, tree->feature, tree->nodes, 4);
+    all->threshold = joined(arena, all->threshold, all->nodes, tree->threshold, tree->nodes, 8);
+    all->missing_left =
+        joined(arena, all->missing_left, all->nodes, tree->missing_left, tree->nodes, 1);
+    all->values = joined(arena, all->values, all->leaves, tree->values, tree->leaves,
+                         4 * ml_padded_width(all->width));
+    all->nodes += tree->nodes;
+    all->leaves += tree->leaves;
+    all->first_node = joined(arena, all->first_node, ++all->trees, &all->nodes, 1, 4);
+}
+
 static uint64_t solve(uint64_t seed, int32_t threads, int64_t histogram_bytes) {
     ml_arena arena = {0};
     uint64_t state = seed, hash = 0;
@@ -151,15 +172,15 @@ static uint64_t solve(uint64_t seed, int32_t threads, int64_t histogram_bytes) {
     REQUIRE(ml_booster_create(&settings, &(ml_examples){bins, weights, heads[0], head_count},
                               &(ml_examples){bins, NULL, heads[1], head_count}, &booster) == ML_OK);
     double *losses = ML_NEW(&arena, double, 2 * outputs);
+    ml_trees trees = {.width = outputs, .first_node = &(int32_t){0}};
     for (int32_t round = 0; round < ROUNDS; round++) {
-        REQUIRE(ml_booster_step(booster, losses) == ML_OK);
+        ml_trees tree;
+        REQUIRE(ml_booster_step(booster, &tree, losses) == ML_OK);
         hash = digest(hash, losses, 2 * outputs * sizeof *losses);
+        hash = digest(hash, tree.gain, tree.nodes * sizeof(float));
+        append(&arena, &trees, &tree);
     }
-
-    ml_trees trees;
-    ml_booster_trees(booster, &trees);
     hash = digest(hash, trees.threshold, trees.nodes * sizeof(double));
-    hash = digest(hash, trees.gain, trees.nodes * sizeof(float));
     ml_output_map map = {outputs, losses, losses + outputs, false, links, head_count};
     uint64_t answers = predict(&trees, &map, &matrix, matrix.rows, threads);
     REQUIRE(answers != 0);

@@ -35,7 +35,9 @@ def random_trees(random, leaf_counts, width, thresholds):
         "cover": np.ones(len(left)),
         "values": random.normal(size=(sum(leaf_counts), width)),
     }
-    return Trees({name: arrays[name].astype(dtype) for name, dtype in TREE_ARRAYS.items()})
+    return Trees.copied_from(
+        {name: arrays[name].astype(dtype) for name, dtype in TREE_ARRAYS.items()}
+    )
 
 
 def random_model(seed, width):
@@ -59,7 +61,9 @@ def random_model(seed, width):
 
 
 @pytest.mark.parametrize("kernels", available_kernels())
-@pytest.mark.parametrize(("seed", "width"), list(enumerate([1, 2, 3, 8, 16, 21, 40, 75, 150, 1, 1])))
+@pytest.mark.parametrize(
+    ("seed", "width"), list(enumerate([1, 2, 3, 8, 16, 21, 40, 75, 150, 1, 1]))
+)
 def test_any_batch_gives_a_row_the_answer_of_a_plain_walk(kernels, seed, width):
     model, forest, X = random_model(seed, width)
     with problems.kernels(kernels):

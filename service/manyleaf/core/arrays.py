@@ -58,5 +58,19 @@ def padded_rows(rows: int, outputs: int, dtype: DTypeLike = np.float32) -> NDArr
     width = padded_width(outputs)
     size = rows * width * np.dtype(dtype).itemsize
     memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    return _from_cache_line(memory, size).view(dtype).reshape(rows, width)
+
+
+def aligned_in_place(data: bytearray) -> NDArray[np.uint8]:
+    """The same bytes, moved up to the next cache line within their own buffer."""
+    size = len(data)
+    data += bytes(_CACHE_LINE)
+    memory = np.frombuffer(data, np.uint8)
+    aligned = _from_cache_line(memory, size)
+    ffi.memmove(aligned, memory, size)
+    return aligned
+
+
+def _from_cache_line(memory: NDArray[np.uint8], size: int) -> NDArray[np.uint8]:
     start = -memory.ctypes.data % _CACHE_LINE
-    return memory[start : start + size].view(dtype).reshape(rows, width)
+    return memory[start : start + size]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from manyleaf.core.arrays import padded_rows, padded_width, pointer
 from manyleaf.core.bins import Bins
 from manyleaf.core.library import check, ffi, lib
-from manyleaf.core.trees import Trees
+from manyleaf.core.trees import GrownTrees
 
 Loss = Literal["squared_error", "logistic", "softmax"]
 
@@ -71,13 +71,14 @@ class BinnedExamples:
 
 
 class Booster:
-    """Use it in a `with` block, whose end stops its threads and frees its memory."""
+    """Use it in a `with` block, whose end stops its threads and frees all but the trees."""
 
     def __init__(
         self, settings: Settings, training: BinnedExamples, validation: BinnedExamples | None
     ) -> None:
         self._borrowed = training, validation
         self._loss_shape = (2 if validation else 1, training.outputs)
+        self.trees = GrownTrees(training.outputs)
         made = ffi.new("ml_booster **")
         status = lib.ml_booster_create(
             ffi.new("ml_settings *", asdict(settings)),
@@ -97,13 +98,8 @@ class Booster:
 
     def step(self) -> NDArray[np.float64]:
         """Adds a tree. Returns each output's mean loss: a row for training, one for validation."""
-        losses = np.empty(self._loss_shape)
-        check(lib.ml_booster_step(self._handle, ffi.from_buffer("double[]", losses)), "training")
+        tree, losses = ffi.new("ml_trees *"), np.empty(self._loss_shape)
+        status = lib.ml_booster_step(self._handle, tree, ffi.from_buffer("double[]", losses))
+        check(status, "training")
+        self.trees.append(tree)
         return losses
-
-    def trees(self, count: int) -> Trees:
-        struct = ffi.new("ml_trees *")
-        lib.ml_booster_trees(self._handle, struct)
-        if not 0 < count <= struct.trees:
-            raise IndexError(f"{count} trees were asked for, and {struct.trees} are grown")
-        return Trees.from_struct(struct, count)

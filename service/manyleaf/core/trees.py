@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from manyleaf.core.arrays import padded_rows, padded_width, pointer
+from manyleaf.core.arrays import aligned_in_place, padded_rows, padded_width, pointer
 from manyleaf.core.library import ffi
 
 NODE_ARRAYS: dict[str, type[np.generic]] = {
@@ -24,35 +24,32 @@ TREE_ARRAYS: dict[str, type[np.generic]] = {
 }
 
 
-class Trees:
-    """Read-only copies of the TREE_ARRAYS, by name. Their indices are checked by Forest."""
+_ITEM_BYTES = {name: np.dtype(dtype).itemsize for name, dtype in NODE_ARRAYS.items()}
 
-    def __init__(self, arrays: Mapping[str, NDArray[Any]]) -> None:
-        leaves, self.width = arrays["values"].shape
-        self._padded_values = padded_rows(leaves, self.width)
-        self._padded_values[:, : self.width] = arrays["values"]
-        self.arrays = {name: arrays[name].copy() for name in ("first_node", *NODE_ARRAYS)}
-        self.arrays["values"] = self._padded_values[:, : self.width]
+
+class Trees:
+    """The TREE_ARRAYS by name, read-only. Their indices are checked by Forest."""
+
+    def __init__(
+        self, arrays: Mapping[str, NDArray[Any]], padded_values: NDArray[np.float32], width: int
+    ) -> None:
+        self.width = width
+        self._padded_values = padded_values
+        self.arrays = {**arrays, "values": padded_values[:, :width]}
         for array in self.arrays.values():
             array.flags.writeable = False
 
+    @classmethod
+    def copied_from(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
+        leaves, width = arrays["values"].shape
+        values = padded_rows(leaves, width)
+        values[:, :width] = arrays["values"]
+        return cls(
+            {name: arrays[name].copy() for name in ("first_node", *NODE_ARRAYS)}, values, width
+        )
+
     def __len__(self) -> int:
         return len(self.arrays["first_node"]) - 1
-
-    @classmethod
-    def from_struct(cls, struct: Any, count: int) -> Self:
-        """The first `count` trees of an ml_trees."""
-
-        def view(name: str, size: int) -> NDArray[Any]:
-            dtype = np.dtype(TREE_ARRAYS[name])
-            return np.frombuffer(ffi.buffer(getattr(struct, name), size * dtype.itemsize), dtype)
-
-        nodes = struct.first_node[count]
-        leaves, stride = (nodes + count) // 2, padded_width(struct.width)
-        arrays = {name: view(name, nodes) for name in NODE_ARRAYS}
-        arrays["first_node"] = view("first_node", count + 1)
-        arrays["values"] = view("values", leaves * stride).reshape(-1, stride)[:, : struct.width]
-        return cls(arrays)
 
     def as_struct(self) -> Any:
         """An ml_trees that lasts as long as this object."""
@@ -68,3 +65,34 @@ class Trees:
         for name, dtype in NODE_ARRAYS.items():
             fields[name] = pointer(self.arrays[name], dtype, (nodes,))
         return ffi.new("ml_trees *", fields)
+
+
+class GrownTrees:
+    """Collects a booster's trees, round by round."""
+
+    def __init__(self, width: int) -> None:
+        self._width = width
+        self._leaf_bytes = padded_width(width) * np.dtype(np.float32).itemsize
+        self._first_node = [0]
+        self._nodes = {name: bytearray() for name in NODE_ARRAYS}
+        self._values = bytearray()
+
+    def append(self, tree: Any) -> None:
+        nodes = tree.nodes
+        self._first_node.append(self._first_node[-1] + nodes)
+        for name, stored in self._nodes.items():
+            stored += ffi.buffer(getattr(tree, name), nodes * _ITEM_BYTES[name])
+        self._values += ffi.buffer(tree.values, tree.leaves * self._leaf_bytes)
+
+    def take(self, count: int) -> Trees:
+        """The first `count` trees. The leaves, which can be gigabytes, are handed over in place,
+        so this can be called only once."""
+        nodes = self._first_node[count]
+        arrays = {
+            name: np.frombuffer(self._nodes[name], dtype, nodes)
+            for name, dtype in NODE_ARRAYS.items()
+        }
+        arrays["first_node"] = np.array(self._first_node[: count + 1], np.int32)
+        del self._values[(nodes + count) // 2 * self._leaf_bytes :]
+        values = aligned_in_place(self._values).view(np.float32)
+        return Trees(arrays, values.reshape(-1, padded_width(self._width)), self._width)

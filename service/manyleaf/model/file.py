@@ -121,4 +121,4 @@ def _trees(reader: _ArrayReader, outputs: int) -> Trees:
         raise ModelFileError("array 'values' holds a value so large that sums could overflow")
     nodes = (int(first_node[-1]),)
     arrays = {name: reader.take(name, dtype, nodes) for name, dtype in NODE_ARRAYS.items()}
-    return Trees({**arrays, "first_node": first_node, "values": values})
+    return Trees.copied_from({**arrays, "first_node": first_node, "values": values})

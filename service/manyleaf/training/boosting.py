@@ -23,7 +23,7 @@ OnRound = Callable[[int, float, float | None], None]
 @dataclass(frozen=True)
 class Run:
     objective: Objective
-    trees: Trees
+    rounds_kept: int
     # (rounds run, training and maybe validation, leaf width). Rounds past the best are included.
     losses: NDArray[np.float64]
 
@@ -43,7 +43,7 @@ class Boosting:
         rounds: int,
         patience: int | None,
         on_round: OnRound,
-    ) -> Run:
+    ) -> tuple[Trees, Run]:
         """With `patience`, stops that many rounds after the best and keeps the trees up to it."""
         objective = fit_objective(
             self.schema, training.examples.targets, training.rows, training.weights()
@@ -65,7 +65,7 @@ class Boosting:
                     best_loss, kept = others[0], number
                 elif number - kept >= patience:
                     break
-            return Run(objective, booster.trees(kept), np.array(history))
+        return booster.trees.take(kept), Run(objective, kept, np.array(history))
 
     def _prepare(self, subset: Subset, objective: Objective) -> BinnedExamples:
         examples = subset.examples

@@ -47,23 +47,26 @@ def train(
     rounds = recipe.n_estimators
     patience = recipe.n_iter_no_change if recipe.early_stopping else None
     on_round = _reporter(on_progress, "fit", rounds, 0.0, 0.5 if refits else 1.0)
-    final = scored = boosting.run(fitted, held_out, rounds, patience, on_round)
+    trees, scored = boosting.run(fitted, held_out, rounds, patience, on_round)
+    final = scored
     if refits:
+        del trees
         # More rows bear more rounds, about in proportion.
-        rounds = min(rounds, round(len(scored.trees) * len(everything) / len(fitted)))
+        rounds = min(rounds, round(scored.rounds_kept * len(everything) / len(fitted)))
         on_round = _reporter(on_progress, "refit", rounds, 0.5, 1.0)
-        final, fitted = boosting.run(everything, None, rounds, None, on_round), everything
+        fitted = everything
+        trees, final = boosting.run(fitted, None, rounds, None, on_round)
 
     curves = Curves(*scored.objective.per_output(scored.losses).swapaxes(0, 1))
     report = Report(
         params=asdict(recipe),
         rows=len(fitted),
-        rounds=len(final.trees),
+        rounds=len(trees),
         metric=final.objective.metric,
     )
     if held_out is not None:
         report = _with_scores(report, schema, scored, len(held_out))
-    return Model(schema, final.trees, final.objective.output_map, report, curves)
+    return Model(schema, trees, final.objective.output_map, report, curves)
 
 
 def _hold_out(everything: Subset, recipe: Recipe) -> tuple[Subset, Subset]:
@@ -90,7 +93,7 @@ def _reporter(
 
 
 def _with_scores(report: Report, schema: Schema, run: Run, held_out_rows: int) -> Report:
-    losses = run.losses[len(run.trees) - 1, 1]
+    losses = run.losses[run.rounds_kept - 1, 1]
     scores = dict(zip(schema.outputs, run.objective.per_output(losses).tolist(), strict=True))
     loss = run.objective.overall(losses)
     return report.model_copy(
