@@ -8,7 +8,7 @@ C_FILES = $(wildcard native/*.[ch] native/*/*.[ch])
 PACKAGE = pyproject.toml setup.py constraints.txt native/build.py native/flags.txt $(C_FILES)
 INSTALL = -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test lint test-native bench pins
+.PHONY: run test lint test-native test-portability bench pins
 
 run: .venv/built
 	@exec $(BIN)/python examples/quickstart.py
@@ -26,6 +26,11 @@ lint: .venv/test .venv/lint
 test-native:
 	$(MAKE) -C native -j2 test VARIANT=sanitized
 	$(MAKE) -C native -j2 test VARIANT=races
+
+# The C tests as Clang builds them, and as NEON code under emulation.
+test-portability:
+	$(MAKE) -C native -j2 test VARIANT=clang CC=clang
+	$(MAKE) -C native -j2 test VARIANT=arm CC=aarch64-linux-gnu-gcc RUNNER=qemu-aarch64
 
 # For example: make bench DATA=~/sets ARGS="training --seed 1"
 bench: .venv-bench/built
