@@ -49,13 +49,14 @@ class Generated:
     outputs: int
     seed: int
     missing_share: float = 0.0
+    only_noise: bool = False
 
     def load(self) -> Problem:
         random = np.random.default_rng(self.seed)
         inputs = [random.choice(self.features, 5, replace=False) for _ in range(_LATENT_FUNCTIONS)]
         shapes = random.uniform(0.5, 1.5, (_LATENT_FUNCTIONS, 3)).astype(np.float32)
         mixing = random.standard_normal((_LATENT_FUNCTIONS, self.outputs), np.float32)
-        mixing /= np.linalg.norm(mixing, axis=0)
+        mixing *= 0 if self.only_noise else 1 / np.linalg.norm(mixing, axis=0)
 
         total = self.rows + _TEST_ROWS
         X = random.standard_normal((total, self.features), np.float32)

@@ -1,6 +1,6 @@
 """Training time to XGBoost's test loss, against the fastest peer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -31,6 +31,8 @@ class Line:
     # (rows, features, outputs), or None for the real set of this name.
     shape: tuple[int, int, int] | None = None
     params: dict[str, Any] = field(default_factory=dict)
+    # Noise leaves no loss to reach, so manyleaf runs the peers' number of rounds.
+    only_noise: bool = False
 
 
 LINES = [
@@ -40,6 +42,7 @@ LINES = [
     Line("100k-50-16-exact", 5, (100_000, 50, 16), {"sketch": 0}),
     Line("20k-50-64", 40, (20_000, 50, 64)),
     Line("5k-30-8", 10, (5_000, 30, 8)),
+    Line("1k-50-50-noise", 1, (1_000, 50, 50), only_noise=True),
     Line("letter", 5),
     Line("mnist_5k", 5),
     Line("bibtex", 10),
@@ -75,7 +78,9 @@ def _source(line: Line, options: Options) -> Generated | Real | None:
     if line.shape is None:
         return options.real(line.name)
     rows, features, outputs = line.shape
-    return Generated(options.scaled(rows), features, outputs, options.seed)
+    return Generated(
+        options.scaled(rows), features, outputs, options.seed, only_noise=line.only_noise
+    )
 
 
 def _our_cells(
@@ -88,8 +93,13 @@ def _our_cells(
         for name, fit in peers.items()
         if name.startswith("xgboost") and isinstance(fit, Fit)
     }
-    if not goals:
-        yield ["none", timed_fit(learner, source, recipe, None), recipe.rounds, NOT_RUN]
+    peer_times = [fit.seconds for fit in peers.values() if isinstance(fit, Fit)]
+    if line.only_noise or not goals:
+        fit = timed_fit(learner, source, recipe, None)
+        ratio: Sequence[object] = [NOT_RUN]
+        if line.only_noise and isinstance(fit, Fit):
+            ratio = speed_up(fit.seconds, peer_times, line.target)
+        yield ["none", fit, recipe.rounds, *ratio]
         return
     curve = isolated(partial(_test_curve, source, recipe, line.params, min(goals.values())))
     if not isinstance(curve, list):
@@ -99,7 +109,6 @@ def _our_cells(
     for name, goal in goals.items():
         rounds = next((n for n, loss in enumerate(curve, 1) if loss <= goal), None)
         needed.setdefault(rounds, []).append(name)
-    peer_times = [fit.seconds for fit in peers.values() if isinstance(fit, Fit)]
     for rounds, matched in needed.items():
         goal = min(goals[name] for name in matched)
         label = f"{goal:.4f} ({', '.join(matched)})"
