@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -53,8 +52,10 @@ def encode_npy(loaded: Loaded, predictions: NDArray[np.float64]) -> tuple[Header
 
 def write_npy(array: NDArray[Any]) -> bytes:
     stream = io.BytesIO()
-    npy.write_array(stream, array, allow_pickle=False)
-    return stream.getvalue()
+    # write_array would copy the numbers twice.
+    array = np.ascontiguousarray(array)
+    npy.write_array_header_1_0(stream, npy.header_data_from_array_1_0(array))
+    return b"".join([stream.getvalue(), array.data])
 
 
 _ENCODERS: dict[bytes, Encoder] = {
@@ -67,7 +68,6 @@ _ENCODERS: dict[bytes, Encoder] = {
 }
 
 
-@lru_cache(maxsize=64)
 def encoder_for(accept: bytes) -> Encoder:
     """The client's first choice among the formats we write; a named type beats a wildcard."""
     offers = []

@@ -2,7 +2,8 @@
 
 import hmac
 import re
-from collections.abc import Iterable
+from collections.abc import Awaitable, Iterable
+from functools import lru_cache
 
 from pydantic import SecretStr
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -32,13 +33,13 @@ class Guard:
         self._check = self._check_key if key else _check_local
         self._metrics = metrics
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         if scope["type"] != "lifespan" and scope["path"] not in OPEN_PATHS:
             refusal = self._check(scope["headers"])
             if refusal is not None:
                 self._metrics.count_error(refusal.status_code)
-                return await refusal.response()(scope, receive, send)
-        return await self.app(scope, receive, send)
+                return refusal.response()(scope, receive, send)
+        return self.app(scope, receive, send)
 
     def _check_key(self, headers: _Headers) -> Refusal | None:
         scheme, _, token = dict(headers).get(b"authorization", b"").partition(b" ")
@@ -57,8 +58,13 @@ def _check_local(headers: _Headers) -> Refusal | None:
             origin = value if origin is None else b""
         elif name.startswith(_PROXY_HEADERS):
             return Refusal(403, f"the request came through a proxy; {_REMEDY}")
-    if host is None or not _LOOPBACK_HOST.fullmatch(host):
+    if host is None or not _is_loopback(host):
         return Refusal(403, f"Host is not localhost or a loopback address; {_REMEDY}")
     if origin is not None and origin != b"http://" + host:
         return Refusal(403, f"the request came from another site's page; {_REMEDY}")
     return None
+
+
+@lru_cache(maxsize=16)
+def _is_loopback(host: bytes) -> bool:
+    return _LOOPBACK_HOST.fullmatch(host) is not None

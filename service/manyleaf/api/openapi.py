@@ -4,8 +4,7 @@ from typing import Any
 
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
-from pydantic import BaseModel, Field
-from pydantic.json_schema import models_json_schema
+from pydantic import BaseModel, Field, TypeAdapter
 
 from manyleaf.api.guard import OPEN_PATHS
 from manyleaf.api.problems import Problem, documented
@@ -24,11 +23,11 @@ class Prediction(BaseModel):
     )
 
 
-def _reference(model: type[BaseModel]) -> dict[str, str]:
+def _reference(model: type) -> dict[str, str]:
     return {"$ref": f"#/components/schemas/{model.__name__}"}
 
 
-def _json(model: type[BaseModel], **examples: object) -> dict[str, Any]:
+def _json(model: type, **examples: object) -> dict[str, Any]:
     named = {name: {"value": value} for name, value in examples.items()}
     return {"application/json": {"schema": _reference(model), "examples": named}}
 
@@ -103,9 +102,9 @@ def describe(app: FastAPI, *, keyed: bool) -> dict[str, Any]:
         title=app.title, version=app.version, summary=app.summary, routes=app.routes
     )
     document["paths"] = {"/predict": {"post": dict(_PREDICT)}} | document["paths"]
-    _, extra = models_json_schema(
+    _, extra = TypeAdapter.json_schemas(
         [
-            (m, "validation")
+            (m, "validation", TypeAdapter(m))
             for m in (PredictRequest, Prediction, TrainRequest, TrainUpload, Problem)
         ],
         ref_template="#/components/schemas/{model}",

@@ -47,13 +47,12 @@ def _run(channel: Channel, task: str, argument: str, body: bytes) -> bytes:
         from manyleaf.tables.csv import matrix_from_csv
 
         return write_npy(matrix_from_csv(body, Schema.model_validate_json(argument)))
-    reference, request = parse_prediction(body, argument or None)
+    reference, rows, columns = parse_prediction(body, argument or None)
     # The body names the model, and only the server knows that model's inputs.
     channel.send(b"reference", reference.encode())
     if not (schema := channel.receive()):
         return b""
-    matrix = matrix_from_rows(request.rows, Schema.model_validate_json(schema), request.columns)
-    return write_npy(matrix)
+    return write_npy(matrix_from_rows(rows, Schema.model_validate_json(schema), columns))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,15 @@
 """The bodies of /train and /predict. These models both check them and describe them in OpenAPI."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, NotRequired
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, WithJsonSchema, field_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    WithJsonSchema,
+    field_validator,
+    with_config,
+)
+from typing_extensions import TypedDict
 
 from manyleaf.jobs.job import Promote
 from manyleaf.store.names import MODEL_NAME, check_model_name
@@ -20,19 +27,23 @@ Columns = Annotated[list[str] | None, Field(description="The names of array rows
 ModelName = Annotated[
     str, AfterValidator(check_model_name), Field(json_schema_extra={"pattern": f"^{MODEL_NAME}$"})
 ]
+Reference = Annotated[
+    str | None, Field(description='"name", "name@3" or "name@alias". Required without ?model=.')
+]
 
 
-class PredictRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    model: str | None = Field(
-        default=None, description='"name", "name@3" or "name@alias". Required without ?model=.'
-    )
-    rows: Rows = Field(
-        description="Objects, or arrays in the order of the model's inputs or of `columns`. "
-        "null and NaN are missing."
-    )
-    columns: Columns = None
+# A TypedDict, since making a pydantic model takes as long as parsing a row.
+@with_config(extra="forbid")
+class PredictRequest(TypedDict):
+    model: NotRequired[Reference]
+    rows: Annotated[
+        Rows,
+        Field(
+            description="Objects, or arrays in the order of the model's inputs or of `columns`. "
+            "null and NaN are missing."
+        ),
+    ]
+    columns: NotRequired[Columns]
 
 
 class TrainOrder(DataOptions):

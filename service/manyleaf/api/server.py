@@ -6,6 +6,7 @@ import logging
 import signal
 import socket
 from contextlib import closing
+from typing import Any
 
 import uvicorn
 
@@ -15,6 +16,18 @@ from manyleaf.api.settings import Settings
 from manyleaf.errors import ManyleafError
 
 DRAIN_SECONDS = 8
+# glibc learns from blocks of up to 32 MiB.
+KEPT_BYTES = 30 << 20
+UVICORN_OPTIONS: dict[str, Any] = {
+    "interface": "asgi3",
+    "lifespan": "on",
+    "ws": "none",
+    "log_config": None,
+    "access_log": False,
+    "server_header": False,
+    "proxy_headers": False,
+    "timeout_graceful_shutdown": DRAIN_SECONDS,
+}
 
 
 class StartError(ManyleafError):
@@ -26,22 +39,15 @@ def serve(settings: Settings) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("manyleaf").setLevel(logging.INFO)
     with _listen(settings) as listener, closing(Services(settings)) as services:
-        config = uvicorn.Config(
-            create_app(services),
-            lifespan="on",
-            ws="none",
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            proxy_headers=False,
-            timeout_graceful_shutdown=DRAIN_SECONDS,
-        )
-        server = uvicorn.Server(config)
+        server = uvicorn.Server(uvicorn.Config(create_app(services), **UVICORN_OPTIONS))
         # uvicorn raises the signal again once it has drained, which would skip closing the folder.
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, server.handle_exit)
         # Full collections would otherwise walk every imported module in the middle of a request.
         gc.freeze()
+        # Freeing one large block teaches glibc to keep that much, where it would return each
+        # batch's buffers to the kernel and fault them in again for the next.
+        bytes(KEPT_BYTES)
         print(f"manyleaf is listening on {_url(listener)}", flush=True)
         server.run([listener])
 

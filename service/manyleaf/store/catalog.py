@@ -10,11 +10,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 from manyleaf.model.model import Model
 from manyleaf.store.errors import NotFoundError, UnavailableError
 from manyleaf.store.names import CURRENT, check_alias, check_model_name
 from manyleaf.store.registry import Entry, Registry, Version
+from manyleaf.tables.rows import RowReader
 
 # Aliased versions always stay loaded; of the others, only the last few to be loaded do.
 SPARE_VERSIONS = 8
@@ -26,6 +28,10 @@ log = logging.getLogger(__name__)
 class Loaded:
     version: Version
     model: Model
+
+    @cached_property
+    def reader(self) -> RowReader:
+        return RowReader(self.model.schema)
 
 
 class Catalog:

@@ -19,38 +19,63 @@ from manyleaf.tables.roles import assign_roles, check_has_rows, examples_from_ta
 from manyleaf.tables.schema import FeatureKind, Schema, default_names
 from manyleaf.tables.table import Table, check_names, positions_of
 
-# Below this many rows, looking for cells that may have been booleans costs more than it saves.
-_BULK_ROWS = 8
+_FLOAT64 = np.dtype(np.float64)
+_ZERO, _ONE = struct.pack("d", 0), struct.pack("d", 1)
+
+# A parser may have made a matrix of rows that are all numbers.
+Rows = Sequence[Any] | NDArray[np.float64]
+
+
+class RowReader:
+    """Makes one model's inputs. Keep it between calls: building it costs more than a row does."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._names = names = schema.feature_names
+        self._by_name = _picker(names)
+        self._validate = _validator(schema.feature_kinds)
+        # struct is three times as fast as NumPy here, and refuses text, null and a wrong width.
+        self._pack = struct.Struct(f"{len(names)}d").pack
+
+    def matrix(self, rows: Rows, columns: Sequence[str] | None = None) -> NDArray[np.float64]:
+        """Arrays follow `columns`, or else the order of the model's features."""
+        names = self._names
+        if isinstance(rows, np.ndarray):
+            # The rows are all as wide as the first, so it has every fault that they have.
+            self.matrix(rows[:1].tolist(), columns)
+            return rows if columns is None else rows.take(positions_of(names, columns), axis=1)
+        if not rows:
+            return np.empty((0, len(names)))
+        if type(rows[0]) is dict:
+            try:
+                rows = list(map(self._by_name, rows))
+            except (LookupError, TypeError):
+                _check_all(rows, dict)
+                raise _absent_key(rows, names) from None
+        elif columns is not None:
+            check_names(columns)
+            positions = positions_of(names, columns)
+            _check_arrays(rows, columns)
+            rows = list(map(_picker(positions), rows))
+        try:
+            packed = bytearray().join(starmap(self._pack, rows))
+        except (struct.error, TypeError, OverflowError):
+            return np.array(self._checked(rows), np.float64)
+        # struct does take booleans, so only rows with no 0 or 1 in them can skip validation.
+        if packed.find(_ONE) >= 0 or packed.find(_ZERO) >= 0:
+            self._checked(rows)
+        return np.ndarray((len(rows), len(names)), _FLOAT64, packed)
+
+    def _checked(self, rows: Sequence[Any]) -> list[tuple[Any, ...]]:
+        try:
+            return self._validate(rows)
+        except ValidationError as error:
+            raise _refusal(error, rows, self._names) from None
 
 
 def matrix_from_rows(
-    rows: Sequence[Any], schema: Schema, columns: Sequence[str] | None = None
+    rows: Rows, schema: Schema, columns: Sequence[str] | None = None
 ) -> NDArray[np.float64]:
-    """The model's inputs. Arrays follow `columns`, or else the order of the model's features."""
-    names = schema.feature_names
-    if not rows:
-        return np.empty((0, len(names)))
-    if type(rows[0]) is dict:
-        try:
-            rows = _pick(rows, names)
-        except (LookupError, TypeError):
-            _check_all(rows, dict)
-            raise _absent_key(rows, names) from None
-    elif columns is not None:
-        check_names(columns)
-        positions = positions_of(names, columns)
-        _check_arrays(rows, columns)
-        rows = _pick(rows, positions)
-    # struct is three times as fast as NumPy here, and refuses text, null and a wrong width.
-    # It does take booleans, so only a matrix with no 0 or 1 in it can skip validation.
-    matrix = _pack(rows, len(names)) if len(rows) >= _BULK_ROWS else None
-    if matrix is not None and not (matrix == (matrix != 0)).any():
-        return matrix
-    try:
-        checked = _validator(schema.feature_kinds)(rows)
-    except ValidationError as error:
-        raise _refusal(error, rows, names) from None
-    return np.array(checked, np.float64) if matrix is None else matrix
+    return RowReader(schema).matrix(rows, columns)
 
 
 def examples_from_rows(
@@ -90,18 +115,10 @@ def _table_from_objects(rows: Sequence[Any]) -> Table:
     return Table(names, len(rows), read)
 
 
-def _pick(rows: Sequence[Any], keys: Sequence[str] | Sequence[int]) -> list[Any]:
-    picked = map(itemgetter(*keys), rows)
+def _picker(keys: Sequence[str] | Sequence[int]) -> Callable[[Any], tuple[Any, ...]]:
+    pick = itemgetter(*keys)
     # With a single key, itemgetter gives the bare value.
-    return list(picked if len(keys) > 1 else zip(picked))
-
-
-def _pack(rows: Sequence[Any], width: int) -> NDArray[np.float64] | None:
-    try:
-        packed = bytearray().join(starmap(struct.Struct(f"{width}d").pack, rows))
-    except (struct.error, TypeError, OverflowError):
-        return None
-    return np.ndarray((len(rows), width), np.float64, packed)
+    return pick if len(keys) > 1 else lambda row: (pick(row),)
 
 
 @lru_cache(maxsize=256)

@@ -16,7 +16,6 @@ from manyleaf.api.problems import Refusal, refusal_for
 from manyleaf.api.services import Services
 from manyleaf.store.catalog import Loaded
 from manyleaf.tables.arrays import feature_matrix
-from manyleaf.tables.rows import matrix_from_rows
 
 PATH = "/predict"
 # Rows x trees x outputs that the event loop predicts itself: a millisecond or so. For less, the
@@ -38,11 +37,11 @@ class Predict:
         started = perf_counter()
         try:
             headers = dict(scope["headers"])
-            format_ = body_format(headers.get(b"content-type", b""))
-            if format_ is None or format_ == "form":
-                raise Refusal(415, "send application/json, application/x-npy or text/csv")
-            encoder = encoder_for(headers.get(b"accept", b""))
-            reference = _model_in_query(scope["query_string"])
+            format_, encoder, reference = _terms(
+                headers.get(b"content-type", b""),
+                headers.get(b"accept", b""),
+                scope["query_string"],
+            )
             length = headers.get(b"content-length")
             if length is not None and int(length) <= self._small_body:
                 body = await read_body(receive)
@@ -57,6 +56,9 @@ class Predict:
             self._metrics.count_error(refusal.status_code)
             await refusal.response()(scope, receive, send)
         else:
+            # Lets the other requests that have arrived be predicted first. Predicting for all and
+            # then sending to all keeps each step's code in the processor's caches.
+            await asyncio.sleep(0)
             head.append((b"content-length", b"%d" % len(answer)))
             await send({"type": "http.response.start", "status": 200, "headers": head})
             await send({"type": "http.response.body", "body": answer})
@@ -102,9 +104,9 @@ class Predict:
         if format_ == "json":
             if not small:
                 return await self._services.parsers.json_matrix(body, reference)
-            reference, request = parse_prediction(body, reference)
+            reference, rows, columns = parse_prediction(body, reference)
             loaded = self._catalog.in_memory(reference) or await self._load(reference)
-            return loaded, matrix_from_rows(request.rows, loaded.model.schema, request.columns)
+            return loaded, loaded.reader.matrix(rows, columns)
         if reference is None:
             raise Refusal(422, "name the model in the address: /predict?model=name", field="model")
         loaded = self._catalog.in_memory(reference) or await self._load(reference)
@@ -120,5 +122,9 @@ class Predict:
 
 
 @lru_cache(maxsize=256)
-def _model_in_query(query: bytes) -> str | None:
-    return dict(parse_qsl(query.decode("latin-1"))).get("model")
+def _terms(content_type: bytes, accept: bytes, query: bytes) -> tuple[Format, Encoder, str | None]:
+    """The body's format, the answer's encoder, and the model that the address names."""
+    format_ = body_format(content_type)
+    if format_ is None or format_ == "form":
+        raise Refusal(415, "send application/json, application/x-npy or text/csv")
+    return format_, encoder_for(accept), dict(parse_qsl(query.decode("latin-1"))).get("model")
