@@ -14,7 +14,7 @@ from benchmarks.peers import PEERS
 from benchmarks.report import print_setting
 from manyleaf.core.threads import available_threads
 
-_PEERS = [*PEERS, "onnxruntime", "tl2cgen"]
+_PEERS = [*PEERS, "onnxruntime", "tl2cgen", "mlserver", "fastapi"]
 
 
 class Suite(StrEnum):
@@ -22,6 +22,7 @@ class Suite(StrEnum):
     prediction = "prediction"
     memory = "memory"
     accuracy = "accuracy"
+    serving = "serving"
 
 
 def main(
@@ -41,6 +42,10 @@ def main(
     peers: Annotated[str, typer.Option(help="Peers to run, or none.")] = ",".join(_PEERS),
     cap: Annotated[float, typer.Option(min=0, help="Seconds before a peer is stopped.")] = 600,
     scale: Annotated[float, typer.Option(min=0, help="Multiplies every number of rows.")] = 1,
+    mlserver: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="The mlserver program, for serving."),
+    ] = None,
 ) -> None:
     """Measure manyleaf beside its peers, and print the results as Markdown."""
     options = Options(
@@ -51,6 +56,7 @@ def main(
         peers=_chosen_peers(peers),
         cap=cap,
         scale=scale,
+        mlserver=mlserver,
     )
     # As an exception, a termination also stops the child or server that is running.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -18,6 +18,7 @@ class Options:
     peers: list[str]
     cap: float
     scale: float
+    mlserver: Path | None
     # The patterns in `only` that have named a line so far.
     matched: set[str] = field(default_factory=set)
 

@@ -1,0 +1,105 @@
+"""Starts manyleaf and the servers that it is compared with, on loopback."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+
+_HOST = "127.0.0.1"
+_START_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Server:
+    client: httpx.Client
+    pid: int
+    seconds_to_ready: float
+
+    def url(self, path: str) -> str:
+        return str(self.client.base_url.join(path))
+
+
+def manyleaf(models: Path, core: int | None = None) -> AbstractContextManager[Server]:
+    port = _free_port()
+    command = [sys.executable, "-m", "manyleaf.cli", "serve", "--port", port, "--models", models]
+    return _running(command, port, "/readyz", core)
+
+
+def app(name: str, file: Path, core: int) -> AbstractContextManager[Server]:
+    port = _free_port()
+    return _running(
+        [sys.executable, "-m", "benchmarks.apps", name, file, port], port, "/docs", core
+    )
+
+
+def mlserver(
+    program: Path, model: Path, folder: Path, core: int, *, metrics: bool
+) -> AbstractContextManager[Server]:
+    """Serves `model` under the name "bench". Its settings go in `folder`."""
+    port, described = _free_port(), folder / "bench" / "model-settings.json"
+    described.parent.mkdir(parents=True)
+    runtime = {"implementation": "mlserver_xgboost.XGBoostModel", "parameters": {"uri": str(model)}}
+    described.write_text(json.dumps({"name": "bench"} | runtime))
+    settings = {
+        "host": _HOST,
+        "http_port": port,
+        "grpc_port": _free_port(),
+        # In its own process, with no access log or compression.
+        "parallel_workers": 0,
+        "debug": False,
+        "logging_settings": {"version": 1},
+        "gzip_enabled": False,
+        "metrics_endpoint": "/metrics" if metrics else None,
+        "metrics_port": _free_port(),
+        "metrics_dir": str(folder / ".metrics"),
+        "environments_dir": str(folder / ".envs"),
+    }
+    (folder / "settings.json").write_text(json.dumps(settings))
+    return _running([program, "start", folder], port, "/v2/models/bench/ready", core)
+
+
+@contextmanager
+def _running(
+    command: Sequence[object], port: int, ready: str, core: int | None
+) -> Iterator[Server]:
+    # The caller's own settings, such as a key, are not meant for these servers.
+    variables = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("MANYLEAF_", "MLSERVER_")) or name == "MANYLEAF_KERNELS"
+    }
+    # An installed server has its bytecode, and starts much later without it.
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)
+    pinning = [] if core is None else ["taskset", "--cpu-list", core]
+    arguments = list(map(str, [*pinning, *command]))
+    with httpx.Client(base_url=f"http://{_HOST}:{port}", timeout=120, trust_env=False) as client:
+        started = time.perf_counter()
+        with subprocess.Popen(arguments, env=variables, stdout=subprocess.DEVNULL) as process:
+            try:
+                while not _answers(client, ready):
+                    if process.poll() is not None or time.perf_counter() > started + _START_SECONDS:
+                        raise SystemExit(f"{' '.join(arguments)} did not start")
+                    time.sleep(0.01)
+                yield Server(client, process.pid, time.perf_counter() - started)
+            finally:
+                # MLServer does not end on SIGTERM, and manyleaf's children end with it.
+                process.kill()
+
+
+def _answers(client: httpx.Client, path: str) -> bool:
+    with suppress(httpx.TransportError):
+        return client.get(path).is_success
+    return False
+
+
+def _free_port() -> int:
+    with socket.create_server((_HOST, 0)) as listener:
+        return int(listener.getsockname()[1])

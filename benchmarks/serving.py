@@ -1,0 +1,210 @@
+"""/predict under wrk, with the server on one core and the load on another."""
+
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from itertools import product
+from operator import truediv
+from pathlib import Path
+from statistics import median, quantiles
+
+import psutil
+
+from benchmarks import servers
+from benchmarks.options import Options
+from benchmarks.report import NOT_RUN, Table, duration, verdict
+from benchmarks.servers import Server
+from benchmarks.serving_rig import Rig
+from benchmarks.wrk import Call
+
+_ROUNDS = 21
+_SLOW_ROUNDS = 7
+_CONNECTIONS = 16
+_BATCH = 1000
+# wrk drops the answers still on their way, so many connections would count against slow servers.
+_BATCH_CONNECTIONS = 2
+_LARGE_BATCH = 100_000
+_PAUSE_MS = 4
+_IDLE_SECONDS = 10
+_MLSERVERS = {"MLServer + XGBoost, metrics on": True, "MLServer + XGBoost, metrics off": False}
+_METHOD = (
+    "K = 16, 50 features, 100 trees of depth 6; XGBoost runs the same trees. Each server has one "
+    "core, shared with its child processes, and wrk has another. manyleaf's metrics are on. "
+    "Contenders take turns in short runs, and every answer is checked. Each figure is a median; "
+    "a ratio of rates is taken within each round, and its quartiles are in brackets. "
+    "benchmarks/README.md describes the peers and the loads."
+)
+
+
+def run(options: Options) -> None:
+    columns = ["line", "manyleaf", "compared with", "its figure", "ratio", "target"]
+    table = Table("Serving", _METHOD, columns)
+    names = list(filter(options.picks, _LINES))
+    if not names:
+        return
+    if not (shutil.which("wrk") and shutil.which("taskset")) or len(os.sched_getaffinity(0)) < 2:
+        table.add("skipped: it needs wrk, taskset and two cores")
+        return
+    cores = os.sched_getaffinity(0)
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        rig = Rig(options, folder, min(cores), stack)
+        # wrk inherits this.
+        os.sched_setaffinity(0, {max(cores)})
+        stack.callback(os.sched_setaffinity, 0, cores)
+        for name in names:
+            _LINES[name](rig, table)
+
+
+def _one_row(rig: Rig, table: Table) -> None:
+    calls = {
+        "no model": rig.no_model(),
+        "arrays": rig.arrays(1),
+        "objects": rig.objects(1),
+        "fastapi": rig.fastapi(),
+    } | {peer: rig.mlserver(1, metrics=on) for peer, on in _MLSERVERS.items()}
+    rates = _rates(calls, _ROUNDS, 0.27, _CONNECTIONS)
+    arrays, line = rates["arrays"], "1 row, JSON"
+    for peer in _MLSERVERS:
+        _add_rates(table, line, arrays, peer, rates.get(peer), 20)
+    _add_rates(table, line, arrays, "FastAPI + XGBoost", rates.get("fastapi"), 4)
+    _add_rates(table, line, arrays, "the route with no model", rates["no model"], 0.7)
+    _add_rates(table, "1 row as an object", rates["objects"], "as an array", arrays, 0.8)
+
+
+def _batch(rig: Rig, table: Table) -> None:
+    rows = rig.options.scaled(_BATCH)
+    peers = {peer: rig.mlserver(rows, metrics=on) for peer, on in _MLSERVERS.items()}
+    calls = {"JSON": rig.arrays(rows), ".npy": rig.npy(rows)} | peers
+    rates = _rates(calls, _SLOW_ROUNDS, 1, _BATCH_CONNECTIONS)
+    for form, target in ("JSON", 2), (".npy", 20):
+        for peer in peers:
+            line = f"{rows:,} rows, {form}"
+            _add_rates(table, line, rates[form], f"{peer}, JSON", rates.get(peer), target)
+
+
+def _while_training(rig: Rig, table: Table) -> None:
+    call, order = rig.arrays(1), rig.endless_training()
+    full = median(call.load(1, _CONNECTIONS).per_second for _ in range(3))
+    # wrk has no fixed rate, so the number of pausing connections sets it.
+    trial = call.load(1, _CONNECTIONS, _PAUSE_MS).per_second
+    connections = max(1, round(_CONNECTIONS * full / 2 / trial))
+    quiet, busy = [], []
+    for _ in range(_SLOW_ROUNDS):
+        quiet.append(call.load(2, connections, _PAUSE_MS))
+        with _training(rig.server, order):
+            busy.append(call.load(2, connections, _PAUSE_MS))
+    ours, theirs = (median(run.p99 for run in runs) for runs in (busy, quiet))
+    share = median(run.per_second for run in busy) / full
+    _add_times(table, f"1 row at {share:.0%} load, p99 while training", ours, "no job", theirs, 2)
+
+
+def _beside_large(rig: Rig, table: Table) -> None:
+    rows = rig.options.scaled(_LARGE_BATCH)
+    small, large = rig.arrays(1), rig.arrays(rows)
+    waits, times = [], []
+    with ThreadPoolExecutor(1) as thread:
+        for _ in range(3):
+            during = thread.submit(small.load, 3, 1, _PAUSE_MS)
+            times.append(large.load(3, 1).longest)
+            waits.append(during.result().longest)
+    line = f"1 row, longest wait beside {rows:,} JSON rows"
+    _add_times(table, line, median(waits), "the large request", median(times), 0.1)
+
+
+def _after_idle(rig: Rig, table: Table) -> None:
+    call, bare = rig.arrays(1), rig.no_model()
+    time.sleep(_IDLE_SECONDS)
+    process = psutil.Process(rig.server.pid)
+
+    def counts() -> tuple[int, int]:
+        others = (psutil.Process(t.id) for t in process.threads() if t.id != process.pid)
+        return sum(sum(t.num_ctx_switches()) for t in others), process.io_counters().read_bytes
+
+    before = counts()
+    ours = call.send().elapsed.total_seconds()
+    woken, read = (now - then for now, then in zip(counts(), before, strict=True))
+    theirs = bare.send().elapsed.total_seconds()
+    table.add(
+        f"1 row after {_IDLE_SECONDS} s idle",
+        f"{duration(ours)}, {woken} thread wake-ups, {read} bytes from disk",
+        "the route with no model",
+        duration(theirs),
+        f"{ours / theirs:.2f}x",
+        verdict("no wake-up or read", not woken and not read),
+    )
+
+
+def _ready(rig: Rig, table: Table) -> None:
+    models, times = rig.models_folder(), []
+    for _ in range(_SLOW_ROUNDS):
+        with servers.manyleaf(models, rig.core) as server:
+            times.append(server.seconds_to_ready)
+    seconds = median(times)
+    table.add("start to ready", duration(seconds), "", "", "", verdict("2 s at most", seconds <= 2))
+
+
+@contextmanager
+def _training(server: Server, order: bytes) -> Iterator[None]:
+    """A job that is adding trees throughout the block."""
+    client = server.client
+    path = client.post("/train", content=order).raise_for_status().headers["Location"]
+
+    def current_round() -> int:
+        job = client.get(path).json()
+        if job["finished_at"]:
+            raise SystemExit(f"the background job {job['status']}: {job['error']}")
+        return int(job["training"]["round"]) if job["training"] else 0
+
+    while not (first := current_round()):
+        time.sleep(0.1)
+    yield
+    if current_round() == first:
+        raise SystemExit("the background job made no progress")
+    client.post(f"{path}/cancel").raise_for_status()
+    while not client.get(path).json()["finished_at"]:
+        time.sleep(0.1)
+
+
+def _rates(
+    calls: dict[str, Call | None], rounds: int, seconds: float, connections: int
+) -> dict[str, list[float]]:
+    """Requests a second, by round. Taking turns spreads the machine's slow spells over all."""
+    rates: dict[str, list[float]] = {}
+    for _, (name, call) in product(range(rounds), calls.items()):
+        if call is not None:
+            rates.setdefault(name, []).append(call.load(seconds, connections).per_second)
+    return rates
+
+
+def _add_rates(
+    table: Table, line: str, ours: list[float], peer: str, theirs: list[float] | None, least: float
+) -> None:
+    cells = [NOT_RUN, NOT_RUN, f"{least:g}x"]
+    if theirs is not None:
+        low, ratio, high = quantiles(map(truediv, ours, theirs))
+        ratios = f"{ratio:.2f}x ({low:.2f} to {high:.2f})"
+        cells = [f"{median(theirs):,.0f} /s", ratios, verdict(f"{least:g}x", ratio >= least)]
+    table.add(line, f"{median(ours):,.0f} /s", peer, *cells)
+
+
+def _add_times(
+    table: Table, line: str, ours: float, other: str, theirs: float, most: float
+) -> None:
+    ratio = ours / theirs
+    target = verdict(f"{most:g}x at most", ratio <= most)
+    table.add(line, duration(ours), other, duration(theirs), f"{ratio:.2f}x", target)
+
+
+_LINES: dict[str, Callable[[Rig, Table], None]] = {
+    "one-row": _one_row,
+    "batch": _batch,
+    "while-training": _while_training,
+    "beside-large": _beside_large,
+    "after-idle": _after_idle,
+    "ready": _ready,
+}

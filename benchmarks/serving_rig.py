@@ -1,0 +1,121 @@
+"""One model behind every server of the serving suite, and the requests to send them."""
+
+import itertools
+import json
+from contextlib import ExitStack, closing
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+
+from benchmarks import ours, servers
+from benchmarks.conversion import to_xgboost
+from benchmarks.data import Array, Generated
+from benchmarks.options import Options
+from benchmarks.peers import Recipe
+from benchmarks.servers import Server
+from benchmarks.wrk import JSON, NPY, Call
+from manyleaf.store.folder import ModelsFolder
+from manyleaf.store.registry import Registry
+
+_FEATURES, _OUTPUTS, _TREES, _DEPTH = 50, 16, 100, 6
+_TRAINING_ROWS = 20_000
+_MODEL = "bench"
+# XGBoost sums in float32.
+_XGBOOST_TOLERANCE = 1e-3
+
+
+class Rig:
+    """Servers start when first asked for, on `core`, and stop with `stack`."""
+
+    def __init__(self, options: Options, folder: Path, core: int, stack: ExitStack) -> None:
+        self.options, self.core = options, core
+        self._folder, self._stack = folder, stack
+        self._files = (folder / str(number) for number in itertools.count())
+        self._mlservers: dict[bool, Server] = {}
+        rows = options.scaled(_TRAINING_ROWS)
+        self._problem = Generated(rows, _FEATURES, _OUTPUTS, options.seed).load()
+        recipe = Recipe(options.threads, options.seed, _TREES, _DEPTH)
+        self._model = ours.learner().fit(self._problem, recipe).model
+        self._xgboost_model = folder / "model.ubj"
+        self._xgboost_model.write_bytes(to_xgboost(self._model))
+
+    def models_folder(self) -> Path:
+        path = next(self._files)
+        with closing(ModelsFolder(path)) as folder:
+            Registry(folder).add(_MODEL, self._model, job=None, promote=True)
+        return path
+
+    @cached_property
+    def server(self) -> Server:
+        return self._stack.enter_context(servers.manyleaf(self.models_folder(), self.core))
+
+    def arrays(self, rows: int) -> Call:
+        return self._call(self.server.url("/predict"), self._arrays(rows), rows)
+
+    def objects(self, rows: int) -> Call:
+        names = self._model.schema.feature_names
+        objects = [dict(zip(names, row, strict=True)) for row in self._rows(rows).tolist()]
+        return self._call(self.server.url("/predict"), {"model": _MODEL, "rows": objects}, rows)
+
+    def npy(self, rows: int) -> Call:
+        body, X = next(self._files).with_suffix(".npy"), self._rows(rows)
+        np.save(body, X)
+        return Call(self.server.url(f"/predict?model={_MODEL}"), body, NPY, self._model.predict(X))
+
+    def no_model(self) -> Call:
+        answer = self._write(self.arrays(1).send().json())
+        server = self._stack.enter_context(servers.app("no-model", answer, self.core))
+        return self._call(server.url("/predict"), self._arrays(1), 1)
+
+    def fastapi(self) -> Call | None:
+        if "fastapi" not in self.options.peers:
+            return None
+        server = self._stack.enter_context(servers.app("fastapi", self._xgboost_model, self.core))
+        return self._call(server.url("/predict"), self._arrays(1), 1, _XGBOOST_TOLERANCE)
+
+    def mlserver(self, rows: int, *, metrics: bool) -> Call | None:
+        program = self.options.mlserver
+        if program is None or "mlserver" not in self.options.peers:
+            return None
+        if metrics not in self._mlservers:
+            folder = next(self._files)
+            server = servers.mlserver(
+                program, self._xgboost_model, folder, self.core, metrics=metrics
+            )
+            self._mlservers[metrics] = self._stack.enter_context(server)
+        X = self._rows(rows)
+        tensor = {"name": "X", "shape": X.shape, "datatype": "FP32", "data": X.ravel().tolist()}
+        # With no id of ours, each answer would carry a new one.
+        request = {"id": "1", "inputs": [tensor]}
+        url = self._mlservers[metrics].url("/v2/models/bench/infer")
+        return self._call(url, request, rows, _XGBOOST_TOLERANCE)
+
+    def endless_training(self) -> bytes:
+        """A /train body whose job outlasts any measurement."""
+        targets = [f"y{index}" for index in range(_OUTPUTS)]
+        request = {
+            "model": "background",
+            "targets": targets,
+            "columns": [*self._model.schema.feature_names, *targets],
+            "rows": np.hstack([self._problem.X, self._problem.Y]),
+            "params": {"preset": "plain", "n_estimators": 100_000, "early_stopping": False},
+        }
+        return orjson.dumps(request, option=orjson.OPT_SERIALIZE_NUMPY)
+
+    def _rows(self, rows: int) -> Array:
+        return np.resize(self._problem.X_test, (rows, _FEATURES))
+
+    def _arrays(self, rows: int) -> dict[str, Any]:
+        return {"model": _MODEL, "rows": self._rows(rows).tolist()}
+
+    def _call(self, url: str, request: object, rows: int, tolerance: float = 0) -> Call:
+        expected = self._model.predict(self._rows(rows))
+        return Call(url, self._write(request), JSON, expected, tolerance)
+
+    def _write(self, content: object) -> Path:
+        file = next(self._files)
+        file.write_text(json.dumps(content))
+        return file
