@@ -40,9 +40,7 @@ def app(name: str, file: Path, core: int) -> AbstractContextManager[Server]:
     )
 
 
-def mlserver(
-    program: Path, model: Path, folder: Path, core: int, *, metrics: bool
-) -> AbstractContextManager[Server]:
+def mlserver(program: Path, model: Path, folder: Path, core: int) -> AbstractContextManager[Server]:
     """Serves `model` under the name "bench". Its settings go in `folder`."""
     port, described = _free_port(), folder / "bench" / "model-settings.json"
     described.parent.mkdir(parents=True)
@@ -52,13 +50,12 @@ def mlserver(
         "host": _HOST,
         "http_port": port,
         "grpc_port": _free_port(),
-        # In its own process, with no access log or compression.
+        # In its own process, with no access log, compression or metrics.
         "parallel_workers": 0,
         "debug": False,
         "logging_settings": {"version": 1},
         "gzip_enabled": False,
-        "metrics_endpoint": "/metrics" if metrics else None,
-        "metrics_port": _free_port(),
+        "metrics_endpoint": None,
         "metrics_dir": str(folder / ".metrics"),
         "environments_dir": str(folder / ".envs"),
     }

@@ -25,12 +25,12 @@ _ROUNDS = 21
 _SLOW_ROUNDS = 7
 _CONNECTIONS = 16
 _BATCH = 1000
+_BATCH_ROUNDS = 15
 # wrk drops the answers still on their way, so many connections would count against slow servers.
 _BATCH_CONNECTIONS = 2
 _LARGE_BATCH = 100_000
 _PAUSE_MS = 4
 _IDLE_SECONDS = 10
-_MLSERVERS = {"MLServer + XGBoost, metrics on": True, "MLServer + XGBoost, metrics off": False}
 _METHOD = (
     "K = 16, 50 features, 100 trees of depth 6; XGBoost runs the same trees. Each server has one "
     "core, shared with its child processes, and wrk has another. manyleaf's metrics are on. "
@@ -66,11 +66,11 @@ def _one_row(rig: Rig, table: Table) -> None:
         "arrays": rig.arrays(1),
         "objects": rig.objects(1),
         "fastapi": rig.fastapi(),
-    } | {peer: rig.mlserver(1, metrics=on) for peer, on in _MLSERVERS.items()}
+        "mlserver": rig.mlserver(1),
+    }
     rates = _rates(calls, _ROUNDS, 0.27, _CONNECTIONS)
     arrays, line = rates["arrays"], "1 row, JSON"
-    for peer in _MLSERVERS:
-        _add_rates(table, line, arrays, peer, rates.get(peer), 20)
+    _add_rates(table, line, arrays, "MLServer + XGBoost", rates.get("mlserver"), 20)
     _add_rates(table, line, arrays, "FastAPI + XGBoost", rates.get("fastapi"), 4)
     _add_rates(table, line, arrays, "the route with no model", rates["no model"], 0.7)
     _add_rates(table, "1 row as an object", rates["objects"], "as an array", arrays, 0.8)
@@ -78,13 +78,11 @@ def _one_row(rig: Rig, table: Table) -> None:
 
 def _batch(rig: Rig, table: Table) -> None:
     rows = rig.options.scaled(_BATCH)
-    peers = {peer: rig.mlserver(rows, metrics=on) for peer, on in _MLSERVERS.items()}
-    calls = {"JSON": rig.arrays(rows), ".npy": rig.npy(rows)} | peers
-    rates = _rates(calls, _SLOW_ROUNDS, 1, _BATCH_CONNECTIONS)
+    calls = {"JSON": rig.arrays(rows), "mlserver": rig.mlserver(rows), ".npy": rig.npy(rows)}
+    rates = _rates(calls, _BATCH_ROUNDS, 1, _BATCH_CONNECTIONS)
     for form, target in ("JSON", 2), (".npy", 20):
-        for peer in peers:
-            line = f"{rows:,} rows, {form}"
-            _add_rates(table, line, rates[form], f"{peer}, JSON", rates.get(peer), target)
+        line, peer = f"{rows:,} rows, {form}", "MLServer + XGBoost, JSON"
+        _add_rates(table, line, rates[form], peer, rates.get("mlserver"), target)
 
 
 def _while_training(rig: Rig, table: Table) -> None:

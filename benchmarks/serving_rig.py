@@ -34,7 +34,6 @@ class Rig:
         self.options, self.core = options, core
         self._folder, self._stack = folder, stack
         self._files = (folder / str(number) for number in itertools.count())
-        self._mlservers: dict[bool, Server] = {}
         rows = options.scaled(_TRAINING_ROWS)
         self._problem = Generated(rows, _FEATURES, _OUTPUTS, options.seed).load()
         recipe = Recipe(options.threads, options.seed, _TREES, _DEPTH)
@@ -76,21 +75,14 @@ class Rig:
         server = self._stack.enter_context(servers.app("fastapi", self._xgboost_model, self.core))
         return self._call(server.url("/predict"), self._arrays(1), 1, _XGBOOST_TOLERANCE)
 
-    def mlserver(self, rows: int, *, metrics: bool) -> Call | None:
-        program = self.options.mlserver
-        if program is None or "mlserver" not in self.options.peers:
+    def mlserver(self, rows: int) -> Call | None:
+        if self._mlserver is None:
             return None
-        if metrics not in self._mlservers:
-            folder = next(self._files)
-            server = servers.mlserver(
-                program, self._xgboost_model, folder, self.core, metrics=metrics
-            )
-            self._mlservers[metrics] = self._stack.enter_context(server)
         X = self._rows(rows)
         tensor = {"name": "X", "shape": X.shape, "datatype": "FP32", "data": X.ravel().tolist()}
         # With no id of ours, each answer would carry a new one.
         request = {"id": "1", "inputs": [tensor]}
-        url = self._mlservers[metrics].url("/v2/models/bench/infer")
+        url = self._mlserver.url("/v2/models/bench/infer")
         return self._call(url, request, rows, _XGBOOST_TOLERANCE)
 
     def endless_training(self) -> bytes:
@@ -104,6 +96,14 @@ class Rig:
             "params": {"preset": "plain", "n_estimators": 100_000, "early_stopping": False},
         }
         return orjson.dumps(request, option=orjson.OPT_SERIALIZE_NUMPY)
+
+    @cached_property
+    def _mlserver(self) -> Server | None:
+        program = self.options.mlserver
+        if program is None or "mlserver" not in self.options.peers:
+            return None
+        server = servers.mlserver(program, self._xgboost_model, next(self._files), self.core)
+        return self._stack.enter_context(server)
 
     def _rows(self, rows: int) -> Array:
         return np.resize(self._problem.X_test, (rows, _FEATURES))
