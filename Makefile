@@ -33,8 +33,9 @@ test-portability:
 	$(MAKE) -C native -j2 test VARIANT=arm CC=aarch64-linux-gnu-gcc RUNNER=qemu-aarch64
 
 # For example: make bench DATA=~/sets ARGS="training --seed 1"
-bench: .venv-bench/built
-	.venv-bench/bin/python -m benchmarks $(ARGS) $(if $(DATA),--data $(DATA))
+bench: .venv-bench/built .venv-mlserver/built
+	.venv-bench/bin/python -m benchmarks $(ARGS) $(if $(DATA),--data $(DATA)) \
+		--mlserver .venv-mlserver/bin/mlserver
 
 # Rewrites constraints.txt. It needs uv.
 pins:
@@ -62,4 +63,11 @@ $(BIN)/python:
 		|| { echo "the benchmarks need Python 3.12 or later; set BENCH_PYTHON to one"; exit 1; }
 	$(BENCH_PYTHON) -m venv .venv-bench
 	.venv-bench/bin/python $(INSTALL) --editable '.[bench]'
+	@touch $@
+
+# MLServer needs an older FastAPI than manyleaf, so it has an environment of its own.
+.venv-mlserver/built: | .venv-bench/built
+	$(BENCH_PYTHON) -m venv .venv-mlserver
+	.venv-mlserver/bin/python -m pip install --quiet --disable-pip-version-check \
+		mlserver mlserver-xgboost httptools $$(grep -o '^xgboost==[0-9.]*' constraints.txt)
 	@touch $@

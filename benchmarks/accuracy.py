@@ -1,19 +1,16 @@
 """Real sets through /train and /predict on a real server, against the peers' recorded losses."""
 
 import json
-import os
-import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import httpx
 import numpy as np
 import polars as pl
 
+from benchmarks import servers
 from benchmarks.data import Real
 from benchmarks.isolation import Failed
 from benchmarks.options import Options
@@ -36,8 +33,9 @@ def run(options: Options) -> None:
         return
     recorded = json.loads((options.data / "peers.json").read_bytes())
     for name in filter(options.picks, recorded if options.only else _DEFAULT_SETS):
-        with _server() as client:
-            result = _train_and_score(client, Real(options.data, name, options.scale), options)
+        with tempfile.TemporaryDirectory() as models, servers.manyleaf(Path(models)) as server:
+            source = Real(options.data, name, options.scale)
+            result = _train_and_score(server.client, source, options)
         if isinstance(result, Failed):
             table.add(name, result)
             continue
@@ -46,30 +44,6 @@ def run(options: Options) -> None:
         target = verdict(f"{_WITHIN} at most", loss <= _WITHIN * best)
         cells = [f"{loss:.4f}", f"{best:.4f} ({peer})", f"{loss / best:.3f}", target]
         table.add(name, duration(seconds), *cells)
-
-
-@contextmanager
-def _server() -> Iterator[httpx.Client]:
-    """A server of its own on loopback, whatever the caller's MANYLEAF_* settings say."""
-    variables = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith("MANYLEAF_") or name == "MANYLEAF_KERNELS"
-    }
-    with tempfile.TemporaryDirectory() as models:
-        command = [sys.executable, "-m", "manyleaf.cli", "serve", "--port", "0", "--models", models]
-        with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True) as server:
-            try:
-                assert server.stdout is not None
-                announcement = server.stdout.readline().split()
-                if not announcement:
-                    raise SystemExit("the server did not start")
-                with httpx.Client(
-                    base_url=announcement[-1], timeout=120, trust_env=False
-                ) as client:
-                    yield client
-            finally:
-                server.terminate()
 
 
 def _train_and_score(
