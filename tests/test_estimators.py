@@ -78,3 +78,12 @@ def test_misuse_is_named():
         ManyleafRegressor().fit(X, Y, eval_set=[(X, Y), (X, Y)])
     with pytest.raises(InputError, match=r"eval_set: .*6"):
         ManyleafRegressor().fit(X, Y, eval_set=(X[:, :2], Y))
+
+
+@pytest.mark.parametrize(
+    "classes", [[2**63 + 1, 2**63 + 3], [5, 2**63 + 1, 2**63 + 3], [5, 2**62, 2**62 + 1]]
+)
+def test_classes_too_large_for_floats_stay_apart(classes):
+    X = np.arange(len(classes)).repeat(40)[:, None]
+    y = np.array(classes, np.uint64).repeat(40)
+    assert ManyleafClassifier(preset="plain").fit(X, y).predict(X).tolist() == y.tolist()

@@ -175,3 +175,9 @@ def test_a_model_without_names_reads_by_position_but_needs_a_header():
         matrix_from_csv(b"1,2\n3,4\n", schema)
     with pytest.raises(InputError, match="add a header line"):
         matrix_from_csv(b"true,NaN\nfalse,4\n", schema)
+
+
+def test_an_unused_cell_may_be_very_long():
+    text = f"note,y,x\n{'a' * 200_000},1.5,\nb,2.5,3\nc,3.5,4\n"
+    _, examples = examples_from_csv(text.encode(), ["y"], DataOptions(ignore=["note"]))
+    assert examples.targets[:, 0].tolist() == [1.5, 2.5, 3.5]

@@ -1,6 +1,7 @@
 """One column of any source, typed by what its cells hold."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Integral, Real
@@ -24,7 +25,7 @@ class Column:
     # Numbers have a numeric dtype, with NaN for missing. Booleans are bool, or floats when some
     # are missing. Other kinds are objects, with None for missing.
     values: NDArray[Any]
-    # The cells of a text file as written, where reading them as numbers would lose something.
+    # The cells as written, where reading them as numbers would lose something.
     spelling: NDArray[np.object_] | None = None
     # Set for a frame's categorical type, whose values are names even if they look like numbers.
     categorical: bool = False
@@ -87,11 +88,14 @@ def column_from_cells(name: str, cells: Sequence[Any]) -> Column:
     kinds = {_kind_of_type(cell_type) for cell_type in types - {NoneType}}
     if kinds <= {"number"}:
         whole = bool(types) and all(issubclass(cell_type, Integral) for cell_type in types)
-        try:
-            return Column(name, "number", np.array(cells, np.int64 if whole else np.float64))
-        except OverflowError:
-            if all(cell is None or kind_of(cell) == "number" for cell in cells):
-                return Column(name, "number", np.array(cells, np.float64))
+        # A float would merge large whole numbers, which as classes must stay apart.
+        for dtype in (np.int64, np.uint64) if whole else ():
+            with suppress(OverflowError):
+                return Column(name, "number", np.array(cells, dtype))
+        with suppress(OverflowError):
+            values = np.array(cells, np.float64)
+            spelling = np.array(list(map(str, cells)), object) if whole else None
+            return Column(name, "number", values, spelling)
     if kinds == {"boolean"}:
         return Column(name, "boolean", np.array(cells, np.float64 if NoneType in types else bool))
     if float in types and any(map(_is_nan, cells)):

@@ -16,7 +16,7 @@ from manyleaf.errors import InputError
 from manyleaf.tables.columns import Column, column_from_array, column_from_cells
 from manyleaf.tables.examples import DataOptions, Examples
 from manyleaf.tables.features import Matrix, feature_positions, matrix_from_table
-from manyleaf.tables.limits import MAX_BLANK_CELLS
+from manyleaf.tables.limits import MAX_BLANK_CELLS, MAX_CLASSES
 from manyleaf.tables.messages import count, error_at, show, show_some
 from manyleaf.tables.roles import assign_roles, examples_from_table
 from manyleaf.tables.schema import Schema
@@ -30,6 +30,9 @@ _REMEDY = "save it as comma-separated UTF-8 text"
 _IRREGULAR = "the file is not valid CSV; pair up its quotes, and end its lines with LF or CRLF"
 # polars would try to inflate a file whose first column is x^2, unless a blank line comes first.
 _LIKE_ZLIB = (b"x^", b"x\x01", b"x\xda")
+
+# polars reads a cell of any length, so the reader that checks its rows must too.
+csv.field_size_limit(2**31 - 1)
 
 
 def examples_from_csv(
@@ -195,7 +198,8 @@ def _column(name: str, series: pl.Series) -> Column:
         padded = text.str.contains(r"^0\d").any()
         return Column(name, "number", numbers.to_numpy(), text.to_numpy() if padded else None)
     if (numbers := _parsed(text, pl.Float64)) is not None:
-        return Column(name, "number", numbers.to_numpy())
+        merges = _merges_classes(text, numbers)
+        return Column(name, "number", numbers.to_numpy(), text.to_numpy() if merges else None)
     numbers = text.cast(pl.Float64, strict=False)
     booleans = text.str.to_lowercase().replace_strict(_BOOLEANS, default=None)
     if booleans.null_count() == text.null_count():
@@ -206,6 +210,16 @@ def _column(name: str, series: pl.Series) -> Column:
     mixed = np.where(numbers.is_null().to_numpy(), cells, numbers.to_numpy())
     column = column_from_cells(name, mixed.tolist())
     return Column(name, column.kind, column.values, spelling=cells)
+
+
+def _merges_classes(text: pl.Series, numbers: pl.Series) -> bool:
+    """Whether floats lose a difference: of 20-digit codes, or 1.10 from 1.1. But 1.0 is 1."""
+    if numbers.n_unique() > MAX_CLASSES:
+        return False
+    if text.str.contains(r"^[+-]?\d+$").all():
+        return True
+    fractional = numbers % 1 != 0
+    return text.filter(fractional).n_unique() > numbers.filter(fractional).n_unique()
 
 
 def _parsed(text: pl.Series, dtype: type[pl.DataType]) -> pl.Series | None:

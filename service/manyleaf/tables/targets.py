@@ -175,16 +175,19 @@ def _class_positions(column: Column, classes: tuple[Label, ...]) -> NDArray[Any]
     values = column.values
     known = column_from_cells(column.name, classes)
     positions: NDArray[Any]
-    if column.kind == "text" or known.kind == "text":
-        lookup = {label: position for position, label in enumerate(classes)}
-        positions = np.array(list(map(lookup.get, values)), np.float64)
-        unseen = np.isnan(positions)
-    elif len(classes) == 2:
+    if len(classes) == 2 and "text" not in (column.kind, known.kind):
         positions = values == known.values[1]
         unseen = ~positions & (values != known.values[0])
     else:
-        positions = known.values.searchsorted(values).clip(max=len(classes) - 1)
-        unseen = known.values[positions] != values
+        # Python compares numbers of any two types exactly, where NumPy would go through floats.
+        lookup = {label: position for position, label in enumerate(classes)}
+        distinct, inverse = (
+            (values, slice(None))
+            if column.kind == "text"
+            else np.unique(values, return_inverse=True)
+        )
+        positions = np.array(list(map(lookup.get, distinct.tolist())), np.float64)[inverse]
+        unseen = np.isnan(positions)
     if unseen.any():
         index = int(unseen.argmax())
         problem = f"{show(column.cell(index))} is not a class of the training rows"
