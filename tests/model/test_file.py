@@ -118,3 +118,17 @@ def test_a_failed_save_leaves_the_old_file(model, tmp_path, monkeypatch):
     with pytest.raises(OSError, match=r"No space.*m\.manyleaf"):
         model.save(path)
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
+
+
+def test_saving_keeps_the_files_permissions(model, tmp_path):
+    path = tmp_path / "m.manyleaf"
+    path.touch(0o600)
+    model.save(path)
+    assert (path.stat().st_mode & 0o777, path.read_bytes()) == (0o600, model.to_bytes())
+
+
+def test_saving_to_a_pipe_writes_into_it(model, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with os.fdopen(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        model.save(tmp_path / "pipe")
+        assert pipe.read() == model.to_bytes()

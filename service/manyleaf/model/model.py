@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,8 +17,8 @@ from manyleaf.model.report import Curves, Report
 from manyleaf.tables.arrays import feature_matrix
 from manyleaf.tables.schema import Schema
 
-# What C keeps of each node beside the stored arrays: a walk node and half a step.
-_COMPILED_NODE_BYTES = 24
+# What C keeps of each node beside the stored arrays: a walk node, a leaf's start, half a step.
+_COMPILED_NODE_BYTES = 20
 
 
 class Model:
@@ -59,10 +60,16 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Replaces `path` in one step, so a failure leaves the file that was there."""
+        if Path(path).exists() and not Path(path).is_file():
+            # A pipe or a device is there to be written to, not replaced.
+            Path(path).write_bytes(self.to_bytes())
+            return
         target = Path(path).resolve()
         partial = target.with_name(f".{secrets.token_hex(8)}.partial")
         try:
             with partial.open("xb") as stream:
+                if target.exists():
+                    shutil.copymode(target, partial)
                 stream.write(self.to_bytes())
                 stream.flush()
                 os.fsync(stream.fileno())
