@@ -3,18 +3,20 @@
 import numpy as np
 import pytest
 
-from manyleaf import Model
+from manyleaf import InputError, Model
 from tests import problems
 
 
 @pytest.mark.parametrize("preset", ["plain", "auto"])
-def test_scaling_one_output_leaves_the_other_alone(preset):
+@pytest.mark.parametrize("outputs", [2, 6])
+def test_scaling_one_output_leaves_the_others_alone(preset, outputs):
     random = np.random.default_rng(0)
-    X = random.normal(size=(500, 4))
-    Y = np.c_[np.sin(3 * X[:, 0]), X[:, 1] ** 2] + 0.1 * random.normal(size=(500, 2))
+    X = random.normal(size=(500, outputs))
+    Y = np.sin(3 * X) + 0.1 * random.normal(size=X.shape)
+    factors = np.r_[1000, np.ones(outputs - 1)]
     plain = problems.fit(X, Y, preset=preset).predict(X)
-    scaled = problems.fit(X, Y * [1, 1000], preset=preset).predict(X)
-    np.testing.assert_allclose(scaled / [1, 1000], plain, atol=1e-6)
+    scaled = problems.fit(X, Y * factors, preset=preset).predict(X)
+    np.testing.assert_allclose(scaled / factors, plain, atol=1e-6)
 
 
 @pytest.mark.parametrize("preset", ["plain", "auto"])
@@ -62,3 +64,17 @@ def test_one_wild_target_does_not_blur_the_other_rows():
     y = np.where(X[:, 1], 1e6, X[:, 0] >= 50)
     model = problems.fit(X, y, learning_rate=0.5, reg_lambda=0)
     np.testing.assert_allclose(model.predict(X)[1:, 0], y[1:], atol=1e-2)
+
+
+def test_a_target_that_is_constant_in_training_stays_out_of_the_overall_loss():
+    X, y = problems.step()
+    Y = np.c_[y, np.zeros(200)]
+    model = problems.fit(X, Y, eval_set=(X, Y + np.array([0.25, 1e6])))
+    assert model.report.loss == pytest.approx(0.5, rel=1e-3)
+    assert model.report.scores["target_2"] == pytest.approx(1e6)
+
+
+def test_targets_that_could_overflow_an_answer_are_refused():
+    X, y = problems.step()
+    with pytest.raises(InputError, match='"target_2": values beyond 1e\\+302'):
+        problems.fit(X, np.c_[y, np.where(y, 1.7e308, -1.7e308)])

@@ -20,8 +20,8 @@ def thread_count(n_jobs: int | None) -> int:
     """As in scikit-learn, -1 is all CPUs and -2 all but one. None is all, too."""
     if n_jobs is None:
         return available_threads()
-    if n_jobs == 0:
-        raise InputError("n_jobs is 0; give a number of threads, or -1 for all")
+    if not hasattr(n_jobs, "__index__") or n_jobs == 0:
+        raise InputError(f"n_jobs is {n_jobs!r}; give a number of threads, or -1 for all")
     return min(n_jobs, MAX_THREADS) if n_jobs > 0 else max(1, available_threads() + 1 + n_jobs)
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from manyleaf.core.arrays import Selection
 from manyleaf.core.booster import Head
 from manyleaf.core.forest import OutputMap
+from manyleaf.tables.messages import error_at
 from manyleaf.tables.schema import Schema
 from manyleaf.training.standardise import centre_and_scale, write_residuals
 
@@ -17,6 +18,7 @@ Weights = NDArray[np.float32] | None
 
 # Added to each class's rows, so that one that is never seen has finite log odds.
 _PRIOR_ROWS = 0.01
+_LARGEST_TARGET = 1e302
 
 
 class Objective(ABC):
@@ -30,7 +32,7 @@ class Objective(ABC):
 
     def overall(self, losses: Floats) -> float:
         """The one number that early stopping watches."""
-        return float(losses.mean())
+        return float(losses.sum()) / len(losses)
 
     def per_output(self, losses: Floats) -> Floats:
         return losses
@@ -40,7 +42,7 @@ def fit_objective(
     schema: Schema, targets: NDArray[Any], rows: Selection, weights: Weights
 ) -> Objective:
     if schema.task == "regression":
-        return _Regression(targets, rows, weights)
+        return _Regression(schema, targets, rows, weights)
     if schema.task == "multilabel":
         return _Labels(_take(targets, rows), weights)
     class_counts = [len(target.classes) for target in schema.targets]
@@ -56,8 +58,18 @@ def _take(targets: NDArray[Any], rows: Selection) -> NDArray[Any]:
 class _Regression(Objective):
     metric = "rmse"
 
-    def __init__(self, targets: NDArray[Any], rows: Selection, weights: Weights) -> None:
-        centre, scale = centre_and_scale(targets, rows, weights)
+    def __init__(
+        self, schema: Schema, targets: NDArray[Any], rows: Selection, weights: Weights
+    ) -> None:
+        centre, spread = centre_and_scale(targets, rows, weights)
+        sizes = np.maximum(abs(centre), spread)
+        if sizes.max() > _LARGEST_TARGET:
+            problem = f"values beyond {_LARGEST_TARGET:g} could overflow an answer; rescale them"
+            raise error_at(None, schema.target_names[sizes.argmax()], problem)
+        # A constant has no spread to measure its error in, so the overall loss leaves it out.
+        varies = spread > 0
+        self._shares = varies / max(1, varies.sum())
+        scale = np.where(varies, spread, 1.0)
         self.output_map = OutputMap(centre, scale, (("identity", len(centre)),))
 
     def heads(self, targets: NDArray[Any], rows: Selection) -> list[Head]:
@@ -66,7 +78,7 @@ class _Regression(Objective):
         return [head]
 
     def overall(self, losses: Floats) -> float:
-        return float(np.sqrt(losses).mean())
+        return float((np.sqrt(losses) * self._shares).sum())
 
     def per_output(self, losses: Floats) -> Floats:
         with np.errstate(over="ignore"):

@@ -19,7 +19,7 @@ _SMALLEST_SPREAD = 1e-7
 def centre_and_scale(
     targets: NDArray[Any], rows: Selection, weights: NDArray[np.float32] | None
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Each column's weighted mean and standard deviation. A constant's scale is 1."""
+    """Each column's weighted mean and standard deviation. A constant's is 0."""
     extremes = np.array([(b.min(axis=1), b.max(axis=1)) for _, b in _blocks(targets, rows)])
     low, high = extremes[:, 0].min(axis=0), extremes[:, 1].max(axis=0)
     # Moments are taken within [-1, 1], where no offset swamps them and no square overflows.
@@ -35,7 +35,7 @@ def centre_and_scale(
     count = len(targets if rows is None else rows)
     mean, mean_square = sums / (count if weights is None else weights.sum(dtype=np.float64))
     spread = np.sqrt(np.maximum(mean_square - mean**2, _SMALLEST_SPREAD**2))
-    return middle + mean * half_range, np.where(varies, spread * half_range, 1.0)
+    return middle + mean * half_range, np.where(varies, spread * half_range, 0.0)
 
 
 def write_residuals(
