@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from manyleaf import load
+from manyleaf.api.settings import Settings
 from manyleaf.cli import main
 from manyleaf.training.params import Params
 
@@ -70,7 +71,8 @@ def test_train_prints_the_task_and_held_out_scores_and_a_bar_on_stderr(manyleaf)
     out, err = manyleaf(TRAIN)
     report = load("m.manyleaf").report
     assert "Task: regression" in out
-    assert f"Held-out rmse on {report.held_out_rows} rows: {report.loss:.6g}" in out
+    assert f"Held-out rmse on {report.held_out_rows} rows:" in out
+    assert f"Mean over the targets: {report.loss:.6g} standard deviations" in out
     assert f"  v  {report.scores['v']:.6g}" in out
     assert "100%" in err
     assert "%" not in out
@@ -113,7 +115,9 @@ def test_data_options_choose_the_columns(manyleaf, folder):
     assert (model.schema.task, model.schema.outputs) == ("regression", ("z", "y, 1"))
     assert model.schema.feature_names == ("a",)
     assert model.predict([[-3.0]])[0, 1] == pytest.approx(1)
-    assert "Task: multilabel" in manyleaf(start, "w", "--features", "b,a").out
+    out = manyleaf(start, "w", "--features", "b,a").out
+    assert "Task: multilabel" in out
+    assert "Left out: id, y, 1\n" in out
     assert load("m.manyleaf").schema.feature_names == ("b", "a")
 
 
@@ -199,6 +203,21 @@ def test_serve_flags_override_the_environment(folder):
         process.wait()
     assert (folder / "kept").is_dir()
     assert not (folder / "unused").exists()
+
+
+def test_every_setting_but_the_secrets_is_a_flag(manyleaf):
+    usage = manyleaf("serve --help").out
+    unlisted = {
+        name for name in Settings.model_fields if f"--{name.replace('_', '-')} " not in usage
+    }
+    assert unlisted == {"api_key", "database_url"}
+
+
+def test_a_database_url_is_refused_rather_than_ignored(manyleaf, monkeypatch):
+    monkeypatch.setenv("MANYLEAF_DATABASE_URL", "postgresql://user:secret@localhost/db")
+    error = manyleaf("serve --port 0", status=1).err
+    assert "MANYLEAF_DATABASE_URL): the registry is SQLite" in error
+    assert "secret" not in error
 
 
 def test_help_imports_nothing_heavy():

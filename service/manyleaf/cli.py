@@ -12,11 +12,12 @@ from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn, Union, get_args, get_origin
 
 import typer
-from pydantic import ValidationError
+from pydantic import SecretStr, ValidationError
 from pydantic.fields import FieldInfo
 
+from manyleaf.api.settings import Settings
 from manyleaf.errors import InputError, ManyleafError
-from manyleaf.tables.examples import DataOptions
+from manyleaf.tables.examples import DataOptions, Examples
 from manyleaf.tables.messages import count, printable
 from manyleaf.tables.schema import Task
 from manyleaf.training.params import Params
@@ -27,6 +28,14 @@ if TYPE_CHECKING:
 
 # Predictions are written in slices of about this many numbers, however many outputs there are.
 _VALUES_PER_SLICE = 1 << 22
+# Flags show in process lists, so secrets have none.
+_SETTING_FLAGS = {
+    name: field
+    for name, field in Settings.model_fields.items()
+    if SecretStr not in get_args(field.annotation)
+}
+
+_Command = Callable[..., None]
 
 app = typer.Typer(
     help="Train and serve gradient-boosted trees that predict several targets at once.",
@@ -44,19 +53,23 @@ def _data_option(name: str, metavar: str | None = None) -> Any:
     return typer.Option(help=DataOptions.model_fields[name].description, metavar=metavar)
 
 
-def _with_param_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows typer a flag for every field of Params in place of the command's **flags."""
-    signature = inspect.signature(command)
-    declared = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
-    flags = [_param_flag(name, field) for name, field in Params.model_fields.items()]
-    command.__signature__ = signature.replace(parameters=declared + flags)  # type: ignore[attr-defined]
-    return command
+def _with_flags(fields: dict[str, FieldInfo]) -> Callable[[_Command], _Command]:
+    """Shows typer a flag for each of a pydantic model's fields in place of **flags."""
+
+    def decorate(command: _Command) -> _Command:
+        signature = inspect.signature(command)
+        declared = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+        flags = [_flag(name, field) for name, field in fields.items()]
+        command.__signature__ = signature.replace(parameters=declared + flags)  # type: ignore[attr-defined]
+        return command
+
+    return decorate
 
 
-def _param_flag(name: str, field: FieldInfo) -> inspect.Parameter:
+def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
     union = get_origin(field.annotation) in (Union, UnionType)
     members = get_args(field.annotation) if union else (field.annotation,)
-    # Params checks the bounds, so that every interface words them alike.
+    # The model checks the bounds, so that every interface words them alike.
     types = [
         get_args(t)[0] if get_origin(t) is Annotated else t for t in members if t is not NoneType
     ]
@@ -73,28 +86,23 @@ def _param_flag(name: str, field: FieldInfo) -> inspect.Parameter:
 
 
 @app.command()
-def serve(
-    host: Annotated[
-        str | None, typer.Option(help="Address to listen on. Any but loopback needs an API key.")
-    ] = None,
-    port: Annotated[int | None, typer.Option(help="Port to listen on; 0 takes a free one.")] = None,
-    models: Annotated[Path | None, typer.Option(help="Folder that holds the models.")] = None,
-) -> None:
+@_with_flags(_SETTING_FLAGS)
+def serve(**flags: Any) -> None:
     """Run the HTTP service. Flags override the MANYLEAF_* variables."""
     from manyleaf.api import server
-    from manyleaf.api.settings import Settings
 
     try:
-        settings = Settings(**_given({"host": host, "port": port, "models": models}))
+        settings = Settings(**_given(flags))
     except ValidationError as error:
         problem = error.errors()[0]
         name = str(problem["loc"][0])
-        raise InputError(f"setting {name} (MANYLEAF_{name.upper()}): {problem['msg']}") from None
+        cause = problem["msg"].removeprefix("Value error, ")
+        raise InputError(f"setting {name} (MANYLEAF_{name.upper()}): {cause}") from None
     server.serve(settings)
 
 
 @app.command()
-@_with_param_flags
+@_with_flags(Params.model_fields)
 def train(
     file: CsvFile,
     targets: Annotated[list[str], typer.Option(help="The columns to predict.", metavar="A,B")],
@@ -121,7 +129,7 @@ def train(
     with _progress_bar() as on_progress:
         model = training.train(schema, examples, params, on_progress=on_progress)
     model.save(out)
-    print(*map(printable, _summary(model, options, out)), sep="\n")
+    print(*map(printable, _summary(model, examples, options, out)), sep="\n")
 
 
 @app.command()
@@ -209,7 +217,7 @@ def _progress_bar() -> Iterator[Callable[["Progress"], None]]:
             bar.stop()
 
 
-def _summary(model: "Model", options: DataOptions, out: Path) -> Iterator[str]:
+def _summary(model: "Model", examples: Examples, options: DataOptions, out: Path) -> Iterator[str]:
     schema, report = model.schema, model.report
     yield f"Task: {schema.task}{'' if options.task else ' (inferred; --task overrides it)'}"
     shape = [
@@ -218,14 +226,18 @@ def _summary(model: "Model", options: DataOptions, out: Path) -> Iterator[str]:
         (len(schema.outputs), "output"),
     ]
     yield f"Data: {', '.join(count(number, noun) for number, noun in shape)}"
+    if examples.left_out:
+        yield f"Left out: {', '.join(examples.left_out)}"
     yield f"Rounds: {report.rounds:,}"
     if report.loss is None:
         yield "No rows were held out, so there are no scores."
     else:
-        yield f"Held-out {report.metric} on {count(report.held_out_rows, 'row')}: {report.loss:.6g}"
+        yield f"Held-out {report.metric} on {count(report.held_out_rows, 'row')}:"
         width = max(map(len, report.scores), default=0)
         for output, score in report.scores.items():
             yield f"  {output:{width}}  {score:.6g}"
+        unit = " standard deviations" if report.metric == "rmse" else ""
+        yield f"Mean over the targets: {report.loss:.6g}{unit}"
     yield f"Saved: {out}"
 
 

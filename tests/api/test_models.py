@@ -70,6 +70,14 @@ def test_a_faulty_alias_request_changes_nothing(server, path, body, status):
     assert server.get("/models/numbers").json()["aliases"] == {"current": 1}
 
 
+def test_an_alias_moves_with_the_content_type_that_curl_sets(server):
+    headers = {"Content-Type": "application/x-www-form-urlencoded"}
+    answer = server.put(
+        "/models/numbers/aliases/current", content='{"version": 1}', headers=headers
+    )
+    assert answer.json()["aliases"] == {"current": 1}
+
+
 @pytest.mark.parametrize("name", DAMAGE)
 def test_a_damaged_version_is_refused_by_name_and_the_served_one_stays(damaged_server, name):
     for response in (

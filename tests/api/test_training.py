@@ -141,3 +141,8 @@ def test_an_unknown_job_is_not_found(server):
     problem(server.get("/jobs/absent"), 404)
     problem(server.post("/jobs/absent/cancel"), 404)
     assert problem(server.get("/jobs", params={"limit": 0}), 422)["field"] == "limit"
+
+
+def test_object_rows_with_columns_are_refused_before_a_job_is_made(server):
+    order = {"model": "m", "targets": ["y"], "rows": [{"x": 1, "y": 2}], "columns": ["x", "y"]}
+    assert "leave out columns" in problem(server.post("/train", json=order), 422)["detail"]

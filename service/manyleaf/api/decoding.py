@@ -17,9 +17,9 @@ from starlette.datastructures import FormData, UploadFile
 from manyleaf.api.bulk_json import BULK_BYTES, parse_bulk
 from manyleaf.api.problems import Refusal, invalid_request
 from manyleaf.api.requests import PredictRequest, TrainOrder, TrainRequest, TrainUpload
-from manyleaf.tables.messages import error_at, show
-from manyleaf.tables.roles import assign_roles, check_has_rows
-from manyleaf.tables.schema import default_names
+from manyleaf.tables.messages import show
+from manyleaf.tables.roles import assign_roles
+from manyleaf.tables.rows import first_row_names
 
 Format = Literal["json", "npy", "csv", "form"]
 _Body = TypeVar("_Body", bound=BaseModel)
@@ -79,16 +79,7 @@ def parse_prediction(
 def parse_training(body: bytes) -> TrainOrder:
     """Checks all but the cells, which the job reads."""
     request = _validate(TrainRequest, parse_json(body))
-    check_has_rows(len(request.rows))
-    # A column that is used must be in every row, so the first row has them all.
-    match request.rows[0]:
-        case dict(first):
-            names = list(first)
-        case list(first):
-            names = request.columns or list(default_names(len(first)))
-        case other:
-            raise error_at(0, None, f"{show(other)} is not a row; send an array or an object")
-    assign_roles(names, request.targets, request)
+    assign_roles(first_row_names(request.rows, request.columns), request.targets, request)
     return request
 
 
@@ -125,7 +116,7 @@ def read_npy(body: bytes) -> NDArray[Any]:
     if min(shape) < 0 or max(shape) > 2**31 or math.prod(shape) * dtype.itemsize != size:
         detail = f"the .npy header says {shape} of {dtype}, but {size:,} bytes follow it"
         raise Refusal(400, f"{detail}; send the whole file")
-    flat = np.require(np.frombuffer(body, dtype, offset=start), requirements=["ALIGNED"])
+    flat = np.frombuffer(body, dtype, offset=start)
     return flat.reshape(tuple(map(int, shape)), order="F" if fortran_order else "C")
 
 

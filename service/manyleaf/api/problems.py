@@ -81,7 +81,8 @@ def refusal_for(error: Exception) -> Refusal:
     if isinstance(error, Refusal):
         return error
     if isinstance(error, HTTPException) and error.status_code in KINDS:
-        return Refusal(error.status_code, error.detail, error.headers)
+        hint = "; /openapi.json lists the routes" if error.status_code in (404, 405) else ""
+        return Refusal(error.status_code, error.detail + hint, error.headers)
     if isinstance(error, RequestValidationError):
         # FastAPI starts each place with "body", "query" or "path".
         return _invalid([fault | {"loc": fault["loc"][1:]} for fault in error.errors()])

@@ -25,6 +25,9 @@ class Settings(BaseSettings):
     api_key: SecretStr | None = Field(
         default=None, description="Bearer token required on every route but the health checks."
     )
+    database_url: SecretStr | None = Field(
+        default=None, description="Must be unset: the registry is SQLite, in the models folder."
+    )
     concurrent_jobs: int = Field(default=1, ge=1, description="Training jobs that run at once.")
     training_niceness: int = Field(
         default=19, ge=0, le=19, description="How far below the server's priority training runs."
@@ -48,3 +51,10 @@ class Settings(BaseSettings):
         # HTTP drops the spaces around a header value, so they cannot be part of a key.
         text = key.get_secret_value().strip() if key else ""
         return SecretStr(text) if text else None
+
+    @field_validator("database_url")
+    @classmethod
+    def _refuse_another_database(cls, url: SecretStr | None) -> None:
+        # Ignoring it would put the registry somewhere that the operator does not back up.
+        if url is not None:
+            raise ValueError("the registry is SQLite, in the models folder; unset this")

@@ -18,6 +18,8 @@ class Examples:
     targets: NDArray[Any]
     # (rows,), finite, not negative and not all zero.
     weights: NDArray[np.float64] | None = None
+    # The table's columns that were given no use.
+    left_out: tuple[str, ...] = ()
 
 
 class DataOptions(BaseModel):

@@ -58,4 +58,6 @@ def examples_from_table(
     targets = [table.read(position) for position in roles.targets]
     schema = learn_schema(features, targets, options.task)
     weights = None if roles.weights is None else encode_weights(table.read(roles.weights))
-    return schema, Examples(matrix, encode_targets(targets, schema), weights)
+    used = {*roles.features, *roles.targets, roles.weights}
+    left_out = tuple(name for position, name in enumerate(table.names) if position not in used)
+    return schema, Examples(matrix, encode_targets(targets, schema), weights, left_out)

@@ -82,19 +82,23 @@ def examples_from_rows(
     rows: Sequence[Any], columns: Sequence[str] | None, targets: Sequence[str], options: DataOptions
 ) -> tuple[Schema, Examples]:
     """Training rows and their Schema. Arrays without `columns` have column_1 onward."""
-    check_has_rows(len(rows))
-    if type(rows[0]) is not dict:
-        table = _table_from_arrays(rows, columns)
-    elif columns is None:
-        table = _table_from_objects(rows)
-    else:
-        raise InputError("rows that are objects name their own columns; leave out columns")
+    names = first_row_names(rows, columns)
+    table = _table_from_objects(rows) if type(rows[0]) is dict else _table_from_arrays(rows, names)
     return examples_from_table(table, assign_roles(table.names, targets, options), options)
 
 
-def _table_from_arrays(rows: Sequence[Any], columns: Sequence[str] | None) -> Table:
-    _check_all(rows[:1], list)
-    names = default_names(len(rows[0])) if columns is None else columns
+def first_row_names(rows: Sequence[Any], columns: Sequence[str] | None) -> Sequence[str]:
+    """A column that training uses must be in every row, so the first row has them all."""
+    check_has_rows(len(rows))
+    if type(rows[0]) is not dict:
+        _check_all(rows[:1], list)
+        return default_names(len(rows[0])) if columns is None else columns
+    if columns is not None:
+        raise InputError("rows that are objects name their own columns; leave out columns")
+    return list(rows[0])
+
+
+def _table_from_arrays(rows: Sequence[Any], names: Sequence[str]) -> Table:
     _check_arrays(rows, names)
     return Table(
         names, len(rows), lambda i: column_from_cells(names[i], list(map(itemgetter(i), rows)))

@@ -3,8 +3,9 @@
 from datetime import datetime
 
 from fastapi import APIRouter
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from manyleaf.api.decoding import parse_json
 from manyleaf.api.problems import documented
 from manyleaf.api.services import Shared
 from manyleaf.model.report import Report
@@ -49,6 +50,12 @@ class AliasTarget(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     version: int = Field(strict=True, ge=1, lt=2**63, examples=[2])
+
+    @model_validator(mode="before")
+    @classmethod
+    def _parse_untyped_body(cls, body: object) -> object:
+        # FastAPI leaves the body as bytes under the Content-Type that `curl -d` sets.
+        return parse_json(body) if isinstance(body, bytes) else body
 
 
 @router.get("/models")
