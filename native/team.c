@@ -8,7 +8,7 @@
 
 /* Roughly 100 microseconds: the gap between two rounds, which is less than a wake-up costs. */
 enum { SPINS = 4096 };
-/* Several times what starting and joining a thread takes. */
+/* Several times what starting a thread takes. */
 static const double CYCLES_PER_THREAD = 400e3;
 
 struct ml_team {
@@ -25,8 +25,8 @@ struct ml_team {
     pthread_mutex_t lock;
     pthread_cond_t wake;
     pid_t owner;
-    int32_t started;
-    pthread_t threads[];
+    /* Whoever leaves last frees the team, so the caller never waits for a thread to end. */
+    atomic_int members;
 };
 
 static inline void relax(void) {
@@ -76,6 +76,14 @@ static void wake_sleepers(ml_team *team) {
     }
 }
 
+static void leave(ml_team *team) {
+    if (atomic_fetch_sub(&team->members, 1) == 1) {
+        pthread_cond_destroy(&team->wake);
+        pthread_mutex_destroy(&team->lock);
+        free(team);
+    }
+}
+
 static void *work(void *argument) {
     ml_team *team = argument;
     int32_t worker = atomic_fetch_add(&team->last_worker, 1) + 1;
@@ -83,6 +91,7 @@ static void *work(void *argument) {
         run_unclaimed(team, worker);
         wait_for_call(team);
     }
+    leave(team);
     return NULL;
 }
 
@@ -91,14 +100,19 @@ int32_t ml_useful_threads(int32_t threads, double cycles) {
 }
 
 ml_team *ml_team_create(int32_t threads) {
-    ml_team *team = threads > 1 ? calloc(1, sizeof *team + threads * sizeof(pthread_t)) : NULL;
+    ml_team *team = threads > 1 ? calloc(1, sizeof *team) : NULL;
     if (team) {
         pthread_mutex_init(&team->lock, NULL);
         pthread_cond_init(&team->wake, NULL);
         team->owner = getpid();
-        while (team->started < threads - 1 &&
-               pthread_create(&team->threads[team->started], NULL, work, team) == 0) {
-            team->started++;
+        atomic_store(&team->members, threads);
+        for (int32_t worker = 1; worker < threads; worker++) {
+            pthread_t thread;
+            if (pthread_create(&thread, NULL, work, team) == 0) {
+                pthread_detach(thread);
+            } else {
+                atomic_fetch_sub(&team->members, 1);
+            }
         }
     }
     return team;
@@ -132,13 +146,10 @@ void ml_team_free(ml_team *team) {
     if (team && team->owner == getpid()) {
         atomic_store(&team->closing, true);
         wake_sleepers(team);
-        for (int32_t index = 0; index < team->started; index++) {
-            pthread_join(team->threads[index], NULL);
-        }
-        pthread_cond_destroy(&team->wake);
-        pthread_mutex_destroy(&team->lock);
+        leave(team);
+    } else {
+        free(team);
     }
-    free(team);
 }
 
 void ml_run_once(int32_t threads, ml_task task, void *context, int32_t count) {

@@ -43,24 +43,22 @@ INLINE size_t child_of(const ml_walk_node *node, int32_t rank) {
     return node->left + ((uint32_t)((int8_t)node->test - rank) >> 31);
 }
 
-/* Takes rows from the nodes in `places` to their leaves, and writes where those start. A few
- * rows step in turn, so that their loads overlap. */
+/* Takes rows from the nodes in `places` to their leaves, and writes where those start. Every row
+ * takes a step before any takes the next, so that their loads overlap. */
 INLINE void walk_rows(const ml_forest *forest, ml_ranks ranks, int32_t depth, uint32_t *places) {
     const ml_walk_node *nodes = forest->walk_nodes;
-    for (int32_t first = 0; first < ranks.rows; first += WALKERS) {
-        const int8_t *columns = ranks.columns + first;
-        size_t held[WALKERS];
-        UNROLL for (int32_t row = 0; row < WALKERS; row++) {
-            held[row] = places[first + row];
-        }
-        for (int32_t level = 0; level < depth; level++) {
+    for (int32_t level = 0; level < depth; level++) {
+        for (int32_t first = 0; first < ranks.rows; first += WALKERS) {
+            const int8_t *columns = ranks.columns + first;
+            uint32_t *own = places + first;
             UNROLL for (int32_t row = 0; row < WALKERS; row++) {
-                const ml_walk_node *node = &nodes[held[row]];
-                held[row] = child_of(node, columns[(size_t)(node->test & ranks.column_mask) + row]);
+                const ml_walk_node *node = &nodes[own[row]];
+                size_t child =
+                    child_of(node, columns[(size_t)(node->test & ranks.column_mask) + row]);
+                /* Keeps the compiler from building vectors out of these scalar loads. */
+                __asm__("" : "+r"(child));
+                own[row] = (uint32_t)child;
             }
-        }
-        UNROLL for (int32_t row = 0; row < WALKERS; row++) {
-            places[first + row] = (uint32_t)held[row];
         }
     }
     for (int32_t row = 0; row < ranks.rows; row++) {
