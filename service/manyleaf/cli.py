@@ -247,7 +247,7 @@ def main() -> NoReturn:
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="manyleaf", standalone_mode=False))
     except typer.TyperException as error:
-        _fail(error.format_message(), error.exit_code)
+        _fail(error.format_message().replace("Value error, ", ""), error.exit_code)
     except ManyleafError as error:
         _fail(str(error))
     except OSError as error:
