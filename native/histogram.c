@@ -49,7 +49,7 @@ ml_histograms ml_histograms_make(ml_arena *arena, const ml_shards *shards, const
         made.chunks[worker] =
             (ml_chunk){ML_NEW(arena, uint32_t, ML_CHUNK_ROWS + ML_PREFETCH_ROWS),
                        ML_NEW(arena, uint64_t, ML_CHUNK_STRIDE *(ML_PANEL / ML_TILE)),
-                       ML_NEW(arena, int32_t, ML_CHUNK_ROWS *lanes + LINE_INTS)};
+                       ML_NEW(arena, int32_t, ML_CHUNK_STRIDE *ML_PLANE)};
     }
     made.rows_worth_keeping =
         (int32_t)(ROWS_PER_STORED_BIN * made.size / (lanes * shards->bins->features));
