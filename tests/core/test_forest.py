@@ -7,7 +7,7 @@ import pytest
 
 from manyleaf.core.forest import Forest, OutputMap
 from manyleaf.core.library import available_kernels
-from manyleaf.core.trees import TREE_ARRAYS, Trees
+from manyleaf.core.trees import NODE_ARRAYS, Trees
 from tests import naive, problems
 
 FEATURES = 5
@@ -35,9 +35,8 @@ def random_trees(random, leaf_counts, width, thresholds):
         "cover": np.ones(len(left)),
         "values": random.normal(size=(sum(leaf_counts), width)),
     }
-    return Trees.copied_from(
-        {name: arrays[name].astype(dtype) for name, dtype in TREE_ARRAYS.items()}
-    )
+    dtypes = {"first_node": np.int32, "values": np.float32, **NODE_ARRAYS}
+    return Trees.copied_from({name: arrays[name].astype(dtype) for name, dtype in dtypes.items()})
 
 
 def random_model(seed, width):

@@ -17,18 +17,11 @@ NODE_ARRAYS: dict[str, type[np.generic]] = {
     "gain": np.float32,
     "cover": np.float32,
 }
-TREE_ARRAYS: dict[str, type[np.generic]] = {
-    "first_node": np.int32,
-    **NODE_ARRAYS,
-    "values": np.float32,
-}
-
-
 _ITEM_BYTES = {name: np.dtype(dtype).itemsize for name, dtype in NODE_ARRAYS.items()}
 
 
 class Trees:
-    """The TREE_ARRAYS by name, read-only. Their indices are checked by Forest."""
+    """`first_node`, `values` and the NODE_ARRAYS, read-only. Forest checks their indices."""
 
     def __init__(
         self, arrays: Mapping[str, NDArray[Any]], padded_values: NDArray[np.float32], width: int

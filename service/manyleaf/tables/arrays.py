@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from manyleaf.core.arrays import FLOAT_TYPES
 from manyleaf.errors import InputError
 from manyleaf.tables.columns import Column, column_from_array
 from manyleaf.tables.examples import Examples
@@ -23,15 +24,13 @@ from manyleaf.tables.table import Table, check_width, positions_of
 from manyleaf.tables.targets import check_target_count, encode_targets, learn_schema
 from manyleaf.tables.weights import encode_weights
 
-_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
-
 
 def feature_matrix(X: Any, schema: Schema) -> Matrix:
     """The model's inputs. A float array of the right width is returned as it is."""
     if (
         type(X) is np.ndarray
         and X.ndim == 2
-        and X.dtype in _FLOATS
+        and X.dtype in FLOAT_TYPES
         and X.shape[1] == len(schema.features)
     ):
         return X
