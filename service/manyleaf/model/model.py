@@ -38,6 +38,10 @@ class Model:
         """(rows, outputs), in the order of `schema.outputs`; probabilities for a classifier."""
         return self._forest.predict(feature_matrix(X, self.schema), n_jobs)
 
+    def predict_encoded(self, matrix: Any, n_jobs: int | None = None) -> NDArray[np.float64]:
+        """The same for a matrix that the schema has already encoded."""
+        return self._forest.predict(matrix, n_jobs)
+
     @property
     def n_trees(self) -> int:
         return len(self.trees)
