@@ -226,8 +226,8 @@ def _summary(model: "Model", examples: Examples, options: DataOptions, out: Path
         (len(schema.outputs), "output"),
     ]
     yield f"Data: {', '.join(count(number, noun) for number, noun in shape)}"
-    if examples.left_out:
-        yield f"Left out: {', '.join(examples.left_out)}"
+    if examples.notes.left_out:
+        yield f"Left out: {', '.join(examples.notes.left_out)}"
     yield f"Rounds: {report.rounds:,}"
     if report.loss is None:
         yield "No rows were held out, so there are no scores."

@@ -16,7 +16,7 @@ from manyleaf.errors import InputError
 from manyleaf.tables.columns import Column, column_from_array, column_from_cells
 from manyleaf.tables.examples import DataOptions, Examples
 from manyleaf.tables.features import Matrix, feature_positions, matrix_from_table
-from manyleaf.tables.limits import MAX_BLANK_CELLS, MAX_CLASSES
+from manyleaf.tables.limits import MAX_CLASSES
 from manyleaf.tables.messages import count, error_at, show, show_some
 from manyleaf.tables.roles import assign_roles, examples_from_table
 from manyleaf.tables.schema import Schema
@@ -24,6 +24,7 @@ from manyleaf.tables.table import Table, check_names
 
 Source = str | PathLike[str] | bytes
 
+MAX_BLANK_CELLS = 50_000_000
 _BOOLEANS = {"true": True, "false": False}
 _OTHER_SEPARATORS = {";": "semicolons", "\t": "tabs", "|": "vertical bars"}
 _REMEDY = "save it as comma-separated UTF-8 text"

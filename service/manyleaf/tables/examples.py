@@ -1,41 +1,54 @@
-"""Rows in the numeric form that training takes, and the options that choose them."""
+"""Rows in the numeric forms that training and prediction take."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict
 
-from manyleaf.tables.schema import Task
+from manyleaf.tables.options import DataOptions as DataOptions
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class DataNotes(BaseModel):
+    """What reading a training table decided and noticed."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    # The reason for each column that is neither a feature nor a target.
+    left_out: dict[str, str] = {}
+    findings: tuple[str, ...] = ()
+    time_column: str | None = None
+    group_column: str | None = None
+    task_inferred: bool = False
 
 
 @dataclass(frozen=True)
 class Examples:
-    # (rows, features), float32 or float64, any strides; NaN is missing.
+    # (rows, features), float32 or float64, any strides; NaN is missing. Sparse input stays
+    # sparse: SciPy CSC with sorted indices and no duplicates.
     features: NDArray[np.floating[Any]]
     # (rows, targets): finite floats for regression, else integer positions in Target.classes.
     targets: NDArray[Any]
     # (rows,), finite, not negative and not all zero.
     weights: NDArray[np.float64] | None = None
-    # The table's columns that were given no use.
-    left_out: tuple[str, ...] = ()
+    # (rows, targets): False where a target is missing and `targets` holds 0. None if none is.
+    known: NDArray[np.bool_] | None = None
+    # (rows,), finite: validation takes the latest rows. Never given together with groups.
+    times: NDArray[np.float64] | None = None
+    # (rows,), codes from 0: validation takes whole groups.
+    groups: NDArray[np.int64] | None = None
+    notes: DataNotes = field(default_factory=DataNotes)
 
 
-class DataOptions(BaseModel):
-    """How a table's columns are used. HTTP and the command line share these."""
+class Batch(NamedTuple):
+    """Consecutive rows to predict."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    task: Task | None = Field(
-        default=None,
-        description="What to learn. By default, text or two-valued targets are classified "
-        "and other numbers are regressed.",
-    )
-    features: list[str] | None = Field(
-        default=None, description="The input columns. By default, every column with no other use."
-    )
-    ignore: list[str] = Field(default=[], description="Columns to leave out.")
-    weight_column: str | None = Field(
-        default=None, description="The column that holds each row's weight."
-    )
+    matrix: NDArray[np.floating[Any]]
+    # Cells with a category that training never saw, for the features that have any.
+    unseen: dict[str, int]
+    # The columns that the caller asked to carry through, as written.
+    kept: "pl.DataFrame | None" = None

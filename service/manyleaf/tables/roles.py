@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from manyleaf.errors import InputError
-from manyleaf.tables.examples import DataOptions, Examples
+from manyleaf.tables.examples import DataNotes, DataOptions, Examples
 from manyleaf.tables.features import check_feature_count, learn_features
 from manyleaf.tables.messages import error_at
 from manyleaf.tables.schema import Schema
@@ -59,5 +59,7 @@ def examples_from_table(
     schema = learn_schema(features, targets, options.task)
     weights = None if roles.weights is None else encode_weights(table.read(roles.weights))
     used = {*roles.features, *roles.targets, roles.weights}
-    left_out = tuple(name for position, name in enumerate(table.names) if position not in used)
-    return schema, Examples(matrix, encode_targets(targets, schema), weights, left_out)
+    left_out = {n: "not a feature" for i, n in enumerate(table.names) if i not in used}
+    return schema, Examples(
+        matrix, encode_targets(targets, schema), weights, notes=DataNotes(left_out=left_out)
+    )

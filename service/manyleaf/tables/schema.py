@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
+from operator import ge, not_
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -23,7 +24,8 @@ from manyleaf.tables.limits import MAX_CLASSES, MAX_FEATURES, MAX_OUTPUTS
 from manyleaf.tables.messages import show
 
 Task = Literal["regression", "multilabel", "multiclass"]
-FeatureKind = Literal["number", "boolean"]
+FeatureKind = Literal["number", "boolean", "category", "date", "time"]
+DecimalMark = Literal[".", ","]
 Label = bool | int | float | str
 _Name = Annotated[str, Field(min_length=1)]
 # JSON encoders stop at 64 bits.
@@ -52,7 +54,32 @@ class _Frozen(BaseModel):
 
 class Feature(_Frozen):
     name: _Name
+    # In the matrix, a date is seconds since 1970 and a time is seconds since midnight.
     kind: FeatureKind = "number"
+    # Sorted. The matrix holds a category's position here.
+    categories: tuple[_TextLabel, ...] = Field(default=(), exclude_if=not_)
+
+    @model_validator(mode="after")
+    def _check_categories(self) -> Self:
+        words = self.categories
+        if (words and self.kind != "category") or any(map(ge, words, words[1:])):
+            raise ValueError(
+                f"the categories of {show(self.name)} must be distinct, sorted and of a category"
+            )
+        return self
+
+
+class Spelling(_Frozen):
+    """How the training table wrote its cells."""
+
+    # The user's own markers.
+    missing: tuple[str, ...] = ()
+    default_missing: bool = True
+    # These two only settle what another file leaves ambiguous.
+    decimal: DecimalMark | None = None
+    day_first: bool | None = None
+    # How many columns the table had, if it had no header.
+    unnamed_columns: int | None = Field(default=None, gt=0, le=10_000_000)
 
 
 class Target(_Frozen):
@@ -71,11 +98,18 @@ class Target(_Frozen):
             )
         return self
 
+    @property
+    def class_array(self) -> NDArray[Any]:
+        # NumPy would make floats of a mixture of small and very large whole numbers.
+        large = any(type(label) is int and label >= 2**63 for label in self.classes[-1:])
+        return np.array(self.classes, np.uint64 if large else None)
+
 
 class Schema(_Frozen):
     task: Task
     features: tuple[Feature, ...] = Field(min_length=1, max_length=MAX_FEATURES)
     targets: tuple[Target, ...] = Field(min_length=1, max_length=MAX_OUTPUTS)
+    spelling: Spelling = Spelling()
 
     @model_validator(mode="after")
     def _check_consistency(self) -> Self:
@@ -101,6 +135,11 @@ class Schema(_Frozen):
     @cached_property
     def feature_kinds(self) -> tuple[FeatureKind, ...]:
         return tuple(feature.kind for feature in self.features)
+
+    @cached_property
+    def plain(self) -> bool:
+        """Whether a matrix of numbers is already encoded."""
+        return not self.spelling.missing and set(self.feature_kinds) <= {"number", "boolean"}
 
     @cached_property
     def target_names(self) -> tuple[str, ...]:
@@ -158,4 +197,4 @@ class Schema(_Frozen):
         return hash(self._fields())
 
     def _fields(self) -> tuple[object, ...]:
-        return self.task, self.features, self.targets
+        return self.task, self.features, self.targets, self.spelling

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from manyleaf.errors import InputError
 from manyleaf.tables.columns import Column
-from manyleaf.tables.limits import MAX_COLUMNS
+from manyleaf.tables.limits import DEFAULT_LIMITS
 from manyleaf.tables.messages import count, error_at, nearest_hint, show_some
 from manyleaf.tables.schema import first_repeated
 
@@ -25,8 +25,7 @@ class Table:
 
 
 def check_names(names: Sequence[str]) -> None:
-    if len(names) > MAX_COLUMNS:
-        raise InputError(f"{len(names):,} columns are over the limit of {MAX_COLUMNS:,}; use fewer")
+    DEFAULT_LIMITS.check("max_columns", len(names))
     if (name := first_repeated(list(filter(None, names)))) is not None:
         raise error_at(None, name, "the name appears twice; rename or remove one")
 
