@@ -1,0 +1,66 @@
+"""Tables to files: a whole one at once, or batch by batch in bounded memory."""
+
+import io
+from collections.abc import Iterator
+from itertools import chain
+from typing import BinaryIO
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from manyleaf.tables.output import spreadsheet
+from manyleaf.tables.output.formats import Format
+
+# Older Arrow readers know no string views.
+_OLDEST = pl.CompatLevel.oldest()
+
+
+def table_bytes(frame: pl.DataFrame, format_: Format) -> bytes:
+    stream = io.BytesIO()
+    if format_ == "arrow-stream":
+        frame.write_ipc_stream(stream, compat_level=_OLDEST)
+    else:
+        write_table(iter([frame]), format_, stream)
+    return stream.getvalue()
+
+
+def write_table(frames: Iterator[pl.DataFrame], format_: Format, stream: BinaryIO) -> None:
+    """There must be at least one frame. Nothing is written before the first has come."""
+    first = next(frames)
+    frames = chain([first], frames)
+    if format_ in ("csv", "tsv"):
+        separator = "," if format_ == "csv" else "\t"
+        spreadsheet.write_header(first.columns, stream, separator)
+        for frame in frames:
+            spreadsheet.write_rows(frame, stream, separator)
+    elif format_ == "jsonl":
+        for frame in frames:
+            frame.write_ndjson(stream)
+    elif format_ == "json":
+        stream.write(b"[")
+        for index, frame in enumerate(frame for frame in frames if frame.height):
+            stream.write(b"," * bool(index) + frame.write_json().encode()[1:-1])
+        stream.write(b"]\n")
+    else:
+        _sink(frames, first.schema, format_, stream)
+
+
+def _sink(
+    frames: Iterator[pl.DataFrame], schema: pl.Schema, format_: Format, stream: BinaryIO
+) -> None:
+    failures: list[BaseException] = []
+
+    def source(*_: object) -> Iterator[pl.DataFrame]:
+        # polars would raise an error of its own in place of the reader's.
+        try:
+            yield from frames
+        except Exception as error:
+            failures.append(error)
+
+    table = register_io_source(source, schema=schema)
+    if format_ == "parquet":
+        table.sink_parquet(stream)
+    else:
+        table.sink_ipc(stream, compat_level=_OLDEST)
+    for failure in failures:
+        raise failure
