@@ -12,6 +12,7 @@ from typing import Any
 import orjson
 
 from manyleaf.errors import InputError
+from manyleaf.tables.limits import Limits
 from manyleaf.tables.messages import error_at, show
 from manyleaf.tables.schema import first_repeated
 
@@ -52,12 +53,14 @@ def _marks(document: Any, max_depth: int) -> int:
     level: list[Any] = [document]
     marks = 0
     for _ in range(max_depth):
+        if not level:
+            break
         marks += len(level) + sum(len(value) for value in level if type(value) is dict)
         members: Iterable[Any] = (v.values() if type(v) is dict else v for v in level)
         level = [value for value in chain.from_iterable(members) if type(value) in _CONTAINERS]
-        if not level:
-            return marks
-    raise InputError(f"the JSON is nested over the limit of {max_depth} levels; flatten the rows")
+    if level:
+        Limits(max_json_depth=max_depth).check("max_json_depth", max_depth + 1, "the JSON has")
+    return marks
 
 
 def _keeps_every_colon(text: bytes, colons: int, document: Any) -> bool:
