@@ -27,7 +27,20 @@ static inline double ml_power_of_two_below(double value) {
 }
 
 static inline double ml_soft_threshold(double value, double alpha) {
-    return copysign(fmax(fabs(value) - alpha, 0.0), value);
+    return copysign(ML_MAX(fabs(value) - alpha, 0.0), value);
+}
+
+/* Some of the 256 values of a byte. */
+typedef struct {
+    uint8_t bytes[ML_SET_BYTES];
+} ml_set;
+
+static inline bool ml_set_has(const ml_set *set, uint32_t member) {
+    return set->bytes[member / 8] >> member % 8 & 1;
+}
+
+static inline void ml_set_add(ml_set *set, uint32_t member) {
+    set->bytes[member / 8] |= 1 << member % 8;
 }
 
 /* Owns blocks that are freed together. Allocate them all, then look at `failed` once. */

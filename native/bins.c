@@ -60,14 +60,15 @@ static void lay_out_panels(ml_bins *bins) {
     }
 }
 
-static bool fill(ml_bins *bins, const ml_matrix *matrix, const double *edges,
-                 const int32_t *edge_counts, int32_t threads) {
+static bool fill(ml_bins *bins, const ml_matrix *matrix, const ml_columns *columns,
+                 const double *edges, const int32_t *edge_counts, int32_t threads) {
     ml_arena *arena = &bins->arena;
-    int64_t features = bins->features = matrix->columns;
+    int64_t features = bins->features = columns->count;
     bins->rows = matrix->rows;
     bins->column_stride = ml_round_up(bins->rows, ML_CACHE_LINE) | ML_CACHE_LINE;
     bins->edges = ML_NEW(arena, double, features *ML_MAX_EDGES);
     bins->edge_counts = ML_NEW(arena, int32_t, features);
+    bins->kinds = ML_NEW(arena, uint8_t, features);
     bins->columns = ML_NEW(arena, uint8_t, features * bins->column_stride);
     bins->feature_at = ML_NEW(arena, int32_t, features);
     bins->panels = ML_NEW(arena, ml_panel, ml_divide_up(features, ML_PANEL));
@@ -77,9 +78,11 @@ static bool fill(ml_bins *bins, const ml_matrix *matrix, const double *edges,
     }
     memcpy(bins->edges, edges, features * ML_MAX_EDGES * sizeof *edges);
     memcpy(bins->edge_counts, edge_counts, features * sizeof *edge_counts);
+    memcpy(bins->kinds, columns->kind, features);
     for (int32_t feature = 0; feature < features; feature++) {
-        rankers[feature] = ml_ranker_make(arena, feature, edges + (int64_t)feature * ML_MAX_EDGES,
-                                          edge_counts[feature]);
+        rankers[feature] =
+            ml_ranker_make(arena, ml_column_at(columns, feature),
+                           edges + (int64_t)feature * ML_MAX_EDGES, edge_counts[feature]);
     }
     lay_out_panels(bins);
     if (arena->failed) {
@@ -91,18 +94,19 @@ static bool fill(ml_bins *bins, const ml_matrix *matrix, const double *edges,
     return true;
 }
 
-ml_status ml_bins_create(const ml_matrix *matrix, const double *edges, const int32_t *edge_counts,
-                         int32_t threads, ml_bins **bins) {
+ml_status ml_bins_create(const ml_matrix *matrix, const ml_columns *columns, const double *edges,
+                         const int32_t *edge_counts, int32_t threads, ml_bins **bins) {
     *bins = NULL;
-    bool is_valid = matrix->rows > 0 && matrix->rows <= ML_MAX_ROWS && matrix->columns > 0;
-    for (int32_t feature = 0; feature < matrix->columns; feature++) {
+    bool is_valid = matrix->rows > 0 && matrix->rows <= ML_MAX_ROWS &&
+                    !ml_columns_defect(columns, matrix->inputs, matrix->rows);
+    for (int32_t feature = 0; feature < columns->count; feature++) {
         is_valid &= edge_counts[feature] >= 0 && edge_counts[feature] <= ML_MAX_EDGES;
     }
     if (!is_valid) {
         return ML_BAD_INPUT;
     }
     ml_bins *made = calloc(1, sizeof *made);
-    if (!made || !fill(made, matrix, edges, edge_counts, threads)) {
+    if (!made || !fill(made, matrix, columns, edges, edge_counts, threads)) {
         ml_bins_free(made);
         return ML_NO_MEMORY;
     }

@@ -7,7 +7,7 @@
 
 #include "base.h"
 
-enum { ML_TILE = 8, ML_PANEL = 64 };
+enum { ML_TILE = 8, ML_PANEL = 64, ML_MAX_BINS = ML_MAX_EDGES + 2 };
 
 typedef struct {
     uint8_t *bytes; /* [rows][stride] */
@@ -20,6 +20,7 @@ struct ml_bins {
     int32_t features;
     double *edges; /* [features][ML_MAX_EDGES] */
     int32_t *edge_counts;
+    uint8_t *kinds;
     uint8_t *columns; /* [features][column_stride] */
     int64_t column_stride;
     /* Panels list the features by falling bin count, so that a tile's features are alike. */

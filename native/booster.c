@@ -26,9 +26,10 @@ static bool settings_are_valid(const ml_settings *settings) {
     return settings->learning_rate > 0 && settings->learning_rate <= 1 &&
            settings->reg_alpha >= 0 && settings->reg_lambda >= 0 &&
            isfinite(settings->reg_lambda) && settings->min_split_gain >= 0 &&
-           settings->subsample > 0 && settings->max_depth >= 1 &&
-           settings->max_depth <= ML_MAX_DEPTH && settings->min_samples_leaf >= 1 &&
-           settings->features_per_node >= 1 && settings->sketch >= 0 && settings->threads >= 1;
+           settings->subsample > 0 && settings->category_smoothing >= 0 &&
+           settings->max_depth >= 1 && settings->max_depth <= ML_MAX_DEPTH &&
+           settings->min_samples_leaf >= 1 && settings->features_per_node >= 1 &&
+           settings->sketch >= 0 && settings->threads >= 1;
 }
 
 static bool examples_match(const ml_examples *training, const ml_examples *validation) {
@@ -117,7 +118,8 @@ ml_status ml_booster_create(const ml_settings *settings, const ml_examples *trai
 
 static void write_mean_losses(const ml_scoring *scoring, double *losses) {
     for (int32_t output = 0; output < scoring->objective.outputs; output++) {
-        losses[output] = scoring->totals[output] / scoring->objective.total_weight;
+        double weight = scoring->objective.output_weights[output];
+        losses[output] = weight > 0.0 ? scoring->totals[output] / weight : 0.0;
     }
 }
 
@@ -129,10 +131,11 @@ ml_status ml_booster_step(ml_booster *booster, ml_trees *tree, double *losses) {
             return ML_BAD_INPUT;
         }
     }
-    ml_sketch_rescale(&booster->sketch, &booster->settings, training->totals + outputs);
+    ml_sketch_rescale(&booster->sketch, &booster->settings,
+                      training->totals + ML_MEASURES * outputs);
     ml_grow(&booster->grower,
             ml_round_key(booster->settings.seed, booster->round, ML_DRAW_FEATURES));
-    ml_leaves_fit(&booster->leaves, booster->team, training->totals);
+    ml_leaves_fit(&booster->leaves, booster->team, ml_measures_in(training->totals, outputs, 0));
     *tree = ml_flatten(&booster->flat, &booster->leaves);
     booster->round++;
     score(booster, &booster->tree);

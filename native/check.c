@@ -26,10 +26,9 @@ static const char *node_defect(const ml_trees *trees, int32_t features, int32_t 
     return trees->missing_left[at] > 1 ? "the direction for missing values is not 0 or 1" : NULL;
 }
 
-static const char *size_defect(const ml_trees *trees, int32_t features, const ml_output_map *map) {
-    if (features < 1 || features > INT32_MAX / 2 || trees->trees < 0 || trees->width < 1 ||
-        trees->width > INT32_MAX / 2 || map->outputs < 1) {
-        return "a count of features, trees or outputs is out of range";
+static const char *size_defect(const ml_trees *trees, const ml_output_map *map) {
+    if (trees->trees < 0 || trees->width < 1 || trees->width > INT32_MAX / 2 || map->outputs < 1) {
+        return "a count of trees or outputs is out of range";
     }
     if (trees->first_node[0] != 0 || trees->first_node[trees->trees] != trees->nodes) {
         return "the trees do not cover the nodes";
@@ -53,9 +52,10 @@ static const char *size_defect(const ml_trees *trees, int32_t features, const ml
     return linked == map->outputs ? NULL : "the links do not cover the outputs";
 }
 
-bool ml_check_trees(const ml_trees *trees, int32_t features, const ml_output_map *map,
-                    uint8_t *has_parent, ml_defect *defect) {
-    *defect = (ml_defect){size_defect(trees, features, map), -1, -1};
+bool ml_check_trees(const ml_trees *trees, const ml_columns *columns, int32_t inputs,
+                    const ml_output_map *map, uint8_t *has_parent, ml_defect *defect) {
+    const char *reason = ml_columns_defect(columns, inputs, -1);
+    *defect = (ml_defect){reason ? reason : size_defect(trees, map), -1, -1};
     memset(has_parent, 0, trees->nodes);
     for (int32_t tree = 0; tree < trees->trees && !defect->reason; tree++) {
         int32_t first = trees->first_node[tree], end = trees->first_node[tree + 1];
@@ -64,8 +64,16 @@ bool ml_check_trees(const ml_trees *trees, int32_t features, const ml_output_map
         }
         for (int32_t node = 0; !defect->reason && node < end - first; node++) {
             *defect = (ml_defect){
-                node_defect(trees, features, first, end - first, node, has_parent), tree, node};
+                node_defect(trees, columns->count, first, end - first, node, has_parent), tree,
+                node};
         }
+    }
+    int32_t sets = 0;
+    for (int32_t node = 0; !defect->reason && node < trees->nodes; node++) {
+        sets += ml_is_set_split(trees, columns, node);
+    }
+    if (!defect->reason && sets != trees->set_count) {
+        *defect = (ml_defect){"the number of sets does not match the splits on categories", -1, -1};
     }
     return !defect->reason;
 }

@@ -1,5 +1,5 @@
 /* Quantile bin edges. A value belongs to the first bin whose edge it does not exceed. */
-#include "ranker.h"
+#include "kernels/table.h"
 #include "team.h"
 
 /* Columns read in one pass, so that a row-major matrix is not fetched once per column. */
@@ -9,6 +9,7 @@ static const uint64_t SIGN = UINT64_C(1) << 63;
 
 typedef struct {
     const ml_matrix *matrix;
+    const ml_columns *columns;
     int32_t max_bins;
     double *edges;
     int32_t *edge_counts;
@@ -108,22 +109,24 @@ static int32_t choose_edges(const uint64_t *keys, const int32_t *repeats, int32_
 static void search_group(void *context, int32_t group, int32_t worker) {
     const edge_search *search = context;
     const ml_matrix *matrix = search->matrix;
-    int32_t first = group * GROUP, columns = ML_MIN(GROUP, matrix->columns - first);
+    int32_t first = group * GROUP, columns = ML_MIN(GROUP, search->columns->count - first);
     int64_t stride = search->key_stride;
     uint64_t *keys = search->keys + worker * (GROUP + 1) * stride;
     int32_t *repeats = search->repeats + worker * stride;
 
     /* Zeros are counted and not sorted, so sparse columns cost little. */
     int32_t counts[GROUP] = {0}, zeros[GROUP] = {0};
-    for (int64_t row = 0; row < matrix->rows; row++) {
-        const char *cells = ml_row_address(matrix, row) + first * matrix->column_stride;
-        __builtin_prefetch(ml_row_address(matrix, ML_MIN(row + 16, matrix->rows - 1)) +
-                           first * matrix->column_stride);
+    for (int64_t done = 0; done < matrix->rows; done += ML_BLOCK_ROWS) {
+        int32_t rows = (int32_t)ML_MIN(ML_BLOCK_ROWS, matrix->rows - done);
         for (int32_t column = 0; column < columns; column++) {
-            double value = ml_cell_value(cells + column * matrix->column_stride, matrix->is_double);
-            keys[column * stride + counts[column]] = key_of(value);
-            counts[column] += fabs(value) > 0.0;
-            zeros[column] += value == 0.0;
+            double values[ML_BLOCK_ROWS];
+            ml_column source = ml_column_at(search->columns, first + column);
+            ml_current_kernels()->load_column(&source, matrix, done, rows, values);
+            for (int32_t row = 0; row < rows; row++) {
+                keys[column * stride + counts[column]] = key_of(values[row]);
+                counts[column] += fabs(values[row]) > 0.0;
+                zeros[column] += values[row] == 0.0;
+            }
         }
     }
     for (int32_t column = 0; column < columns; column++) {
@@ -138,15 +141,17 @@ static void search_group(void *context, int32_t group, int32_t worker) {
     }
 }
 
-ml_status ml_find_edges(const ml_matrix *matrix, int32_t max_bins, int32_t threads, double *edges,
-                        int32_t *edge_counts) {
-    if (max_bins < 2 || max_bins > ML_MAX_EDGES + 1 || matrix->rows > ML_MAX_ROWS) {
+ml_status ml_find_edges(const ml_matrix *matrix, const ml_columns *columns, int32_t max_bins,
+                        int32_t threads, double *edges, int32_t *edge_counts) {
+    if (max_bins < 2 || max_bins > ML_MAX_EDGES + 1 || matrix->rows > ML_MAX_ROWS ||
+        ml_columns_defect(columns, matrix->inputs, matrix->rows)) {
         return ML_BAD_INPUT;
     }
-    int32_t groups = (int32_t)ml_divide_up(matrix->columns, GROUP);
-    threads = ml_useful_threads(ML_MIN(threads, groups), 20.0 * matrix->rows * matrix->columns);
+    int32_t groups = (int32_t)ml_divide_up(columns->count, GROUP);
+    threads = ml_useful_threads(ML_MIN(threads, groups), 20.0 * matrix->rows * columns->count);
     ml_arena arena = {0};
-    edge_search search = {matrix, max_bins, edges, edge_counts, .key_stride = matrix->rows + 9};
+    edge_search search = {matrix, columns,     max_bins,
+                          edges,  edge_counts, .key_stride = matrix->rows + 9};
     search.keys = ML_NEW(&arena, uint64_t, threads *(GROUP + 1) * search.key_stride);
     search.repeats = ML_NEW(&arena, int32_t, threads *search.key_stride);
     if (!arena.failed) {

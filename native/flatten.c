@@ -8,13 +8,25 @@ ml_flat_tree ml_flat_tree_make(ml_arena *arena, int32_t max_nodes, int32_t outpu
                           .missing_left = ML_NEW(arena, uint8_t, max_nodes),
                           .gain = ML_NEW(arena, float, max_nodes),
                           .cover = ML_NEW(arena, float, max_nodes),
-                          .values = ML_NEW(arena, float, max_values)};
+                          .values = ML_NEW(arena, float, max_values),
+                          .sets = ML_NEW(arena, ml_set, max_nodes / 2)};
+}
+
+/* Bin 0 is missing, so a category's code is one less than its bin. */
+static ml_set codes_of(const ml_set *bins) {
+    ml_set codes;
+    for (int32_t at = 0; at < ML_SET_BYTES; at++) {
+        codes.bytes[at] =
+            (uint8_t)(bins->bytes[at] >> 1 | bins->bytes[(at + 1) % ML_SET_BYTES] << 7);
+    }
+    return codes;
 }
 
 ml_trees ml_flatten(ml_flat_tree *flat, const ml_leaves *leaves) {
     const ml_tree *tree = leaves->tree;
     const ml_objective *objective = leaves->objective;
     flat->first_node[1] = tree->node_count;
+    int32_t set_count = 0;
     for (int32_t at = 0, next_child = 1; at < tree->node_count; at++) {
         const ml_node *node = &tree->nodes[tree->by_level[at]];
         const ml_split *split = &node->split;
@@ -22,10 +34,15 @@ ml_trees ml_flatten(ml_flat_tree *flat, const ml_leaves *leaves) {
         flat->left[at] = is_leaf ? -1 : next_child;
         flat->feature[at] = is_leaf ? -1 : split->feature;
         flat->threshold[at] =
-            is_leaf ? 0.0 : ml_bin_threshold(leaves->shards->bins, split->feature, split->bin);
+            is_leaf || split->is_set
+                ? 0.0
+                : ml_bin_threshold(leaves->shards->bins, split->feature, split->bin);
         flat->missing_left[at] = !is_leaf && split->missing_left;
         flat->gain[at] = is_leaf ? 0.0f : (float)split->gain;
         flat->cover[at] = (float)leaves->cover[tree->by_level[at]];
+        if (!is_leaf && split->is_set) {
+            flat->sets[set_count++] = codes_of(&split->left_bins);
+        }
         next_child += is_leaf ? 0 : 2;
     }
 
@@ -43,6 +60,7 @@ ml_trees ml_flatten(ml_flat_tree *flat, const ml_leaves *leaves) {
     return (ml_trees){.trees = 1,
                       .nodes = tree->node_count,
                       .leaves = tree->leaf_count,
+                      .set_count = set_count,
                       .width = objective->outputs,
                       .first_node = flat->first_node,
                       .left = flat->left,
@@ -51,5 +69,6 @@ ml_trees ml_flatten(ml_flat_tree *flat, const ml_leaves *leaves) {
                       .missing_left = flat->missing_left,
                       .gain = flat->gain,
                       .cover = flat->cover,
-                      .values = flat->values};
+                      .values = flat->values,
+                      .sets = (const uint8_t *)flat->sets};
 }

@@ -11,6 +11,7 @@ typedef struct {
     double *threshold;
     uint8_t *missing_left;
     float *gain, *cover, *values;
+    ml_set *sets;
 } ml_flat_tree;
 
 ml_flat_tree ml_flat_tree_make(ml_arena *arena, int32_t max_nodes, int32_t outputs);

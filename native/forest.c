@@ -7,7 +7,7 @@ enum { MAX_LABELS = 256, TOP_STEPS = 127 };
 /* Past this, looking leaves up one by one is as fast as trying each table. */
 enum { MAX_TABLES = 4 };
 /* A test has 24 bits for its column. */
-enum { MAX_RANKERS = 1 << 23 };
+enum { MAX_RANKERS = (1 << 23) - MAX_LABELS };
 
 typedef struct {
     double threshold;
@@ -29,7 +29,16 @@ static uint32_t make_test(uint32_t column, int32_t rank) {
 }
 
 /* One ranker for each ML_MAX_THRESHOLDS distinct thresholds of the feature. */
-static void rank_feature(ml_forest *forest, int32_t feature, cut *cuts, int32_t count) {
+static void rank_feature(ml_forest *forest, ml_column column, cut *cuts, int32_t count) {
+    if (column.kind == ML_CATEGORY && count > 0) {
+        /* No rank passes this test, which leaves the choice to the split's set. */
+        for (int32_t at = 0; at < count; at++) {
+            forest->walk_nodes[cuts[at].node].test =
+                make_test(forest->ranker_count, ML_MAX_THRESHOLDS);
+        }
+        forest->rankers[forest->ranker_count++] = ml_code_ranker_make(&forest->arena, column);
+        return;
+    }
     qsort(cuts, count, sizeof *cuts, by_threshold);
     for (int32_t at = 0; at < count;) {
         double thresholds[ML_MAX_THRESHOLDS];
@@ -41,13 +50,14 @@ static void rank_feature(ml_forest *forest, int32_t feature, cut *cuts, int32_t 
             }
         }
         forest->rankers[forest->ranker_count++] =
-            ml_ranker_make(&forest->arena, feature, thresholds, distinct);
+            ml_ranker_make(&forest->arena, column, thresholds, distinct);
     }
 }
 
 /* Makes the rankers, and gives each split its test. */
-static void rank_thresholds(ml_forest *forest, const ml_trees *trees, ml_arena *temporary) {
-    int32_t splits = trees->nodes - trees->leaves, features = forest->features;
+static void rank_thresholds(ml_forest *forest, const ml_trees *trees, const ml_columns *columns,
+                            ml_arena *temporary) {
+    int32_t splits = trees->nodes - trees->leaves, features = columns->count;
     cut *cuts = ML_NEW(temporary, cut, splits);
     int32_t *starts = ML_NEW(temporary, int32_t, features + 1);
     int64_t most_rankers = ML_MIN(features, splits) + splits / ML_MAX_THRESHOLDS;
@@ -71,12 +81,40 @@ static void rank_thresholds(ml_forest *forest, const ml_trees *trees, ml_arena *
         }
     }
     for (int32_t feature = 0; feature < features; feature++) {
-        rank_feature(forest, feature, cuts + starts[feature],
+        rank_feature(forest, ml_column_at(columns, feature), cuts + starts[feature],
                      starts[feature + 1] - starts[feature]);
     }
-    for (forest->second_columns = 1; forest->second_columns < (uint32_t)forest->ranker_count;) {
+    uint32_t first_columns = forest->ranker_count + ML_MIN(trees->set_count, MAX_LABELS);
+    for (forest->second_columns = 1; forest->second_columns < first_columns;) {
         forest->second_columns *= 2;
     }
+}
+
+static void compile_sets(ml_forest *forest, const ml_trees *trees, const ml_columns *columns) {
+    forest->sets = ML_NEW(&forest->arena, ml_rank_set, trees->set_count + 1);
+    forest->set_of_node = ML_NEW(&forest->arena, uint32_t, trees->nodes);
+    if (forest->arena.failed) {
+        return;
+    }
+    memset(forest->sets, 0, (trees->set_count + 1) * sizeof *forest->sets);
+    for (int32_t node = 0, count = 0; node < trees->nodes; node++) {
+        forest->set_of_node[node] = 0;
+        if (!ml_is_set_split(trees, columns, node)) {
+            continue;
+        }
+        const ml_set *left = (const ml_set *)trees->sets + count;
+        ml_rank_set *right = &forest->sets[forest->set_of_node[node] = ++count];
+        for (int32_t code = 0; code <= ML_MAX_THRESHOLDS; code++) {
+            bool goes_left =
+                code < ML_MAX_THRESHOLDS ? ml_set_has(left, code) : trees->missing_left[node];
+            uint8_t rank = (uint8_t)(code + ML_RANK_BIAS);
+            right->halves[rank >> 7][rank & 15] |= !goes_left << (rank >> 4 & 7);
+        }
+    }
+}
+
+static bool has_set(const ml_forest *forest, uint32_t node) {
+    return forest->set_of_node && forest->set_of_node[node];
 }
 
 /* Also labels each node as its leftmost leaf, so that labelling ends on the leaves' numbers. */
@@ -89,7 +127,8 @@ static void compile_walk(ml_forest *forest, const ml_trees *trees, ml_compiled_t
             facts[node] = (node_facts){0, (uint8_t)--leaves};
             forest->leaf_starts[node] = tree->first_value + leaves * forest->stride;
         } else {
-            own->test += trees->missing_left[node] ? 0 : forest->second_columns * ML_BLOCK_ROWS;
+            bool ranks_missing_low = trees->missing_left[node] && !has_set(forest, node);
+            own->test += ranks_missing_low ? 0 : forest->second_columns * ML_BLOCK_ROWS;
             own->left = tree->root + trees->left[node];
             const node_facts *children = &facts[own->left];
             facts[node] =
@@ -101,11 +140,12 @@ static void compile_walk(ml_forest *forest, const ml_trees *trees, ml_compiled_t
 
 /* With `exits`, the steps cover the first splits only, and labels are given out as they go. */
 static void compile_steps(const ml_forest *forest, ml_compiled_tree *tree, node_facts *facts,
-                          ml_step *steps, uint32_t *exits) {
+                          ml_step *steps, uint32_t *exits, uint32_t *set_nodes) {
     const uint32_t repeat = 0x01010101;
     if (exits) {
         facts[tree->root].label = 0;
     }
+    uint32_t next_level = UINT32_MAX;
     for (uint32_t node = tree->root, step = 0; step < (uint32_t)tree->step_count; node++) {
         ml_walk_node split = forest->walk_nodes[node];
         if (split.left == node) {
@@ -118,14 +158,27 @@ static void compile_steps(const ml_forest *forest, ml_compiled_tree *tree, node_
             exits[children[0].label] = split.left;
             exits[children[1].label] = split.left + 1;
         }
-        steps[step++] = (ml_step){split.test, (uint8_t)split.test * repeat,
-                                  facts[node].label * repeat, children[1].label * repeat};
+        if (has_set(forest, node)) {
+            /* The set's own column is -1 for left and 0 for right. */
+            split.test = (forest->ranker_count + tree->set_step_count) * ML_BLOCK_ROWS + UINT8_MAX;
+            set_nodes[tree->set_step_count++] = node;
+        }
+        if (node >= next_level) {
+            steps[step - 1].test |= ML_ENDS_LEVEL;
+            next_level = UINT32_MAX;
+        }
+        next_level = ML_MIN(next_level, split.left);
+        bool is_last = step + 1 == (uint32_t)tree->step_count;
+        steps[step++] = (ml_step){(split.test & -ML_BLOCK_ROWS) | is_last * ML_ENDS_LEVEL,
+                                  (uint8_t)split.test * repeat, facts[node].label * repeat,
+                                  children[1].label * repeat};
     }
     for (int32_t label = 0; exits && label <= TOP_STEPS; label++) {
         tree->depth_past_exits = ML_MAX(tree->depth_past_exits, facts[exits[label]].height);
     }
     tree->steps = steps;
     tree->exits = exits;
+    tree->set_nodes = set_nodes;
 }
 
 static void compile_tables(const ml_forest *forest, ml_compiled_tree *tree, ml_leaf_table *tables) {
@@ -161,12 +214,14 @@ static void compile_trees(ml_forest *forest, const ml_trees *trees, node_facts *
     }
     ml_step *steps = ML_NEW(&forest->arena, ml_step, step_count);
     uint32_t *exits = ML_NEW(&forest->arena, uint32_t, exit_count);
+    uint32_t *set_nodes = ML_NEW(&forest->arena, uint32_t, trees->set_count);
     ml_leaf_table *tables = ML_NEW(&forest->arena, ml_leaf_table, forest->has_tables * table_count);
     forest->row_cycles = 6.0 * forest->ranker_count + 4.0 * forest->map.outputs;
     for (int32_t index = 0; index < trees->trees && !forest->arena.failed; index++) {
         ml_compiled_tree *tree = &forest->trees[index];
         bool is_deep = leaf_count(trees, index) > MAX_LABELS;
-        compile_steps(forest, tree, facts, steps, is_deep ? exits : NULL);
+        compile_steps(forest, tree, facts, steps, is_deep ? exits : NULL, set_nodes);
+        set_nodes += tree->set_step_count;
         steps += tree->step_count;
         exits += is_deep ? TOP_STEPS + 1 : 0;
         if (forest->has_tables) {
@@ -178,14 +233,14 @@ static void compile_trees(ml_forest *forest, const ml_trees *trees, node_facts *
     }
 }
 
-static ml_status compile(ml_forest *forest, const ml_trees *trees, ml_arena *temporary,
-                         ml_defect *defect) {
+static ml_status compile(ml_forest *forest, const ml_trees *trees, const ml_columns *columns,
+                         ml_arena *temporary, ml_defect *defect) {
     uint8_t *has_parent = ML_NEW(temporary, uint8_t, trees->nodes);
     node_facts *facts = ML_NEW(temporary, node_facts, trees->nodes);
     if (temporary->failed) {
         return ML_NO_MEMORY;
     }
-    if (!ml_check_trees(trees, forest->features, &forest->map, has_parent, defect)) {
+    if (!ml_check_trees(trees, columns, forest->inputs, &forest->map, has_parent, defect)) {
         return ML_BAD_INPUT;
     }
     forest->tree_count = trees->trees;
@@ -195,23 +250,26 @@ static ml_status compile(ml_forest *forest, const ml_trees *trees, ml_arena *tem
     forest->trees = ML_NEW(&forest->arena, ml_compiled_tree, trees->trees);
     forest->walk_nodes = ML_NEW(&forest->arena, ml_walk_node, trees->nodes);
     forest->leaf_starts = ML_NEW(&forest->arena, uint32_t, trees->nodes);
-    rank_thresholds(forest, trees, temporary);
+    rank_thresholds(forest, trees, columns, temporary);
+    if (trees->set_count > 0) {
+        compile_sets(forest, trees, columns);
+    }
     if (!temporary->failed && !forest->arena.failed) {
         compile_trees(forest, trees, facts);
     }
     return temporary->failed || forest->arena.failed ? ML_NO_MEMORY : ML_OK;
 }
 
-ml_status ml_forest_create(const ml_trees *trees, int32_t features, const ml_output_map *map,
-                           ml_defect *defect, ml_forest **forest) {
+ml_status ml_forest_create(const ml_trees *trees, const ml_columns *columns, int32_t inputs,
+                           const ml_output_map *map, ml_defect *defect, ml_forest **forest) {
     *forest = calloc(1, sizeof **forest);
     if (!*forest) {
         return ML_NO_MEMORY;
     }
-    (*forest)->features = features;
+    (*forest)->inputs = inputs;
     (*forest)->map = *map;
     ml_arena temporary = {0};
-    ml_status status = compile(*forest, trees, &temporary, defect);
+    ml_status status = compile(*forest, trees, columns, &temporary, defect);
     ml_arena_free(&temporary);
     if (status != ML_OK) {
         ml_forest_free(*forest);

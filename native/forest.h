@@ -6,7 +6,10 @@
  * Labelling tests every split on a whole vector of rows. Each row carries a one-byte label. A left
  * child keeps its parent's label and a right child has a new one, so a split is: "rows with my
  * label and a higher rank take the right child's label". That is four instructions, for any shape
- * of tree. A tree with too many leaves for a byte labels its top splits and walks the rest. */
+ * of tree. A tree with too many leaves for a byte labels its top splits and walks the rest.
+ *
+ * A split on a set of categories is first turned into a column of its own, which says for each row
+ * whether it goes right. Labelling then takes it like any other split. */
 #ifndef ML_FOREST_H
 #define ML_FOREST_H
 
@@ -25,11 +28,24 @@ typedef struct {
     uint32_t left;
 } ml_walk_node;
 
+/* In the low byte of a step's test: the next step may read a label that this level wrote. */
+enum { ML_ENDS_LEVEL = 1 };
+
 /* The last three repeat their byte four times, since a 32-bit broadcast is the cheapest. */
 typedef struct {
     uint32_t test;
     uint32_t rank, label, right_label;
 } ml_step;
+
+/* The biased ranks that go right, laid out for byte shuffles: a rank's top bit picks the half,
+ * its low four bits the byte, and the other three the bit. */
+typedef struct {
+    uint8_t halves[2][16];
+} ml_rank_set;
+
+static inline uint32_t ml_rank_set_has(const ml_rank_set *set, uint8_t rank) {
+    return set->halves[rank >> 7][rank & 15] >> (rank >> 4 & 7) & 1;
+}
 
 /* Some one-float leaves, byte by byte, for a byte shuffle to look up. */
 typedef struct {
@@ -47,6 +63,9 @@ typedef struct {
     const uint32_t *exits;
     int32_t depth_past_exits;
     const ml_leaf_table *tables;
+    /* The nodes of the steps that test sets. The n-th fills column ranker_count + n. */
+    int32_t set_step_count;
+    const uint32_t *set_nodes;
 } ml_compiled_tree;
 
 static inline int32_t ml_table_count(const ml_compiled_tree *tree) {
@@ -55,7 +74,7 @@ static inline int32_t ml_table_count(const ml_compiled_tree *tree) {
 
 struct ml_forest {
     ml_arena arena;
-    int32_t features;
+    int32_t inputs;
     int32_t width, stride;
     const float *values;
     ml_output_map map;
@@ -64,14 +83,20 @@ struct ml_forest {
     bool has_tables; /* in every tree or in none */
     ml_walk_node *walk_nodes;
     uint32_t *leaf_starts; /* [nodes], where a leaf's values are */
+    ml_rank_set *sets;     /* the first is empty */
+    uint32_t *set_of_node; /* [nodes], or NULL if no split has a set */
     int32_t ranker_count;
     uint32_t second_columns; /* a power of two */
     ml_ranker *rankers;
     double row_cycles; /* roughly, in a full block */
 };
 
+static inline bool ml_is_set_split(const ml_trees *trees, const ml_columns *columns, int32_t node) {
+    return trees->left[node] >= 0 && columns->kind[trees->feature[node]] == ML_CATEGORY;
+}
+
 /* False, with the defect filled in, unless every index in the trees is safe to follow. */
-bool ml_check_trees(const ml_trees *trees, int32_t features, const ml_output_map *map,
-                    uint8_t *has_parent, ml_defect *defect);
+bool ml_check_trees(const ml_trees *trees, const ml_columns *columns, int32_t inputs,
+                    const ml_output_map *map, uint8_t *has_parent, ml_defect *defect);
 
 #endif

@@ -27,19 +27,23 @@ ml_leaves ml_leaves_make(ml_arena *arena, const ml_settings *settings,
     return leaves;
 }
 
-/* No set of rows has a larger sum of weighted gradients. */
-static double gradient_bound(const ml_objective *objective, const double *losses) {
-    double bound = 1.0;
+/* From bounds on the sums of any set of rows. */
+static void set_scales(ml_leaves *leaves, ml_measures measures) {
+    const ml_objective *objective = leaves->objective;
+    double weight = objective->total_weight, gradients = 1.0, hessians = weight;
     for (const ml_loss_head *head = objective->heads; head < objective->heads + objective->count;
          head++) {
-        for (int32_t output = 0; output < head->given.outputs; output++) {
-            double loss = losses[head->first_output + output];
-            bound = fmax(bound, head->given.loss == ML_SQUARED_ERROR
-                                    ? sqrt(objective->total_weight * loss) /* Cauchy-Schwarz */
-                                    : objective->total_weight);
+        for (int32_t at = head->first_output; at < head->first_output + head->given.outputs; at++) {
+            /* The last is by Cauchy-Schwarz. */
+            gradients = fmax(gradients, head->hessians ? measures.gradient_magnitudes[at]
+                                        : head->hessian == ML_HESSIAN_BERNOULLI
+                                            ? weight
+                                            : sqrt(weight * measures.losses[at]));
+            hessians = fmax(hessians, measures.hessian_magnitudes[at]);
         }
     }
-    return bound;
+    leaves->gradient_scale = ml_power_of_two_below(SUM_LIMIT / gradients);
+    leaves->hessian_scale = ml_power_of_two_below(SUM_LIMIT / hessians);
 }
 
 static int64_t *sums_of(ml_leaves *leaves, int32_t worker) {
@@ -69,6 +73,7 @@ static void sum_shard(void *context, int32_t index, int32_t worker) {
                          .weights =
                              objective->weights ? objective->weights + shard->first_row : NULL,
                          .gradient_scale = leaves->gradient_scale,
+                         .hessian_scale = leaves->hessian_scale,
                          .weight_scale = leaves->weight_scale};
     for (int32_t leaf = 0; leaf < leaves->tree->leaf_count; leaf++, sums += leaves->sum_stride) {
         ml_span span = shard->spans[leaves->tree->leaves[leaf]];
@@ -89,8 +94,9 @@ static void fit_head(const ml_leaves *leaves, const ml_loss_head *head, const in
     const ml_settings *settings = leaves->settings;
     int32_t columns = leaves->objective->columns;
     bool is_unit = head->hessian == ML_HESSIAN_ONE;
-    double gradient_unit = 1.0 / leaves->gradient_scale, weight_unit = 1.0 / leaves->weight_scale;
-    double max_step = is_unit ? INFINITY : MAX_STEP;
+    double gradient_unit = 1.0 / leaves->gradient_scale;
+    double weight_unit = 1.0 / (is_unit ? leaves->weight_scale : leaves->hessian_scale);
+    double max_step = head->given.loss == ML_SQUARED_ERROR ? INFINITY : MAX_STEP;
     for (int32_t output = 0; output < head->stride; output++) {
         int32_t column = head->first_column + output;
         int64_t hessian = sums[is_unit ? 2 * columns : columns + column];
@@ -101,10 +107,10 @@ static void fit_head(const ml_leaves *leaves, const ml_loss_head *head, const in
     }
 }
 
-void ml_leaves_fit(ml_leaves *leaves, ml_team *team, const double *losses) {
+void ml_leaves_fit(ml_leaves *leaves, ml_team *team, ml_measures measures) {
     const ml_objective *objective = leaves->objective;
     const ml_tree *tree = leaves->tree;
-    leaves->gradient_scale = ml_power_of_two_below(SUM_LIMIT / gradient_bound(objective, losses));
+    set_scales(leaves, measures);
     memset(leaves->has_summed, 0, leaves->settings->threads * sizeof(bool));
     ml_team_run(team, sum_shard, leaves, leaves->shards->count);
 

@@ -12,7 +12,7 @@ typedef struct {
     int32_t count;
     int64_t first_row;
     const float *weights; /* from first_row on, or NULL */
-    double gradient_scale, weight_scale;
+    double gradient_scale, hessian_scale, weight_scale;
 } ml_leaf_rows;
 
 typedef struct {
@@ -20,7 +20,7 @@ typedef struct {
     const ml_objective *objective;
     const ml_shards *shards;
     const ml_tree *tree;
-    double gradient_scale, weight_scale;
+    double gradient_scale, hessian_scale, weight_scale;
     /* Per worker, [leaves][sum_stride]: the gradients, the Hessians, the weight. Like histograms
      * they are integers, so it does not matter which worker took which shard. */
     int64_t **sums;
@@ -33,7 +33,6 @@ typedef struct {
 ml_leaves ml_leaves_make(ml_arena *arena, const ml_settings *settings,
                          const ml_objective *objective, const ml_shards *shards,
                          const ml_tree *tree);
-/* `losses` are each output's weighted sum; they bound the gradients. */
-void ml_leaves_fit(ml_leaves *leaves, ml_team *team, const double *losses);
+void ml_leaves_fit(ml_leaves *leaves, ml_team *team, ml_measures measures);
 
 #endif

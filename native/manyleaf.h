@@ -9,7 +9,7 @@
 
 typedef enum { ML_OK, ML_BAD_INPUT, ML_NO_MEMORY } ml_status;
 
-enum { ML_MAX_EDGES = 254, ML_MAX_DEPTH = 16, ML_MAX_ROWS = 1073741824 };
+enum { ML_MAX_EDGES = 254, ML_SET_BYTES = 32, ML_MAX_DEPTH = 16, ML_MAX_ROWS = 1073741824 };
 
 /* Kernel sets that this CPU can run, fastest first; NULL past the last. */
 const char *ml_kernels_available(int32_t index);
@@ -25,21 +25,48 @@ int32_t ml_padded_width(int32_t outputs);
 typedef struct {
     const void *data;
     int64_t rows;
-    int32_t columns;
+    int32_t inputs;
     bool is_double;
     int64_t row_stride;
     int64_t column_stride;
-    const int64_t *selection; /* `rows` positions in `data`; NULL takes the first `rows` */
+    const int64_t *selection; /* `rows` ascending positions in `data`; NULL takes the first */
+    /* With these, the matrix is sparse: `data` holds each input's stored cells in turn, by
+     * ascending row, and every other cell is zero. */
+    const int64_t *column_starts; /* [inputs + 1] */
+    const int32_t *stored_rows;
 } ml_matrix;
 
-/* Fills edges[columns][ML_MAX_EDGES], ascending, and edge_counts[columns]. */
-ml_status ml_find_edges(const ml_matrix *matrix, int32_t max_bins, int32_t threads, double *edges,
-                        int32_t *edge_counts);
+/* How a column follows from its input. docs/model-format.md defines all but the last. */
+typedef enum {
+    ML_NUMBER,
+    ML_CATEGORY,
+    ML_LOOKUP,
+    ML_TIME_OF_DAY,
+    ML_WEEKDAY,
+    ML_DAY_OF_MONTH,
+    ML_MONTH,
+    ML_DAY_OF_YEAR,
+    ML_BY_ROW /* for binning only: the table holds each row's value */
+} ml_column_kind;
 
-/* Read-only once made, so boosters can share one. */
+/* The features that trees split on. */
+typedef struct {
+    int32_t count;
+    const int32_t *input;       /* [count] */
+    const uint8_t *kind;        /* [count] */
+    const int64_t *table_start; /* [count + 1] */
+    const float *tables;        /* [table_size] */
+    int64_t table_size;
+} ml_columns;
+
+/* Fills edges[columns][ML_MAX_EDGES], ascending, and edge_counts[columns]. */
+ml_status ml_find_edges(const ml_matrix *matrix, const ml_columns *columns, int32_t max_bins,
+                        int32_t threads, double *edges, int32_t *edge_counts);
+
+/* Read-only once made, so boosters can share one. A category's edges are 0.5, 1.5 and so on. */
 typedef struct ml_bins ml_bins;
-ml_status ml_bins_create(const ml_matrix *matrix, const double *edges, const int32_t *edge_counts,
-                         int32_t threads, ml_bins **bins);
+ml_status ml_bins_create(const ml_matrix *matrix, const ml_columns *columns, const double *edges,
+                         const int32_t *edge_counts, int32_t threads, ml_bins **bins);
 void ml_bins_free(ml_bins *bins);
 
 /* ---- Trees ---- */
@@ -49,6 +76,7 @@ typedef struct {
     int32_t trees;
     int32_t nodes;
     int32_t leaves;
+    int32_t set_count;
     int32_t width;               /* values in a leaf */
     const int32_t *first_node;   /* [trees + 1] */
     const int32_t *left;         /* [nodes] */
@@ -58,6 +86,7 @@ typedef struct {
     const float *gain;           /* [nodes] */
     const float *cover;          /* [nodes] */
     const float *values;         /* [leaves][ml_padded_width(width)] */
+    const uint8_t *sets;         /* [set_count][ML_SET_BYTES] */
 } ml_trees;
 
 /* ---- Training ---- */
@@ -75,6 +104,8 @@ typedef struct {
     int32_t outputs;
     float *scores;
     const void *targets;
+    /* [rows][stride], or NULL for all ones. 0 masks a cell. Equal along a row for ML_SOFTMAX. */
+    const float *cell_weights;
 } ml_head;
 
 /* A booster borrows all of this for its life, and updates the scores in place. */
@@ -91,6 +122,7 @@ typedef struct {
     double reg_lambda;
     double min_split_gain;
     double subsample;
+    double category_smoothing;
     int32_t max_depth;
     int32_t min_samples_leaf;
     int32_t min_samples_split;
@@ -107,7 +139,7 @@ typedef struct ml_booster ml_booster;
 ml_status ml_booster_create(const ml_settings *settings, const ml_examples *training,
                             const ml_examples *validation, ml_booster **booster);
 /* Grows a tree, whose arrays last until the next step. Writes each output's weighted mean loss
- * with that tree added, for training and then for validation. */
+ * with that tree added, for training and then for validation; 0 if all its cells are masked. */
 ml_status ml_booster_step(ml_booster *booster, ml_trees *tree, double *losses);
 void ml_booster_free(ml_booster *booster);
 
@@ -139,9 +171,9 @@ typedef struct {
 
 typedef struct ml_forest ml_forest;
 
-/* Checks every index. The forest borrows trees->values and the map's arrays for its life. */
-ml_status ml_forest_create(const ml_trees *trees, int32_t features, const ml_output_map *map,
-                           ml_defect *defect, ml_forest **forest);
+/* Checks every index. The forest borrows the values, the columns' tables and the map's arrays. */
+ml_status ml_forest_create(const ml_trees *trees, const ml_columns *columns, int32_t inputs,
+                           const ml_output_map *map, ml_defect *defect, ml_forest **forest);
 /* Writes answers[rows][outputs]. Any number of threads may call it at once. */
 ml_status ml_forest_predict(const ml_forest *forest, const ml_matrix *matrix, int32_t threads,
                             double *answers);

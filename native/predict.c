@@ -35,7 +35,7 @@ static void predict_block(void *context, int32_t block, int32_t worker) {
     }
     /* With nothing missing the two sets of columns are equal, and one takes half the cache. */
     uint32_t column_mask = has_missing ? UINT32_MAX : to_second - 1;
-    ml_ranks ranked = {(const int8_t *)ranks, column_mask & -(uint32_t)ML_BLOCK_ROWS, rows};
+    ml_ranks ranked = {(int8_t *)ranks, column_mask & -(uint32_t)ML_BLOCK_ROWS, rows};
     memset(sums, 0, ml_round_up(rows, ML_CACHE_LINE) * forest->stride * sizeof *sums);
     kernels->sum_block(forest, &ranked, sums);
     kernels->map_outputs(forest, sums, rows, job->answers + first * forest->map.outputs);
@@ -68,13 +68,13 @@ static ml_status predict_blocks(batch *job, int32_t threads) {
 ml_status ml_forest_predict(const ml_forest *forest, const ml_matrix *matrix, int32_t threads,
                             double *answers) {
     int64_t rows = matrix->rows;
-    if (rows < 0 || matrix->columns != forest->features) {
+    if (rows < 0 || matrix->inputs != forest->inputs) {
         return ML_BAD_INPUT;
     }
     if (rows == 0) {
         return ML_OK;
     }
-    if (rows > FEW_ROWS || forest->stride > STACK_FLOATS ||
+    if (rows > FEW_ROWS || matrix->column_starts || forest->stride > STACK_FLOATS ||
         2 * forest->second_columns > STACK_COLUMNS) {
         return predict_blocks(&(batch){.forest = forest, .matrix = *matrix, .answers = answers},
                               threads);
@@ -91,9 +91,9 @@ ml_status ml_forest_predict(const ml_forest *forest, const ml_matrix *matrix, in
 
 ml_status ml_forest_predict_row(const ml_forest *forest, const void *row, int64_t bytes,
                                 double *answers) {
-    bool is_double = bytes == forest->features * (int64_t)sizeof(double);
+    bool is_double = bytes == forest->inputs * (int64_t)sizeof(double);
     int64_t size = is_double ? sizeof(double) : sizeof(float);
-    ml_matrix matrix = {row, 1, forest->features, is_double, bytes, size, NULL};
-    return bytes == forest->features * size ? ml_forest_predict(forest, &matrix, 1, answers)
-                                            : ML_BAD_INPUT;
+    ml_matrix matrix = {row, 1, forest->inputs, is_double, bytes, size, NULL, NULL, NULL};
+    return bytes == forest->inputs * size ? ml_forest_predict(forest, &matrix, 1, answers)
+                                          : ML_BAD_INPUT;
 }

@@ -2,20 +2,23 @@
  * Training ranks by bin edges, and prediction by the thresholds that the trees use.
  *
  * An even grid over the thresholds gives a rank to start from. A short binary search ends it:
- * one step for most data, and eight at worst. */
+ * one step for most data, and eight at worst. AVX-512 can hold all the thresholds in registers
+ * as floats, and searches those as a tree. */
 #ifndef ML_RANKER_H
 #define ML_RANKER_H
 
-#include "base.h"
+#include "columns.h"
 
-enum { ML_MAX_THRESHOLDS = 255, ML_BLOCK_ROWS = 256 };
+enum { ML_MAX_THRESHOLDS = 255, ML_MAX_LEVELS = 8, ML_BLOCK_ROWS = 256 };
 
 typedef struct {
-    int32_t feature;
+    ml_column column;
     int32_t first_step; /* a power of two; no cell holds twice as many thresholds */
     double low, high, cells_per_unit;
     const uint8_t *rank_of_cell;
     const double *thresholds; /* followed by infinities for the search to run into */
+    int32_t levels;
+    const float *search_tree; /* the root is 1, and node n has the children 2n and 2n + 1 */
 } ml_ranker;
 
 /* Never falls as `value` rises, which is all that exactness needs. NaN is in cell 0. */
@@ -34,17 +37,9 @@ static inline size_t ml_rank(const ml_ranker *ranker, double value) {
     return rank + (value > ranker->thresholds[rank]);
 }
 
-static inline const char *ml_row_address(const ml_matrix *matrix, int64_t row) {
-    return (const char *)matrix->data +
-           (matrix->selection ? matrix->selection[row] : row) * matrix->row_stride;
-}
-
-static inline double ml_cell_value(const char *cell, bool is_double) {
-    typedef double any_double __attribute__((aligned(1), may_alias));
-    typedef float any_float __attribute__((aligned(1), may_alias));
-    return is_double ? *(const any_double *)cell : *(const any_float *)cell;
-}
-
-ml_ranker ml_ranker_make(ml_arena *arena, int32_t feature, const double *thresholds, int32_t count);
+ml_ranker ml_ranker_make(ml_arena *arena, ml_column column, const double *thresholds,
+                         int32_t count);
+/* Ranks a category's code as itself, and any later code as missing. */
+ml_ranker ml_code_ranker_make(ml_arena *arena, ml_column column);
 
 #endif

@@ -14,7 +14,7 @@ void ml_scoring_init(ml_scoring *scoring, ml_arena *arena, int32_t max_nodes, in
     int32_t lanes = scoring->sketch ? scoring->sketch->criterion.lanes : 0;
     int32_t block_rows = ML_MIN(MAX_BLOCK_ROWS, BLOCK_CELLS / scoring->objective.max_stride);
     scoring->block_rows = ML_MAX(MIN_BLOCK_ROWS, block_rows);
-    scoring->total_count = scoring->objective.outputs + lanes;
+    scoring->total_count = ML_MEASURES * scoring->objective.outputs + lanes;
     scoring->totals = ML_NEW(arena, double, scoring->total_count);
     scoring->shard_stride = ml_round_up(scoring->total_count, ML_CACHE_LINE / sizeof(double));
     scoring->shard_totals = ML_NEW(arena, double, scoring->shards.count * scoring->shard_stride);
@@ -67,11 +67,11 @@ static void score_shard(void *context, int32_t index, int32_t worker) {
                                     rows, head->stride, head->given.scores + first * head->stride);
             }
             kernels->measure(head, objective->weights, first, rows, scratch->cells,
-                             totals + head->first_output);
+                             ml_measures_in(totals, objective->outputs, head->first_output));
         }
         if (scoring->sketch) {
             kernels->sketch(scoring->sketch, objective, first, rows, scratch->cells,
-                            totals + objective->outputs);
+                            totals + ML_MEASURES * objective->outputs);
         }
     }
     ml_shard_sample(shard, job->pass.share, job->pass.key);

@@ -20,7 +20,7 @@ typedef struct {
     const ml_sketch *sketch; /* NULL for validation */
     int32_t block_rows;
     ml_scoring_scratch *scratch; /* one per worker */
-    /* Each output's weighted loss, then each sketch lane's magnitude. Shards are fixed and are
+    /* The outputs' measures, then each sketch lane's magnitude. Shards are fixed and are
      * added in order, so these float sums are the same on any number of threads. */
     double *totals;
     int32_t total_count;

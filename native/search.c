@@ -30,9 +30,9 @@ struct ml_search {
     const ml_job *jobs;
     unit *units; /* [jobs][strips] */
     part *parts;
-    uint8_t *allowed; /* [jobs][SIDES][features], or NULL without feature sampling */
-    int32_t *scratch; /* per worker: a strip, and what the split search needs */
-    int64_t scratch_size;
+    uint8_t *allowed;          /* [jobs][SIDES][features], or NULL without feature sampling */
+    int32_t *spare_strips;     /* [workers][max_strip_size] */
+    ml_split_scratch *scratch; /* [workers] */
 };
 
 ml_search *ml_search_make(ml_arena *arena, const ml_settings *settings,
@@ -44,9 +44,12 @@ ml_search *ml_search_make(ml_arena *arena, const ml_settings *settings,
                       .team = team,
                       .units = ML_NEW(arena, unit, units),
                       .parts = ML_NEW(arena, part, units + settings->threads),
-                      .scratch_size = histograms->max_strip_size +
-                                      ml_split_scratch_ints(histograms->sketch->criterion.lanes)};
-    made.scratch = ML_NEW(arena, int32_t, settings->threads *made.scratch_size);
+                      .spare_strips =
+                          ML_NEW(arena, int32_t, settings->threads * histograms->max_strip_size),
+                      .scratch = ML_NEW(arena, ml_split_scratch, settings->threads)};
+    for (int32_t worker = 0; worker < settings->threads && !arena->failed; worker++) {
+        made.scratch[worker] = ml_split_scratch_make(arena, histograms->sketch->criterion.lanes);
+    }
     if (settings->features_per_node < features) {
         made.allowed = ML_NEW(arena, uint8_t, max_jobs * SIDES * features);
     }
@@ -100,8 +103,8 @@ static void run_part(void *context, int32_t index, int32_t worker) {
     const ml_node *nodes = search->tree->nodes;
     unit *whole = &search->units[own->job * histograms->strip_count + own->strip];
     int32_t *kept = ml_histogram_strip(histograms, nodes[job->built].slot, strip);
-    int32_t *spare = search->scratch + worker * search->scratch_size;
-    int32_t *split_scratch = spare + histograms->max_strip_size;
+    int32_t *spare = search->spare_strips + worker * histograms->max_strip_size;
+    ml_split_scratch split_scratch = search->scratch[worker];
 
     /* The worker's own strip is already in its cache, so it is used whenever it can be. */
     int32_t *built = whole->parts == 1 && job->keep_built ? kept : spare;
@@ -176,7 +179,7 @@ void ml_search_run(ml_search *search, ml_tree *tree, const ml_job *jobs, int32_t
         int32_t job = at / SIDES, side = at % SIDES, node = searched_node(&jobs[job], side);
         for (int32_t strip = 0; node >= 0 && strip < strips; strip++) {
             const ml_split *split = &search->units[job * strips + strip].best[side];
-            if (ml_split_beats(split, &tree->nodes[node].split)) {
+            if (ml_split_is_beaten(&tree->nodes[node].split, split->score, split->feature)) {
                 tree->nodes[node].split = *split;
             }
         }

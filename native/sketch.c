@@ -16,6 +16,7 @@ ml_sketch ml_sketch_make(ml_arena *arena, const ml_settings *settings,
     ml_sketch sketch = {.directions = settings->sketch < objective->outputs ? settings->sketch : 0};
     ml_criterion *criterion = &sketch.criterion;
     criterion->min_rows = settings->min_samples_leaf;
+    criterion->category_smoothing = settings->category_smoothing;
     criterion->hessian_lane = has_hessians || objective->weights;
     criterion->is_paired = has_hessians && !sketch.directions && objective->outputs > 1;
     int32_t searched = sketch.directions ? sketch.directions : objective->outputs;

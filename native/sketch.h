@@ -20,10 +20,28 @@ typedef struct {
     int32_t min_rows;
     float lambda, alpha;
     double gain_unit;
+    double category_smoothing; /* in rows */
 } ml_criterion;
 
 static inline bool ml_is_gradient_lane(const ml_criterion *criterion, int32_t lane) {
     return lane > criterion->hessian_lane && (!criterion->is_paired || lane % 2 == 1);
+}
+
+static inline int32_t ml_first_gradient_lane(const ml_criterion *criterion) {
+    return criterion->hessian_lane + 1 + criterion->is_paired;
+}
+
+/* The sum over lanes of G^2 / (H + lambda). */
+static inline double ml_node_score(const ml_criterion *criterion, const double *sums) {
+    double score = 0.0;
+    bool is_paired = criterion->is_paired;
+    for (int32_t lane = ml_first_gradient_lane(criterion); lane < criterion->lanes;
+         lane += 1 + is_paired) {
+        double gradient = ml_soft_threshold(sums[lane], criterion->alpha);
+        score += is_paired ? gradient * gradient / (sums[lane - 1] + criterion->lambda)
+                           : gradient * gradient;
+    }
+    return is_paired ? score : score / (sums[criterion->hessian_lane] + criterion->lambda);
 }
 
 typedef struct {

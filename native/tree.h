@@ -11,9 +11,11 @@ typedef struct {
     int32_t feature; /* -1 for none */
     uint8_t bin;     /* the last bin that goes left */
     bool missing_left;
+    bool is_set; /* then `left_bins` decides, and not `bin` */
     int32_t left_rows;
     float score; /* orders the candidates of one node */
     double gain;
+    ml_set left_bins;
 } ml_split;
 
 typedef struct {

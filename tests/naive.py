@@ -3,17 +3,49 @@
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 
 
 def each_tree(model):
-    """The arrays of each tree, with `values` spread out to one row per node."""
+    """The arrays of each tree, with `values` and `sets` spread out to one per node."""
     arrays = model.trees.arrays
     values = np.zeros((len(arrays["left"]), model.trees.width), np.float32)
     values[arrays["left"] < 0] = arrays["values"]
-    by_node = {**arrays, "values": values}
+    has_set = model.columns.is_kind("category")[arrays["feature"]] & (arrays["left"] >= 0)
+    sets = np.full(len(values), None)
+    bits = np.unpackbits(arrays["sets"], axis=1, bitorder="little")
+    for node, own in zip(has_set.nonzero()[0], bits, strict=True):
+        sets[node] = own[:255].nonzero()[0]
+    by_node = {**arrays, "values": values, "sets": sets}
     bounds = by_node.pop("first_node")
     for start, stop in pairwise(bounds):
         yield {name: array[start:stop] for name, array in by_node.items()}
+
+
+def derived(model, X):
+    """The columns that the trees split on, from an encoded matrix."""
+    arrays, columns = model.columns.arrays, []
+    tables = np.split(arrays["tables"], arrays["table_start"][1:-1])
+    for input_, kind, table in zip(
+        arrays["column_input"], arrays["column_kind"], tables, strict=True
+    ):
+        values = X[:, input_].astype(np.float64)
+        if kind == 2:
+            values = table[np.fmin(values, len(table) - 1).astype(int)]
+        elif kind > 2:
+            instants = pd.to_datetime(values, unit="s")
+            parts = [values % 86_400, instants.day_of_week + 1, instants.day, instants.month]
+            skips_leap_day = (instants.month > 2) & ~instants.is_leap_year
+            values = [*parts, instants.day_of_year + skips_leap_day][kind - 3]
+        columns.append(np.asarray(values, np.float64))
+    return np.column_stack(columns)
+
+
+def node_goes_left(tree, node, X):
+    column, codes = X[:, tree["feature"][node]], tree["sets"][node]
+    if codes is None:
+        return goes_left(column, tree["threshold"][node], tree["missing_left"][node])
+    return np.where(column < 255, np.isin(column, codes), bool(tree["missing_left"][node]))
 
 
 def goes_left(column, threshold, missing_left):
@@ -24,8 +56,7 @@ def rows_by_node(tree, X):
     rows = {0: np.arange(len(X))}
     for node, left in enumerate(tree["left"]):
         if left >= 0:
-            column = X[rows[node], tree["feature"][node]]
-            is_left = goes_left(column, tree["threshold"][node], tree["missing_left"][node])
+            is_left = node_goes_left(tree, node, X[rows[node]])
             rows[left], rows[left + 1] = rows[node][is_left], rows[node][~is_left]
     return rows
 
@@ -54,6 +85,7 @@ def answers(output_map, sums):
 
 
 def predict(model, X):
+    X = derived(model, X)
     sums = np.zeros((len(X), model.trees.width), np.float32)
     for tree in each_tree(model):
         sums += tree_values(tree, X)

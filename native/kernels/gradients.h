@@ -116,8 +116,8 @@ FOLD_ROW(row_max, larger)
 
 /* A row's loss is booked to its true class, so the outputs' losses add up to the log loss. */
 INLINE void softmax(const float *restrict scores, const int32_t *classes, const float *weights,
-                    int32_t rows, int32_t stride, float *restrict gradients, float *restrict tops,
-                    double *losses) {
+                    const float *cell_weights, int32_t rows, int32_t stride,
+                    float *restrict gradients, float *restrict tops, double *losses) {
     for (int64_t row = 0; row < rows; row++) {
         float top = tops[row] = row_max(scores + row * stride, stride);
         for (int64_t at = row * stride; at < (row + 1) * stride; at++) {
@@ -134,17 +134,35 @@ INLINE void softmax(const float *restrict scores, const int32_t *classes, const 
         }
         own[classes[row]] -= 1.0f;
         float loss = logf(total) + (tops[row] - scores[row * stride + classes[row]]);
+        loss *= cell_weights ? cell_weights[row * stride] : 1.0f;
         losses[classes[row]] += weights ? weights[row] * loss : loss;
     }
 }
 
+/* Adds up weighted columns, which must be at `scratch` if they may be overwritten. */
+INLINE void add_weighted(const float *cells, const float *weights, int32_t rows,
+                         const ml_loss_head *head, float *scratch, double *totals) {
+    int64_t size = (int64_t)rows * head->stride;
+    if (weights) {
+        cells = cells == scratch ? scratch : memcpy(scratch, cells, size * sizeof *cells);
+        weigh_rows(scratch, weights, rows, head->stride);
+    }
+    add_column_magnitudes(cells, rows, head->stride, head->given.outputs, scratch + size, totals);
+}
+
+INLINE void multiply(float *restrict cells, const float *restrict factors, int64_t size) {
+    for (int64_t at = 0; at < size; at++) {
+        cells[at] *= factors[at];
+    }
+}
+
 static void measure(const ml_loss_head *head, const float *weights, int64_t first_row, int32_t rows,
-                    float *scratch, double *losses) {
+                    float *scratch, ml_measures measures) {
     int32_t stride = head->stride;
     int64_t first = first_row * stride, size = (int64_t)rows * stride;
     const float *scores = head->given.scores + first;
-    float *cells = scratch, *spare = scratch + size;
-    float *gradients = head->gradients ? head->gradients + first : spare;
+    const float *cell_weights = head->given.cell_weights ? head->given.cell_weights + first : NULL;
+    float *cells = scratch, *gradients = head->gradients ? head->gradients + first : scratch + size;
     weights = weights ? weights + first_row : NULL;
     switch (head->given.loss) {
     case ML_SQUARED_ERROR:
@@ -156,14 +174,28 @@ static void measure(const ml_loss_head *head, const float *weights, int64_t firs
         logistic(scores, (const uint8_t *)head->given.targets + first, size, gradients, cells);
         break;
     case ML_SOFTMAX:
-        softmax(scores, (const int32_t *)head->given.targets + first_row, weights, rows, stride,
-                gradients, cells, losses);
+        softmax(scores, (const int32_t *)head->given.targets + first_row, weights, cell_weights,
+                rows, stride, gradients, cells, measures.losses);
+        break;
+    }
+    if (head->given.loss != ML_SOFTMAX) {
+        if (cell_weights) {
+            multiply(cells, cell_weights, size);
+        }
+        add_weighted(cells, weights, rows, head, scratch, measures.losses);
+    }
+    if (!head->hessians) {
         return;
     }
-    if (weights) {
-        weigh_rows(cells, weights, rows, stride);
+    float *restrict hessians = head->hessians + first;
+    bool is_squared = head->given.loss == ML_SQUARED_ERROR;
+    for (int64_t at = 0; at < size; at++) {
+        float gradient = is_squared ? scores[at] : gradients[at];
+        hessians[at] = cell_weights[at] * (is_squared ? 1.0f : ml_bernoulli_hessian(gradient));
+        gradients[at] = cell_weights[at] * gradient;
     }
-    add_column_magnitudes(cells, rows, stride, head->given.outputs, spare, losses);
+    add_weighted(gradients, weights, rows, head, scratch, measures.gradient_magnitudes);
+    add_weighted(hessians, weights, rows, head, scratch, measures.hessian_magnitudes);
 }
 
 #endif

@@ -39,8 +39,8 @@ INLINE void project_rows(const ml_loss_head *head, const float *gradients, const
 }
 
 INLINE void project_head(const ml_sketch *sketch, const ml_loss_head *head, const float *gradients,
-                         float share, int32_t rows, int32_t lanes, float *restrict hessians,
-                         float *out) {
+                         const float *stored, float share, int32_t rows, int32_t lanes,
+                         float *hessians, float *out) {
     const float *projection = sketch->projection + (int64_t)head->first_output * lanes;
     int64_t stride = head->stride, row = 0;
     for (; row + 8 <= rows; row += 8) {
@@ -53,15 +53,16 @@ INLINE void project_head(const ml_sketch *sketch, const ml_loss_head *head, cons
         for (int64_t at = 0; at < rows * stride; at++) {
             hessians[at] = ml_bernoulli_hessian(gradients[at]);
         }
-        for (row = 0; row < rows; row++) {
-            out[row * lanes + 1] += share * row_sum(hessians + row * stride, head->stride);
-        }
+        stored = hessians;
+    }
+    for (row = 0; stored && row < rows; row++) {
+        out[row * lanes + 1] += share * row_sum(stored + row * stride, head->stride);
     }
 }
 
 INLINE void copy_head(const ml_criterion *criterion, const ml_loss_head *head,
-                      const float *restrict gradients, int32_t outputs, int32_t rows, int32_t lanes,
-                      float *restrict out) {
+                      const float *restrict gradients, const float *restrict stored,
+                      int32_t outputs, int32_t rows, int32_t lanes, float *restrict out) {
     bool is_unit = head->hessian == ML_HESSIAN_ONE;
     int64_t stride = outputs == 1 ? 1 : head->stride;
     if (is_unit && !criterion->is_paired) {
@@ -77,7 +78,9 @@ INLINE void copy_head(const ml_criterion *criterion, const ml_loss_head *head,
     for (int64_t row = 0; row < rows; row++) {
         for (int32_t output = 0; output < outputs; output++) {
             float gradient = gradients[row * stride + output];
-            out[row * lanes + 2 * output] = is_unit ? 1.0f : ml_bernoulli_hessian(gradient);
+            out[row * lanes + 2 * output] = stored    ? stored[row * stride + output]
+                                            : is_unit ? 1.0f
+                                                      : ml_bernoulli_hessian(gradient);
             out[row * lanes + 2 * output + 1] = gradient;
         }
     }
@@ -103,12 +106,13 @@ INLINE void sketch_lanes(const ml_sketch *sketch, const ml_objective *objective,
     }
     for (const ml_loss_head *head = heads; head < end; head++) {
         const float *gradients = head->gradients + first_row * head->stride;
+        const float *stored = head->hessians ? head->hessians + first_row * head->stride : NULL;
         if (sketch->directions) {
-            project_head(sketch, head, gradients, share, rows, lanes, scratch, out);
+            project_head(sketch, head, gradients, stored, share, rows, lanes, scratch, out);
         } else if (head->given.outputs == 1) {
-            copy_head(criterion, head, gradients, 1, rows, lanes, out);
+            copy_head(criterion, head, gradients, stored, 1, rows, lanes, out);
         } else {
-            copy_head(criterion, head, gradients, head->given.outputs, rows, lanes, out);
+            copy_head(criterion, head, gradients, stored, head->given.outputs, rows, lanes, out);
         }
     }
     if (objective->weights) {

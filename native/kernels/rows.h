@@ -1,7 +1,7 @@
 /* Loops over the rows of one node in one shard. */
 #include "simd.h"
 
-static int32_t partition(const ml_split *split, const uint8_t *column, uint16_t *order,
+INLINE int32_t part_rows(const ml_split *split, bool is_set, const uint8_t *column, uint16_t *order,
                          int32_t count, uint16_t *restrict spare) {
     /* Subtracting one wraps bin 0 to the top, which sends missing values right. */
     uint8_t shift = !split->missing_left, end = (uint8_t)(split->bin - shift);
@@ -9,10 +9,17 @@ static int32_t partition(const ml_split *split, const uint8_t *column, uint16_t 
     _Pragma("GCC unroll 4") for (size_t at = 0; at < (size_t)count; at++) {
         uint16_t row = order[at];
         order[at - right] = spare[right] = row;
-        right += (uint8_t)(column[row] - shift) > end;
+        right += is_set ? !ml_set_has(&split->left_bins, column[row])
+                        : (uint8_t)(column[row] - shift) > end;
     }
     memcpy(order + count - right, spare, right * sizeof *spare);
     return count - (int32_t)right;
+}
+
+static int32_t partition(const ml_split *split, const uint8_t *column, uint16_t *order,
+                         int32_t count, uint16_t *spare) {
+    return split->is_set ? part_rows(split, true, column, order, count, spare)
+                         : part_rows(split, false, column, order, count, spare);
 }
 
 /* Adding this to a double rounds it to an integer, which is then the low bits of the sum. */
@@ -32,7 +39,7 @@ INLINE void sum_column(const float *cells, int64_t stride, const ml_leaf_rows *r
         double cell = cells[rows->order[at] * stride];
         gradients += bits_of(cell * (weight * rows->gradient_scale) + ROUNDER);
         hessians +=
-            bits_of(fabs(cell) * (1.0 - fabs(cell)) * (weight * rows->weight_scale) + ROUNDER);
+            bits_of(fabs(cell) * (1.0 - fabs(cell)) * (weight * rows->hessian_scale) + ROUNDER);
     }
     *gradient += (int64_t)(gradients - excess);
     if (has_hessian) {
@@ -56,7 +63,7 @@ INLINE void sum_columns(const float *cells, int64_t stride, int32_t columns,
             if (has_hessian) {
                 f64_mid size = (f64_mid)((u64_mid)cell & INT64_MAX);
                 hessians[part] +=
-                    (u64_mid)(size * (1.0 - size) * (weight * rows->weight_scale) + ROUNDER);
+                    (u64_mid)(size * (1.0 - size) * (weight * rows->hessian_scale) + ROUNDER);
             }
         }
     }
@@ -96,11 +103,16 @@ INLINE void sum_head(const float *cells, int32_t stride, const ml_leaf_rows *row
 
 static void sum_leaf(const ml_loss_head *head, const ml_leaf_rows *given, int64_t *gradients,
                      int64_t *hessians) {
-    const ml_leaf_rows rows = *given;
-    const float *cells = head->gradients + rows.first_row * head->stride;
-    if (head->hessian == ML_HESSIAN_ONE) {
-        sum_head(cells, head->stride, &rows, false, gradients, hessians);
-    } else {
-        sum_head(cells, head->stride, &rows, true, gradients, hessians);
+    ml_leaf_rows rows = *given;
+    int64_t first = rows.first_row * head->stride;
+    if (head->hessian == ML_HESSIAN_BERNOULLI) {
+        sum_head(head->gradients + first, head->stride, &rows, true, gradients, hessians);
+        return;
+    }
+    /* Stored Hessians are summed as if they were gradients. */
+    for (int32_t pass = 0; pass <= (head->hessians != NULL); pass++) {
+        rows.gradient_scale = pass ? given->hessian_scale : given->gradient_scale;
+        sum_head((pass ? head->hessians : head->gradients) + first, head->stride, &rows, false,
+                 pass ? hessians : gradients, hessians);
     }
 }

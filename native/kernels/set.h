@@ -23,6 +23,7 @@ PRAGMA(GCC target(KERNELS_TARGET))
 
 const ml_kernels KERNELS = {
     .name = KERNELS_NAME,
+    .load_column = load_column,
     .rank = rank,
     .measure = measure,
     .sketch = sketch_rows,

@@ -6,6 +6,10 @@
 
 #include "table.h"
 
+#ifdef __aarch64__
+#include <arm_neon.h>
+#endif
+
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "lanes are packed little-endian");
 
 #define INLINE static inline __attribute__((always_inline))
@@ -14,6 +18,12 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "lanes are packed litt
 /* They may point at any element of an ordinary array. */
 #define VECTOR(name, type, bytes)                                                                  \
     typedef type name __attribute__((vector_size(bytes), aligned(sizeof(type)), may_alias))
+
+#if VECTOR_BYTES == 64 && !defined(ML_EMULATE_AVX512)
+#define HAS_AVX512 1
+#else
+#define HAS_AVX512 0
+#endif
 
 /* "Wide" fills a register. "Mid" holds at most the features of one tile. */
 #define MID_BYTES (VECTOR_BYTES > 32 ? 32 : VECTOR_BYTES)
@@ -64,6 +74,25 @@ INLINE i8_wide select_bytes(i8_wide mask, i8_wide yes, i8_wide no) {
     return (i8_wide)_mm256_blendv_epi8((__m256i)no, (__m256i)yes, (__m256i)mask);
 #else
     return (mask & yes) | (~mask & no);
+#endif
+}
+
+/* Looks each byte's low four bits up in a table of 16. A negative byte gives zero. */
+INLINE i8_wide look_up(const uint8_t *table, i8_wide places) {
+#if HAS_AVX512
+    return (i8_wide)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(AT(const __m128i_u, table)),
+                                        (__m512i)places);
+#elif VECTOR_BYTES == 32
+    return (i8_wide)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(AT(const __m128i_u, table)),
+                                        (__m256i)places);
+#elif defined(__aarch64__)
+    return (i8_wide)vqtbl1q_u8(vld1q_u8(table), (uint8x16_t)(places & (int8_t)0x8f));
+#else
+    i8_wide found;
+    for (int32_t at = 0; at < VECTOR_BYTES; at++) {
+        found[at] = (int8_t)table[places[at] & 15];
+    }
+    return found & (places >= 0);
 #endif
 }
 

@@ -13,22 +13,25 @@ enum { ML_PREFETCH_ROWS = 48 };
 
 /* A block's byte columns. */
 typedef struct {
-    const int8_t *columns; /* [columns][ML_BLOCK_ROWS] */
-    uint32_t column_mask;  /* turns a test into the offset of the column to read */
+    int8_t *columns;      /* [columns][ML_BLOCK_ROWS] */
+    uint32_t column_mask; /* turns a test into the offset of the column to read */
     int32_t rows;
 } ml_ranks;
 
 typedef struct {
     const char *name;
 
+    /* At most ML_BLOCK_ROWS rows. */
+    void (*load_column)(const ml_column *column, const ml_matrix *matrix, int64_t first_row,
+                        int32_t rows, double *values);
     /* Writes rank + bias twice: a missing value ranks 0 in one and 255 in the other. Both are
      * filled to a whole cache line. True if any value was missing. */
     bool (*rank)(const ml_ranker *ranker, const ml_matrix *matrix, int64_t first_row, int32_t rows,
                  uint8_t bias, uint8_t *missing_low, uint8_t *missing_high);
 
-    /* Adds a block's weighted losses to `losses`, and writes its gradients if the head has any. */
+    /* Adds a block to the head's measures, and writes its gradients if the head has any. */
     void (*measure)(const ml_loss_head *head, const float *weights, int64_t first_row, int32_t rows,
-                    float *scratch, double *losses);
+                    float *scratch, ml_measures measures);
     /* Writes a block's sketch rows, and adds each lane's magnitude to `magnitudes`. */
     void (*sketch)(const ml_sketch *sketch, const ml_objective *objective, int64_t first_row,
                    int32_t rows, float *scratch, double *magnitudes);

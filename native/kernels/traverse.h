@@ -2,6 +2,9 @@
 #include "add.h"
 
 enum { MAX_VECTORS = ML_MIN(8, ML_BLOCK_ROWS / VECTOR_BYTES), WALKERS = 8 };
+/* Comparing into a mask is slow, so there a level's steps all test the labels that it began with,
+ * and none waits for another. Narrower vectors have no registers to spare, and no need. */
+enum { BY_LEVEL = VECTOR_BYTES == 64 };
 
 INLINE i8_wide repeated(uint32_t word) {
     return (i8_wide)((u32_wide){0} + word);
@@ -9,29 +12,54 @@ INLINE i8_wide repeated(uint32_t word) {
 
 INLINE void label_vectors(const ml_compiled_tree *tree, ml_ranks ranks, int32_t first_row,
                           int32_t vectors, uint8_t *labels) {
-    i8_wide held[MAX_VECTORS];
+    i8_wide held[MAX_VECTORS], settled[MAX_VECTORS];
     UNROLL for (int32_t part = 0; part < vectors; part++) {
         held[part] = repeated(tree->step_count ? tree->steps[0].label : 0);
     }
-    for (const ml_step *step = tree->steps; step < tree->steps + tree->step_count; step++) {
-        const int8_t *column = ranks.columns + first_row + (step->test & ranks.column_mask);
-        __asm__("" : "+r"(column));
-        i8_wide rank = repeated(step->rank), label = repeated(step->label);
-        i8_wide right_label = repeated(step->right_label);
+    for (const ml_step *step = tree->steps, *end = step + tree->step_count; step < end;) {
         UNROLL for (int32_t part = 0; part < vectors; part++) {
-            i8_wide moves =
-                (held[part] == label) & (AT(const i8_wide, column + part * VECTOR_BYTES) > rank);
-            held[part] = select_bytes(moves, right_label, held[part]);
+            settled[part] = held[part];
         }
+        do {
+            const int8_t *column = ranks.columns + first_row + (step->test & ranks.column_mask);
+            __asm__("" : "+r"(column));
+            i8_wide rank = repeated(step->rank), label = repeated(step->label);
+            i8_wide right_label = repeated(step->right_label);
+            UNROLL for (int32_t part = 0; part < vectors; part++) {
+                i8_wide moves = (settled[part] == label) &
+                                (AT(const i8_wide, column + part * VECTOR_BYTES) > rank);
+                held[part] = select_bytes(moves, right_label, held[part]);
+            }
+            step++;
+        } while (BY_LEVEL && !(step[-1].test & ML_ENDS_LEVEL));
     }
     UNROLL for (int32_t part = 0; part < vectors; part++) {
         AT(i8_wide, labels + first_row + part * VECTOR_BYTES) = held[part];
     }
 }
 
+INLINE void fill_set_columns(const ml_forest *forest, const ml_compiled_tree *tree,
+                             ml_ranks ranks) {
+    static const uint8_t bits[16] = {1, 2, 4, 8, 16, 32, 64, 128};
+    for (int64_t index = 0; index < tree->set_step_count; index++) {
+        uint32_t node = tree->set_nodes[index];
+        const ml_rank_set set = forest->sets[forest->set_of_node[node]];
+        const int8_t *source = ranks.columns + (forest->walk_nodes[node].test & ranks.column_mask);
+        int8_t *column = ranks.columns + (forest->ranker_count + index) * ML_BLOCK_ROWS;
+        for (int32_t row = 0; row < ranks.rows; row += VECTOR_BYTES) {
+            i8_wide own = AT(const i8_wide, source + row);
+            i8_wide bytes = look_up(set.halves[0], own) | look_up(set.halves[1], own ^ INT8_MIN);
+            AT(i8_wide, column + row) =
+                (bytes & look_up(bits, (i8_wide)((u32_wide)own >> 4) & 7)) == 0;
+        }
+    }
+}
+
 /* Labels whole vectors, so some rows past the last. */
-INLINE void label_rows(const ml_compiled_tree *tree, ml_ranks ranks, uint8_t *labels) {
+INLINE void label_rows(const ml_forest *forest, const ml_compiled_tree *tree, ml_ranks ranks,
+                       uint8_t *labels) {
     int32_t padded = (int32_t)ml_round_up(ranks.rows, VECTOR_BYTES), row = 0;
+    fill_set_columns(forest, tree, ranks);
     UNROLL for (int32_t vectors = MAX_VECTORS; vectors > 0; vectors /= 2) {
         for (; row + vectors * VECTOR_BYTES <= padded; row += vectors * VECTOR_BYTES) {
             label_vectors(tree, ranks, row, vectors, labels);
@@ -39,13 +67,17 @@ INLINE void label_rows(const ml_compiled_tree *tree, ml_ranks ranks, uint8_t *la
     }
 }
 
-INLINE size_t child_of(const ml_walk_node *node, int32_t rank) {
-    return node->left + ((uint32_t)((int8_t)node->test - rank) >> 31);
+INLINE size_t child_of(const ml_forest *forest, bool has_sets, size_t place, int32_t rank) {
+    const ml_walk_node *node = &forest->walk_nodes[place];
+    return node->left + ((uint32_t)((int8_t)node->test - rank) >> 31) +
+           (has_sets ? ml_rank_set_has(&forest->sets[forest->set_of_node[place]], (uint8_t)rank)
+                     : 0);
 }
 
 /* Takes rows from the nodes in `places` to their leaves, and writes where those start. Every row
  * takes a step before any takes the next, so that their loads overlap. */
-INLINE void walk_rows(const ml_forest *forest, ml_ranks ranks, int32_t depth, uint32_t *places) {
+INLINE void walk_rows(const ml_forest *forest, bool has_sets, ml_ranks ranks, int32_t depth,
+                      uint32_t *places) {
     const ml_walk_node *nodes = forest->walk_nodes;
     for (int32_t level = 0; level < depth; level++) {
         for (int32_t first = 0; first < ranks.rows; first += WALKERS) {
@@ -53,8 +85,8 @@ INLINE void walk_rows(const ml_forest *forest, ml_ranks ranks, int32_t depth, ui
             uint32_t *own = places + first;
             UNROLL for (int32_t row = 0; row < WALKERS; row++) {
                 const ml_walk_node *node = &nodes[own[row]];
-                size_t child =
-                    child_of(node, columns[(size_t)(node->test & ranks.column_mask) + row]);
+                size_t child = child_of(forest, has_sets, own[row],
+                                        columns[(size_t)(node->test & ranks.column_mask) + row]);
                 /* Keeps the compiler from building vectors out of these scalar loads. */
                 __asm__("" : "+r"(child));
                 own[row] = (uint32_t)child;
@@ -80,7 +112,7 @@ static void find_leaves(const ml_forest *forest, const ml_compiled_tree *tree, m
             starts[row] = tree->root;
         }
     } else {
-        label_rows(tree, ranks, labels);
+        label_rows(forest, tree, ranks, labels);
         if (!tree->exits) {
             uint32_t first_value = tree->first_value, stride = forest->stride;
             for (int32_t row = 0; row < ml_round_up(ranks.rows, VECTOR_BYTES); row++) {
@@ -93,7 +125,11 @@ static void find_leaves(const ml_forest *forest, const ml_compiled_tree *tree, m
         }
         depth = tree->depth_past_exits;
     }
-    walk_rows(forest, ranks, depth, starts);
+    if (forest->set_of_node) {
+        walk_rows(forest, true, ranks, depth, starts);
+    } else {
+        walk_rows(forest, false, ranks, depth, starts);
+    }
 }
 
 static void sum_block(const ml_forest *forest, const ml_ranks *ranks, float *sums) {
@@ -101,7 +137,7 @@ static void sum_block(const ml_forest *forest, const ml_ranks *ranks, float *sum
 #if MID_BYTES == 32
     for (; forest->has_tables && tree < end; tree++) {
         _Alignas(ML_CACHE_LINE) uint8_t labels[ML_BLOCK_ROWS];
-        label_rows(tree, *ranks, labels);
+        label_rows(forest, tree, *ranks, labels);
         if (ml_table_count(tree) == 1) {
             add_from_tables(tree->tables, 1, labels, ranks->rows, sums);
         } else {
@@ -124,7 +160,8 @@ INLINE void rank_row(const ml_forest *forest, const char *cells, int64_t cell_st
                      bool is_double, int8_t *restrict ranks) {
     for (int32_t index = 0; index < forest->ranker_count; index++) {
         const ml_ranker *ranker = &forest->rankers[index];
-        double value = ml_cell_value(cells + ranker->feature * cell_stride, is_double);
+        double value = ml_cell_value(cells + ranker->column.input * cell_stride, is_double);
+        value = ml_is_derived(ranker->column.kind) ? ml_derive(&ranker->column, value, 0) : value;
         uint8_t rank = (uint8_t)(ml_rank(ranker, value) + ML_RANK_BIAS);
         ranks[index] = (int8_t)rank;
         ranks[index + forest->second_columns] = (int8_t)(rank - (value != value));
@@ -132,14 +169,7 @@ INLINE void rank_row(const ml_forest *forest, const char *cells, int64_t cell_st
 }
 
 /* A few trees step in turn. The last tree fills in for those that a short group lacks. */
-static void sum_row(const ml_forest *forest, const ml_matrix *matrix, int64_t row, int8_t *ranks,
-                    float *sums) {
-    if (matrix->is_double) {
-        rank_row(forest, ml_row_address(matrix, row), matrix->column_stride, true, ranks);
-    } else {
-        rank_row(forest, ml_row_address(matrix, row), matrix->column_stride, false, ranks);
-    }
-    memset(sums, 0, forest->stride * sizeof *sums);
+INLINE void walk_trees(const ml_forest *forest, bool has_sets, const int8_t *ranks, float *sums) {
     const ml_walk_node *nodes = forest->walk_nodes;
     for (int32_t done = 0; done < forest->tree_count;) {
         uint32_t starts[ML_BLOCK_ROWS];
@@ -154,8 +184,8 @@ static void sum_row(const ml_forest *forest, const ml_matrix *matrix, int64_t ro
             }
             for (; depth > 0; depth--) {
                 UNROLL for (int32_t at = 0; at < WALKERS; at++) {
-                    held[at] =
-                        child_of(&nodes[held[at]], ranks[nodes[held[at]].test / ML_BLOCK_ROWS]);
+                    held[at] = child_of(forest, has_sets, held[at],
+                                        ranks[nodes[held[at]].test / ML_BLOCK_ROWS]);
                 }
             }
             UNROLL for (int32_t at = 0; at < WALKERS; at++) {
@@ -164,5 +194,20 @@ static void sum_row(const ml_forest *forest, const ml_matrix *matrix, int64_t ro
         }
         add_listed((leaf_list){forest->values, starts, count, 1}, 1, forest->stride, sums);
         done += count;
+    }
+}
+
+static void sum_row(const ml_forest *forest, const ml_matrix *matrix, int64_t row, int8_t *ranks,
+                    float *sums) {
+    if (matrix->is_double) {
+        rank_row(forest, ml_row_address(matrix, row), matrix->column_stride, true, ranks);
+    } else {
+        rank_row(forest, ml_row_address(matrix, row), matrix->column_stride, false, ranks);
+    }
+    memset(sums, 0, forest->stride * sizeof *sums);
+    if (forest->set_of_node) {
+        walk_trees(forest, true, ranks, sums);
+    } else {
+        walk_trees(forest, false, ranks, sums);
     }
 }

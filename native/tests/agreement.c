@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "../base.h"
+#include "../columns.h"
 
 enum { PROBLEMS = 40, ROUNDS = 3, DAMAGES = 40 };
 
@@ -40,7 +40,7 @@ static ml_matrix make_matrix(ml_arena *arena, uint64_t *state) {
     int64_t size = is_double ? sizeof(double) : sizeof(float);
     void *cells = ml_arena_alloc(arena, (int64_t)rows * columns, size);
     for (int64_t at = 0; at < (int64_t)rows * columns; at++) {
-        float value = at % columns % 3 == 1 ? below(state, 4) : 1 / (uniform(state) + 0.01f);
+        float value = at % columns % 3 == 1 ? below(state, 40) : 1 / (uniform(state) + 0.01f);
         value = has_missing && below(state, 10) == 0 ? NAN : value;
         if (is_double) {
             ((double *)cells)[at] = value;
@@ -48,7 +48,44 @@ static ml_matrix make_matrix(ml_arena *arena, uint64_t *state) {
             ((float *)cells)[at] = value;
         }
     }
-    return (ml_matrix){cells, rows, columns, is_double, columns * size, size, NULL};
+    return (ml_matrix){cells, rows, columns, is_double, columns * size, size, NULL, NULL, NULL};
+}
+
+/* The inputs that make_matrix fills with small codes may be categories or be looked up. */
+static ml_columns make_columns(ml_arena *arena, uint64_t *state, int32_t count) {
+    static const float tables[] = {3, -1, 2};
+    int32_t *inputs = ML_NEW(arena, int32_t, count);
+    uint8_t *kinds = ML_NEW(arena, uint8_t, count);
+    int64_t *starts = ML_NEW(arena, int64_t, count + 1);
+    bool is_mixed = below(state, 2);
+    starts[0] = 0;
+    for (int32_t column = 0; column < count; column++) {
+        inputs[column] = column;
+        kinds[column] = !is_mixed         ? ML_NUMBER
+                        : column == 4     ? ML_LOOKUP
+                        : column % 3 == 1 ? ML_CATEGORY
+                                          : PICK(state, ML_NUMBER, ML_TIME_OF_DAY, ML_MONTH);
+        starts[column + 1] = starts[column] + (kinds[column] == ML_LOOKUP ? 3 : 0);
+    }
+    return (ml_columns){count, inputs, kinds, starts, tables, starts[count]};
+}
+
+/* The same cells, with the zeros left out. */
+static ml_matrix make_sparse(ml_arena *arena, const ml_matrix *dense) {
+    size_t size = dense->column_stride;
+    char *cells = ml_arena_alloc(arena, dense->rows * dense->inputs, size);
+    int32_t *rows = ML_NEW(arena, int32_t, dense->rows * dense->inputs);
+    int64_t *starts = ML_NEW(arena, int64_t, dense->inputs + 1), stored = starts[0] = 0;
+    for (int32_t input = 0; input < dense->inputs; starts[++input] = stored) {
+        for (int32_t row = 0; row < dense->rows; row++) {
+            const char *cell = ml_row_address(dense, row) + input * size;
+            memcpy(cells + stored * size, cell, size);
+            rows[stored] = row;
+            stored += ml_cell_value(cell, dense->is_double) != 0;
+        }
+    }
+    return (ml_matrix){cells, dense->rows, dense->inputs, dense->is_double, 0, 0,
+                       NULL,  starts,      rows};
 }
 
 static ml_head make_head(ml_arena *arena, uint64_t *state, int64_t rows, ml_loss loss,
@@ -56,22 +93,27 @@ static ml_head make_head(ml_arena *arena, uint64_t *state, int64_t rows, ml_loss
     int32_t stride = ml_padded_width(outputs);
     float *scores = ML_NEW(arena, float, rows *stride);
     uint8_t *labels = ML_NEW(arena, uint8_t, rows *stride);
+    float *cell_weights = below(state, 3) ? NULL : ML_NEW(arena, float, rows *stride);
     int32_t *classes = ML_NEW(arena, int32_t, rows);
     for (int64_t at = 0; at < rows * stride; at++) {
         bool is_padding = at % stride >= outputs;
         scores[at] = !is_padding ? uniform(state) - 0.5f : loss == ML_SQUARED_ERROR ? 0 : -1e30f;
         labels[at] = !is_padding && below(state, 3) == 0;
         classes[at / stride] = below(state, outputs);
+        if (cell_weights) {
+            cell_weights[at] = is_padding ? 0 : (loss == ML_SOFTMAX ? at / stride : at) % 3;
+        }
     }
-    return (ml_head){loss, outputs, scores, loss == ML_SOFTMAX ? (void *)classes : labels};
+    return (ml_head){loss, outputs, scores, loss == ML_SOFTMAX ? (void *)classes : labels,
+                     cell_weights};
 }
 
 /* Returns a digest of the answers, after checking that a row alone gets the same. */
-static uint64_t predict(const ml_trees *trees, const ml_output_map *map, const ml_matrix *matrix,
-                        int64_t rows, int32_t threads) {
+static uint64_t predict(const ml_trees *trees, const ml_columns *columns, const ml_output_map *map,
+                        const ml_matrix *matrix, int64_t rows, int32_t threads) {
     ml_forest *forest;
     ml_defect defect;
-    if (ml_forest_create(trees, matrix->columns, map, &defect, &forest) != ML_OK) {
+    if (ml_forest_create(trees, columns, matrix->inputs, map, &defect, &forest) != ML_OK) {
         REQUIRE(defect.reason);
         return 0;
     }
@@ -93,8 +135,8 @@ static uint64_t predict(const ml_trees *trees, const ml_output_map *map, const m
 }
 
 /* Trees with one index changed are refused, or else are safe to walk. */
-static void predict_damaged(const ml_trees *trees, const ml_output_map *map,
-                            const ml_matrix *matrix, uint64_t *state) {
+static void predict_damaged(const ml_trees *trees, const ml_columns *columns,
+                            const ml_output_map *map, const ml_matrix *matrix, uint64_t *state) {
     const int32_t *arrays[] = {trees->first_node, trees->left, trees->feature};
     for (int32_t damage = 0; damage < DAMAGES; damage++) {
         int32_t which = below(state, 3);
@@ -102,7 +144,7 @@ static void predict_damaged(const ml_trees *trees, const ml_output_map *map,
         index += below(state, which ? trees->nodes : trees->trees + 1);
         int32_t original = *index;
         *index = PICK(state, INT32_MIN, -1, 0, original - 1, original + 2, trees->nodes, INT32_MAX);
-        predict(trees, map, matrix, ML_MIN(matrix->rows, 40), 1);
+        predict(trees, columns, map, matrix, ML_MIN(matrix->rows, 40), 1);
         *index = original;
     }
 }
@@ -112,6 +154,7 @@ static ml_settings make_settings(uint64_t *state, int32_t features) {
     settings.reg_alpha = PICK(state, 0, 0, 1) * 0.1;
     settings.reg_lambda = PICK(state, 0, 1);
     settings.subsample = PICK(state, 10, 10, 6) / 10.0;
+    settings.category_smoothing = PICK(state, 0, 10);
     settings.max_depth = PICK(state, 1, 4, 6, 11);
     settings.min_samples_leaf = PICK(state, 1, 5);
     settings.features_per_node = PICK(state, features, features, features / 2 + 1);
@@ -135,6 +178,8 @@ static void append(ml_arena *arena, ml_trees *all, const ml_trees *tree) {
         joined(arena, all->missing_left, all->nodes, tree->missing_left, tree->nodes, 1);
     all->values = joined(arena, all->values, all->leaves, tree->values, tree->leaves,
                          4 * ml_padded_width(all->width));
+    all->sets = joined(arena, all->sets, all->set_count, tree->sets, tree->set_count, ML_SET_BYTES);
+    all->set_count += tree->set_count;
     all->nodes += tree->nodes;
     all->leaves += tree->leaves;
     all->first_node = joined(arena, all->first_node, ++all->trees, &all->nodes, 1, 4);
@@ -144,11 +189,13 @@ static uint64_t solve(uint64_t seed, int32_t threads, int64_t histogram_bytes) {
     ml_arena arena = {0};
     uint64_t state = seed, hash = 0;
     ml_matrix matrix = make_matrix(&arena, &state);
-    double *edges = ML_NEW(&arena, double, matrix.columns *ML_MAX_EDGES);
-    int32_t *edge_counts = ML_NEW(&arena, int32_t, matrix.columns);
+    ml_matrix binned = threads % 2 ? matrix : make_sparse(&arena, &matrix);
+    ml_columns columns = make_columns(&arena, &state, matrix.inputs);
+    double *edges = ML_NEW(&arena, double, columns.count *ML_MAX_EDGES);
+    int32_t *edge_counts = ML_NEW(&arena, int32_t, columns.count), max_bins = PICK(&state, 16, 255);
     ml_bins *bins;
-    REQUIRE(ml_find_edges(&matrix, PICK(&state, 16, 255), threads, edges, edge_counts) == ML_OK);
-    REQUIRE(ml_bins_create(&matrix, edges, edge_counts, threads, &bins) == ML_OK);
+    REQUIRE(ml_find_edges(&binned, &columns, max_bins, threads, edges, edge_counts) == ML_OK);
+    REQUIRE(ml_bins_create(&binned, &columns, edges, edge_counts, threads, &bins) == ML_OK);
 
     ml_head heads[2][2];
     ml_link links[2];
@@ -165,7 +212,7 @@ static uint64_t solve(uint64_t seed, int32_t threads, int64_t histogram_bytes) {
     for (int64_t row = 0; weights && row < matrix.rows; row++) {
         weights[row] = 0.1f + uniform(&state);
     }
-    ml_settings settings = make_settings(&state, matrix.columns);
+    ml_settings settings = make_settings(&state, columns.count);
     settings.threads = threads;
     settings.histogram_bytes = histogram_bytes;
     ml_booster *booster;
@@ -182,10 +229,10 @@ static uint64_t solve(uint64_t seed, int32_t threads, int64_t histogram_bytes) {
     }
     hash = digest(hash, trees.threshold, trees.nodes * sizeof(double));
     ml_output_map map = {outputs, losses, losses + outputs, false, links, head_count};
-    uint64_t answers = predict(&trees, &map, &matrix, matrix.rows, threads);
+    uint64_t answers = predict(&trees, &columns, &map, &matrix, matrix.rows, threads);
     REQUIRE(answers != 0);
     if (threads == 1) {
-        predict_damaged(&trees, &map, &matrix, &state);
+        predict_damaged(&trees, &columns, &map, &matrix, &state);
     }
     ml_booster_free(booster);
     ml_bins_free(bins);

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from manyleaf.core.bins import find_edges
+from manyleaf.core.columns import Columns
 
 
 def edges_of(column, max_bins=255):
-    edges = find_edges(np.asarray(column)[:, None], None, max_bins, 1)
+    edges = find_edges(np.asarray(column)[:, None], None, Columns.numbers(1), max_bins, 1)
     return edges.values[0, : edges.counts[0]]
 
 
@@ -44,5 +45,6 @@ def test_a_common_value_takes_one_bin_and_leaves_the_others_to_the_rest(common):
 def test_a_selection_is_read_in_place_of_the_whole():
     matrix = np.random.default_rng(0).normal(size=(900, 20))
     rows = np.arange(0, 900, 3)
-    chosen, copied = find_edges(matrix, rows, 32, 2), find_edges(matrix[rows], None, 32, 1)
+    chosen = find_edges(matrix, rows, Columns.numbers(20), 32, 2)
+    copied = find_edges(matrix[rows], None, Columns.numbers(20), 32, 1)
     np.testing.assert_array_equal(chosen.values, copied.values)

@@ -4,7 +4,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import scipy.sparse
 
+from manyleaf.core.columns import Column, Columns
 from manyleaf.core.forest import Forest, OutputMap
 from manyleaf.core.library import available_kernels
 from manyleaf.core.trees import NODE_ARRAYS, Trees
@@ -13,7 +15,7 @@ from tests import naive, problems
 FEATURES = 5
 
 
-def random_trees(random, leaf_counts, width, thresholds):
+def random_trees(random, leaf_counts, width, thresholds, columns):
     lefts = []
     for leaves in leaf_counts:
         left, open_nodes = [-1], [0]
@@ -28,24 +30,42 @@ def random_trees(random, leaf_counts, width, thresholds):
     arrays = {
         "first_node": np.cumsum([0, *map(len, lefts)]),
         "left": left,
-        "feature": np.where(left < 0, -1, random.integers(FEATURES, size=len(left))),
+        "feature": np.where(left < 0, -1, random.integers(len(columns), size=len(left))),
         "threshold": random.choice(thresholds, len(left)),
         "missing_left": random.integers(2, size=len(left)),
         "gain": np.zeros(len(left)),
         "cover": np.ones(len(left)),
         "values": random.normal(size=(sum(leaf_counts), width)),
     }
-    dtypes = {"first_node": np.int32, "values": np.float32, **NODE_ARRAYS}
+    set_count = (columns.is_kind("category")[arrays["feature"]] & (left >= 0)).sum()
+    arrays["sets"] = random.integers(256, size=(set_count, 32))
+    dtypes = {"first_node": np.int32, "sets": np.uint8, "values": np.float32, **NODE_ARRAYS}
     return Trees.copied_from({name: arrays[name].astype(dtype) for name, dtype in dtypes.items()})
 
 
-def random_model(seed, width):
+def mixed_columns(random):
+    """Input 0 holds codes, and input 1 instants."""
+    parts = ["time_of_day", "weekday", "day_of_month", "month", "day_of_year"]
+    return Columns.of(
+        [
+            *map(Column, range(FEATURES)),
+            *[Column(0, "category")] * 5,
+            Column(0, "lookup", random.normal(size=200)),
+            *(Column(1, part) for part in parts),
+        ]
+    )
+
+
+def random_model(seed, width, mixed=False):
     random = np.random.default_rng(seed)
     spread = random.normal(size=900) ** random.choice([1, 9])
     thresholds = np.r_[spread[: random.choice([3, 900])], 0, np.inf, -np.inf, 1e308, -1e308]
     deep = [256, 257, 900] if seed < 9 else []
     leaf_counts = [1, 2, 16, 17, 64, *deep, *random.integers(1, 65, 270 if seed == 10 else 36)]
-    trees = random_trees(random, leaf_counts, width, thresholds)
+    columns = mixed_columns(random) if mixed else Columns.numbers(FEATURES)
+    if mixed:
+        thresholds = np.r_[thresholds[-9:], 1:32, 59:62, 200, 365, 40_000]
+    trees = random_trees(random, leaf_counts, width, thresholds, columns)
     links = (("softmax", width // 2), ("logistic", 1), ("identity", width - width // 2 - 1))
     output_map = OutputMap(
         random.normal(size=width),
@@ -54,17 +74,20 @@ def random_model(seed, width):
     )
     values = np.r_[thresholds, np.nextafter(thresholds, 0), random.normal(size=300)]
     X = random.choice(values, (700, FEATURES))
+    if mixed:
+        X[:, 0], X[:, 1] = random.integers(270, size=700), random.integers(-1e10, 1e10, 700)
     X[:300][random.random((300, FEATURES)) < 0.2] = np.nan
-    model = SimpleNamespace(trees=trees, output_map=output_map)
-    return model, Forest(trees, output_map, FEATURES), X
+    model = SimpleNamespace(columns=columns, trees=trees, output_map=output_map)
+    return model, Forest(trees, columns, output_map, FEATURES), X
 
 
+@pytest.mark.parametrize("mixed", [False, True])
 @pytest.mark.parametrize("kernels", available_kernels())
 @pytest.mark.parametrize(
     ("seed", "width"), list(enumerate([1, 2, 3, 8, 16, 21, 40, 75, 150, 1, 1]))
 )
-def test_any_batch_gives_a_row_the_answer_of_a_plain_walk(kernels, seed, width):
-    model, forest, X = random_model(seed, width)
+def test_any_batch_gives_a_row_the_answer_of_a_plain_walk(kernels, seed, width, mixed):
+    model, forest, X = random_model(seed, width, mixed)
     with problems.kernels(kernels):
         whole = forest.predict(X, 2)
         np.testing.assert_allclose(whole, naive.predict(model, X), rtol=1e-11, atol=1e-13)
@@ -83,6 +106,16 @@ def test_any_memory_layout_gives_the_same_answers():
     for matrix in (X, *layouts, X[::-1].copy()[::-1]):
         np.testing.assert_allclose(forest.predict(matrix, 1), expected, rtol=1e-11)
         np.testing.assert_allclose(forest.predict(matrix[:2], 1), expected[:2], rtol=1e-11)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("rows", [1, 3, 700])
+def test_a_sparse_matrix_gives_the_answers_of_its_dense_form(dtype, rows):
+    _, forest, X = random_model(1, 3)
+    X = X.clip(-1e30, 1e30).astype(dtype)[:rows]
+    X[np.random.default_rng(0).random(X.shape) < 0.7] = 0
+    sparse = scipy.sparse.csc_array(X)
+    np.testing.assert_array_equal(forest.predict(sparse, 2), forest.predict(X, 2))
 
 
 def test_no_rows_give_no_answers():

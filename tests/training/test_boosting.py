@@ -54,7 +54,7 @@ def test_plain_stops_early_on_a_share_that_it_does_not_fit():
 
 def test_auto_finds_the_rounds_on_a_share_and_then_fits_all_rows():
     X, Y = problems.make(rows=400)
-    model = problems.fit(X, Y, preset="auto")
+    model = problems.fit(X, Y, preset="auto", subsample=1)
     assert (model.report.rows, model.report.held_out_rows) == (400, 60)
     assert model.trees.arrays["cover"][0] == 400
     assert model.n_trees < model.report.params["n_estimators"]

@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from manyleaf.core.library import ffi, lib
 
-# Positions of rows in a matrix. None is all of them.
+# Ascending positions of rows in a matrix. None is all of them.
 Selection = NDArray[np.int64] | None
 
 FLOAT_TYPES = frozenset({np.dtype(np.float32), np.dtype(np.float64)})
@@ -32,21 +32,40 @@ def pointer(array: NDArray[Any] | None, dtype: DTypeLike, shape: tuple[int, ...]
     return ffi.from_buffer(_C_TYPES[array.dtype], array)
 
 
-def matrix_struct(matrix: NDArray[Any], selection: Selection = None) -> Any:
-    """An ml_matrix over floats of any strides. The caller keeps both arrays alive."""
+def matrix_struct(matrix: Any, selection: Selection = None) -> Any:
+    """An ml_matrix over floats of any strides, or over a SciPy CSC matrix.
+
+    The caller keeps both arguments alive.
+    """
     if matrix.ndim != 2 or matrix.dtype not in FLOAT_TYPES:
         raise TypeError(f"C needs a 2-D float matrix, not {matrix.dtype} {matrix.shape}")
-    rows, columns = matrix.shape
+    rows, inputs = matrix.shape
     if selection is not None:
-        if selection.min() < 0 or selection.max() >= rows:
-            raise IndexError("a selected row is outside the matrix")
+        if selection[0] < 0 or selection[-1] >= rows or (selection[1:] <= selection[:-1]).any():
+            raise IndexError("the selected rows are outside the matrix, or not ascending")
         rows = len(selection)
+    chosen = pointer(selection, np.int64, (rows,))
+    shape = rows, inputs, matrix.dtype.itemsize == 8
+    if not isinstance(matrix, np.ndarray):
+        cells, *indices = _sparse_pointers(matrix)
+        made = ffi.new(_MATRIX, (cells, *shape, 0, 0, chosen, *indices))
+        # The destructor's only job is to keep the converted arrays.
+        return ffi.gc(made, lambda _: (cells, indices))
     # The buffer protocol is several times quicker, but takes no gaps.
     is_packed = matrix.flags.c_contiguous
     cells = ffi.from_buffer(matrix) if is_packed else ffi.cast("void *", matrix.ctypes.data)
-    chosen = pointer(selection, np.int64, (rows,))
-    fields = cells, rows, columns, matrix.itemsize == 8, *matrix.strides, chosen
-    return ffi.new(_MATRIX, fields)
+    return ffi.new(_MATRIX, (cells, *shape, *matrix.strides, chosen))
+
+
+def _sparse_pointers(matrix: Any) -> list[Any]:
+    starts, stored = np.ascontiguousarray(matrix.indptr, np.int64), len(matrix.data)
+    if matrix.format != "csc" or (np.diff(starts, prepend=0, append=stored) < 0).any():
+        raise TypeError("C needs a sparse matrix in well-formed CSC format")
+    return [
+        pointer(np.ascontiguousarray(matrix.data), matrix.dtype, (stored,)),
+        pointer(starts, np.int64, (matrix.shape[1] + 1,)),
+        pointer(np.ascontiguousarray(matrix.indices, np.int32), np.int32, (stored,)),
+    ]
 
 
 def padded_width(outputs: int) -> int:

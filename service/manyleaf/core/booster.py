@@ -24,6 +24,7 @@ class Settings:
     reg_lambda: float
     min_split_gain: float
     subsample: float
+    category_smoothing: float
     max_depth: int
     min_samples_leaf: int
     min_samples_split: int
@@ -42,6 +43,7 @@ class Head:
         self._scores = padded_rows(rows, outputs)
         self.scores: NDArray[np.float32] = self._scores[:, :outputs]
         self.targets: NDArray[Any] = np.empty(0)
+        self._cell_weights: NDArray[np.float32] | None = None
         if loss != "squared_error":
             self._scores[:, outputs:] = -1e30
         if loss == "logistic":
@@ -49,10 +51,20 @@ class Head:
         elif loss == "softmax":
             self.targets = np.zeros(rows, np.int32)
 
+    def weigh_cells(self, weights: NDArray[Any]) -> None:
+        """`weights` has a column for each output, or one for all. Zero masks a cell."""
+        self._cell_weights = padded_rows(len(weights), self.outputs)
+        self._cell_weights[:, : self.outputs] = weights
+
     def fields(self, rows: int) -> tuple[Any, ...]:
-        scores = pointer(self._scores, np.float32, (rows, padded_width(self.outputs)))
-        targets = ffi.cast("void *", self.targets.ctypes.data)
-        return getattr(lib, f"ML_{self.loss.upper()}"), self.outputs, scores, targets
+        shape = rows, padded_width(self.outputs)
+        return (
+            getattr(lib, f"ML_{self.loss.upper()}"),
+            self.outputs,
+            pointer(self._scores, np.float32, shape),
+            ffi.cast("void *", self.targets.ctypes.data),
+            pointer(self._cell_weights, np.float32, shape),
+        )
 
 
 class BinnedExamples:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from manyleaf.core.arrays import FLOAT_TYPES, matrix_struct, pointer
+from manyleaf.core.columns import Columns
 from manyleaf.core.library import check, ffi, lib
 from manyleaf.core.threads import thread_count
 from manyleaf.core.trees import Trees
@@ -15,7 +16,7 @@ from manyleaf.errors import ModelFileError
 LinkKind = Literal["identity", "logistic", "softmax"]
 
 _predict_row, _from_buffer, _empty = lib.ml_forest_predict_row, ffi.from_buffer, np.empty
-_DOUBLES = ffi.typeof("double[]")
+_DOUBLES, _ARRAY = ffi.typeof("double[]"), np.ndarray
 # The predictor's smallest block, which no second thread could share.
 _ROWS_FOR_ONE_THREAD = 64
 
@@ -30,9 +31,9 @@ class OutputMap:
 
 
 class Forest:
-    def __init__(self, trees: Trees, output_map: OutputMap, features: int) -> None:
+    def __init__(self, trees: Trees, columns: Columns, output_map: OutputMap, inputs: int) -> None:
         outputs = len(output_map.offset)
-        self._row_shape, self._answer_shape = (1, features), (1, outputs)
+        self._row_shape, self._answer_shape = (1, inputs), (1, outputs)
         mixes = output_map.scale.ndim == 2
         links = ffi.new(
             "ml_link[]",
@@ -48,10 +49,11 @@ class Forest:
             "links": links,
             "link_count": len(links),
         }
-        self._borrowed = trees, fields
+        self._borrowed = trees, columns, fields
         defect, made = ffi.new("ml_defect *"), ffi.new("ml_forest **")
+        map_ = ffi.new("ml_output_map *", fields)
         status = lib.ml_forest_create(
-            trees.as_struct(), features, ffi.new("ml_output_map *", fields), defect, made
+            trees.as_struct(), columns.as_struct(), inputs, map_, defect, made
         )
         if status == lib.ML_BAD_INPUT:
             places = {"tree": defect.tree, "node": defect.node}
@@ -60,14 +62,15 @@ class Forest:
         check(status, "loading the trees")
         self._handle = ffi.gc(made[0], lib.ml_forest_free)
 
-    def predict(self, matrix: NDArray[Any], n_jobs: int | None) -> NDArray[np.float64]:
+    def predict(self, matrix: Any, n_jobs: int | None) -> NDArray[np.float64]:
         # One row takes less time in C than in Python, so its way here is kept short.
-        if matrix.shape == self._row_shape and matrix.dtype in FLOAT_TYPES:
+        shape = matrix.shape
+        if shape == self._row_shape and type(matrix) is _ARRAY and matrix.dtype in FLOAT_TYPES:
             answers, row = _empty(self._answer_shape), matrix.tobytes()
             status = _predict_row(self._handle, row, len(row), _from_buffer(_DOUBLES, answers))
         else:
-            answers = _empty((len(matrix), self._answer_shape[1]))
-            threads = 1 if len(matrix) <= _ROWS_FOR_ONE_THREAD else thread_count(n_jobs)
+            answers = _empty((shape[0], self._answer_shape[1]))
+            threads = 1 if shape[0] <= _ROWS_FOR_ONE_THREAD else thread_count(n_jobs)
             status = lib.ml_forest_predict(
                 self._handle, matrix_struct(matrix), threads, _from_buffer(_DOUBLES, answers)
             )

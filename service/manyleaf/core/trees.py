@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from manyleaf.core.arrays import aligned_in_place, padded_rows, padded_width, pointer
-from manyleaf.core.library import ffi
+from manyleaf.core.library import ffi, lib
 
 NODE_ARRAYS: dict[str, type[np.generic]] = {
     "left": np.int32,
@@ -17,11 +17,12 @@ NODE_ARRAYS: dict[str, type[np.generic]] = {
     "gain": np.float32,
     "cover": np.float32,
 }
+SET_BYTES: int = lib.ML_SET_BYTES
 _ITEM_BYTES = {name: np.dtype(dtype).itemsize for name, dtype in NODE_ARRAYS.items()}
 
 
 class Trees:
-    """`first_node`, `values` and the NODE_ARRAYS, read-only. Forest checks their indices."""
+    """`first_node`, `values`, `sets` and the NODE_ARRAYS, read-only. Forest checks them."""
 
     def __init__(
         self, arrays: Mapping[str, NDArray[Any]], padded_values: NDArray[np.float32], width: int
@@ -38,7 +39,9 @@ class Trees:
         values = padded_rows(leaves, width)
         values[:, :width] = arrays["values"]
         return cls(
-            {name: arrays[name].copy() for name in ("first_node", *NODE_ARRAYS)}, values, width
+            {name: arrays[name].copy() for name in ("first_node", "sets", *NODE_ARRAYS)},
+            values,
+            width,
         )
 
     def __len__(self) -> int:
@@ -47,7 +50,10 @@ class Trees:
     def as_struct(self) -> Any:
         """An ml_trees that lasts as long as this object."""
         nodes, leaves = len(self.arrays["left"]), len(self._padded_values)
+        sets = self.arrays["sets"]
         fields = {
+            "set_count": len(sets),
+            "sets": pointer(sets, np.uint8, (len(sets), SET_BYTES)),
             "trees": len(self),
             "nodes": nodes,
             "leaves": leaves,
@@ -69,6 +75,7 @@ class GrownTrees:
         self._first_node = [0]
         self._nodes = {name: bytearray() for name in NODE_ARRAYS}
         self._values = bytearray()
+        self._sets: list[bytes] = []
 
     def append(self, tree: Any) -> None:
         nodes = tree.nodes
@@ -76,6 +83,7 @@ class GrownTrees:
         for name, stored in self._nodes.items():
             stored += ffi.buffer(getattr(tree, name), nodes * _ITEM_BYTES[name])
         self._values += ffi.buffer(tree.values, tree.leaves * self._leaf_bytes)
+        self._sets.append(ffi.buffer(tree.sets, tree.set_count * SET_BYTES)[:])
 
     def take(self, count: int) -> Trees:
         """The first `count` trees. The leaves, which can be gigabytes, are handed over in place,
@@ -86,6 +94,8 @@ class GrownTrees:
             for name, dtype in NODE_ARRAYS.items()
         }
         arrays["first_node"] = np.array(self._first_node[: count + 1], np.int32)
+        sets = np.frombuffer(b"".join(self._sets[:count]), np.uint8)
+        arrays["sets"] = sets.reshape(-1, SET_BYTES)
         del self._values[(nodes + count) // 2 * self._leaf_bytes :]
         values = aligned_in_place(self._values).view(np.float32)
         return Trees(arrays, values.reshape(-1, padded_width(self._width)), self._width)

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from manyleaf.core.columns import COLUMN_ARRAYS, Columns
 from manyleaf.core.forest import LinkKind, OutputMap
-from manyleaf.core.trees import NODE_ARRAYS, Trees
+from manyleaf.core.trees import NODE_ARRAYS, SET_BYTES, Trees
 from manyleaf.errors import ModelFileError
 from manyleaf.model import container
 from manyleaf.model.report import Curves, Report
@@ -20,6 +21,7 @@ FORMAT_VERSION = 1
 
 class Parts(NamedTuple):
     schema: Schema
+    columns: Columns
     trees: Trees
     output_map: OutputMap
     report: Report
@@ -40,6 +42,7 @@ def encode(parts: Parts) -> bytes:
         format=FORMAT_VERSION, table=parts.schema, links=parts.output_map.links, report=parts.report
     )
     arrays = {
+        **parts.columns.arrays,
         **parts.trees.arrays,
         "offset": parts.output_map.offset,
         "scale": parts.output_map.scale,
@@ -55,7 +58,7 @@ def decode(data: bytes) -> Parts:
     document = _document(fields)
     outputs = len(document.table.outputs)
     reader = _ArrayReader(arrays)
-    trees = _trees(reader, outputs)
+    columns, trees = _columns(reader), _trees(reader, outputs)
     mixes = "scale" in arrays and arrays["scale"].ndim == 2
     output_map = OutputMap(
         reader.take("offset", np.float64, (outputs,)).copy(),
@@ -67,7 +70,8 @@ def decode(data: bytes) -> Parts:
     if "validation_curve" in arrays:
         validation = reader.take("validation_curve", np.float64, training.shape)
     reader.check_none_left()
-    return Parts(document.table, trees, output_map, document.report, Curves(training, validation))
+    curves = Curves(training, validation)
+    return Parts(document.table, columns, trees, output_map, document.report, curves)
 
 
 def _document(fields: dict[str, Any]) -> _Document:
@@ -111,6 +115,17 @@ class _ArrayReader:
             raise ModelFileError(f"array {min(self._left)!r:.80} is not part of the format")
 
 
+def _columns(reader: _ArrayReader) -> Columns:
+    arrays = {name: reader.take(name, dtype, (None,)) for name, dtype in COLUMN_ARRAYS.items()}
+    if (
+        not len(arrays["column_input"])
+        == len(arrays["column_kind"])
+        == len(arrays["table_start"]) - 1
+    ):
+        raise ModelFileError("the arrays that describe the columns differ in length")
+    return Columns(arrays)
+
+
 def _trees(reader: _ArrayReader, outputs: int) -> Trees:
     first_node = reader.take("first_node", np.int32, (None,))
     values = reader.take("values", np.float32, (None, None))
@@ -121,4 +136,5 @@ def _trees(reader: _ArrayReader, outputs: int) -> Trees:
         raise ModelFileError("array 'values' holds a value so large that sums could overflow")
     nodes = (int(first_node[-1]),)
     arrays = {name: reader.take(name, dtype, nodes) for name, dtype in NODE_ARRAYS.items()}
+    arrays["sets"] = reader.take("sets", np.uint8, (None, SET_BYTES))
     return Trees.copied_from({**arrays, "first_node": first_node, "values": values})

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from manyleaf.core.columns import Columns
 from manyleaf.core.forest import Forest, OutputMap
 from manyleaf.core.trees import Trees
 from manyleaf.errors import ModelFileError
@@ -25,14 +26,21 @@ class Model:
     """Immutable, so any number of threads may predict with one at once."""
 
     def __init__(
-        self, schema: Schema, trees: Trees, output_map: OutputMap, report: Report, curves: Curves
+        self,
+        schema: Schema,
+        columns: Columns,
+        trees: Trees,
+        output_map: OutputMap,
+        report: Report,
+        curves: Curves,
     ) -> None:
         self.schema = schema
+        self.columns = columns
         self.trees = trees
         self.output_map = output_map
         self.report = report
         self.curves = curves
-        self._forest = Forest(trees, output_map, len(schema.features))
+        self._forest = Forest(trees, columns, output_map, len(schema.features))
 
     def predict(self, X: Any, n_jobs: int | None = None) -> NDArray[np.float64]:
         """(rows, outputs), in the order of `schema.outputs`; probabilities for a classifier."""
@@ -49,13 +57,15 @@ class Model:
     @property
     def nbytes(self) -> int:
         """About how much memory the loaded trees take."""
-        arrays = self.trees.arrays
+        arrays = self.trees.arrays | self.columns.arrays
         stored = sum(array.nbytes for array in arrays.values())
         return stored + _COMPILED_NODE_BYTES * len(arrays["left"])
 
     def to_bytes(self) -> bytes:
         return file.encode(
-            file.Parts(self.schema, self.trees, self.output_map, self.report, self.curves)
+            file.Parts(
+                self.schema, self.columns, self.trees, self.output_map, self.report, self.curves
+            )
         )
 
     @classmethod

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from manyleaf.core.bins import Bins, Edges
-from manyleaf.core.booster import BinnedExamples, Booster, Settings
+from manyleaf.core.booster import BinnedExamples, Booster
+from manyleaf.core.columns import Columns
 from manyleaf.core.trees import Trees
 from manyleaf.tables.schema import Schema
+from manyleaf.training.binning import Binning
 from manyleaf.training.objective import Objective, fit_objective
+from manyleaf.training.presets import Recipe
 from manyleaf.training.subsets import Subset
 
 # A smaller fall in the overall loss is float32 rounding, and no reason to go on.
@@ -23,9 +25,12 @@ OnRound = Callable[[int, float, float | None], None]
 @dataclass(frozen=True)
 class Run:
     objective: Objective
+    columns: Columns
     rounds_kept: int
     # (rounds run, training and maybe validation, leaf width). Rounds past the best are included.
     losses: NDArray[np.float64]
+    # By target: whether validation has a cell of it, and training one to learn it from.
+    is_measured: NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -33,8 +38,8 @@ class Boosting:
     """What the runs of one training share."""
 
     schema: Schema
-    edges: Edges
-    settings: Settings
+    recipe: Recipe
+    threads: int
 
     def run(
         self,
@@ -45,32 +50,30 @@ class Boosting:
         on_round: OnRound,
     ) -> tuple[Trees, Run]:
         """With `patience`, stops that many rounds after the best and keeps the trees up to it."""
-        objective = fit_objective(
-            self.schema, training.examples.targets, training.rows, training.weights()
-        )
+        recipe, objective = self.recipe, fit_objective(self.schema, training)
+        binning = Binning(self.schema, training, recipe.max_bins, recipe.random_state, self.threads)
+
+        def prepared(subset: Subset) -> BinnedExamples:
+            return BinnedExamples(binning.bins(subset), objective.heads(subset), subset.weights())
+
+        is_trained = training.has_known()
+        is_measured = is_trained & (validation or training).has_known()
         history = []
         best_loss, kept = np.inf, 1
         with Booster(
-            self.settings,
-            self._prepare(training, objective),
-            self._prepare(validation, objective) if validation else None,
+            recipe.settings(len(binning.columns), self.threads),
+            prepared(training),
+            prepared(validation) if validation else None,
         ) as booster:
             for number in range(1, rounds + 1):
-                history.append(booster.step())
-                training_loss, *others = map(objective.overall, history[-1])
-                on_round(number, training_loss, others[0] if others else None)
-                if patience is None:
+                history.append(losses := booster.step())
+                loss = objective.overall(losses[1], is_measured) if validation else None
+                on_round(number, objective.overall(losses[0], is_trained), loss)
+                if patience is None or loss is None:
                     kept = number
-                elif others[0] < best_loss - _SMALLEST_IMPROVEMENT:
-                    best_loss, kept = others[0], number
+                elif loss < best_loss - _SMALLEST_IMPROVEMENT:
+                    best_loss, kept = loss, number
                 elif number - kept >= patience:
                     break
-        return booster.trees.take(kept), Run(objective, kept, np.array(history))
-
-    def _prepare(self, subset: Subset, objective: Objective) -> BinnedExamples:
-        examples = subset.examples
-        return BinnedExamples(
-            Bins(examples.features, subset.rows, self.edges, self.settings.threads),
-            objective.heads(examples.targets, subset.rows),
-            subset.weights(),
-        )
+        run = Run(objective, binning.columns, kept, np.array(history), is_measured)
+        return booster.trees.take(kept), run

@@ -68,6 +68,13 @@ class Params(BaseModel):
     max_features: float | None = Field(
         default=None, gt=0, le=1, description="The share of the features that a node may split on."
     )
+    category_smoothing: float = Field(
+        default=10.0,
+        ge=0,
+        le=_MAX_PENALTY,
+        description="When a set of categories is chosen, each is pulled towards the node's mean "
+        "as if by this many rows.",
+    )
     sketch: int | None = Field(
         default=None,
         ge=0,

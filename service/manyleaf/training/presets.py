@@ -4,7 +4,6 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from manyleaf.core.booster import Settings
-from manyleaf.core.threads import thread_count
 from manyleaf.errors import InputError
 from manyleaf.tables.schema import Schema
 from manyleaf.training.params import Params
@@ -30,18 +29,19 @@ class Recipe:
     reg_lambda: float
     subsample: float
     max_features: float
+    category_smoothing: float
     sketch: int
     early_stopping: bool
     validation_fraction: float
     n_iter_no_change: int
     random_state: int
 
-    def settings(self, features: int, n_jobs: int | None) -> Settings:
+    def settings(self, features: int, threads: int) -> Settings:
         own = asdict(self)
         return Settings(
             **{name: own[name] for name in Settings.__dataclass_fields__ if name in own},
             features_per_node=max(1, round(self.max_features * features)),
-            threads=thread_count(n_jobs),
+            threads=threads,
             seed=self.random_state,
         )
 
@@ -74,5 +74,7 @@ def resolve(
             "early_stopping": stops,
             "n_estimators": 3000 if stops else 200,
             "learning_rate": 0.05,
+            "subsample": 0.8 if stops else 1.0,
+            "max_features": 0.6 if stops else 1.0,
         }
     return Recipe(**chosen | params.model_dump(exclude_none=True, exclude={"n_jobs"}))

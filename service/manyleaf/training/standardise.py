@@ -17,23 +17,35 @@ _SMALLEST_SPREAD = 1e-7
 
 
 def centre_and_scale(
-    targets: NDArray[Any], rows: Selection, weights: NDArray[np.float32] | None
+    targets: NDArray[Any],
+    rows: Selection,
+    weights: NDArray[np.float32] | None,
+    known: NDArray[np.bool_] | None,
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Each column's weighted mean and standard deviation. A constant's is 0."""
-    extremes = np.array([(b.min(axis=1), b.max(axis=1)) for _, b in _blocks(targets, rows)])
-    low, high = extremes[:, 0].min(axis=0), extremes[:, 1].max(axis=0)
+    """Each column's weighted mean and standard deviation, over its known cells. A constant's
+    deviation is 0. `weights` and `known` are of the selected rows."""
+    low, high = np.full((2, targets.shape[1]), [[np.inf], [-np.inf]])
+    for span, block in _blocks(targets, rows):
+        if known is not None:
+            block[~known[span].T] = np.nan
+        low, high = np.fmin(low, np.fmin.reduce(block, 1)), np.fmax(high, np.fmax.reduce(block, 1))
+    low, high = np.where(low <= high, (low, high), 0.0)
     # Moments are taken within [-1, 1], where no offset swamps them and no square overflows.
     half_range = high / 2 - low / 2
     varies = half_range > np.finfo(np.float64).tiny
     middle, half_range = low + half_range, np.where(varies, half_range, 1.0)
-    sums = np.zeros((2, targets.shape[1]))
+    sums = np.zeros((3, targets.shape[1]))
     for span, block in _blocks(targets, rows):
         block -= middle[:, None]
+        shares: Any = np.ones(block.shape[1]) if weights is None else weights[span]
+        if known is not None:
+            block *= known[span].T
+            shares = shares * known[span].T
         block /= half_range[:, None]
-        weighted = block if weights is None else block * weights[span]
-        sums += weighted.sum(axis=1), np.einsum("ij,ij->i", weighted, block)
-    count = len(targets if rows is None else rows)
-    mean, mean_square = sums / (count if weights is None else weights.sum(dtype=np.float64))
+        weighted = block if weights is None else block * shares
+        sums[0] += shares.sum(axis=-1, dtype=np.float64)
+        sums[1:] += weighted.sum(axis=1), np.einsum("ij,ij->i", weighted, block)
+    mean, mean_square = sums[1:] / np.where(sums[0] > 0, sums[0], 1.0)
     spread = np.sqrt(np.maximum(mean_square - mean**2, _SMALLEST_SPREAD**2))
     return middle + mean * half_range, np.where(varies, spread * half_range, 0.0)
 

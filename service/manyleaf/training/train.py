@@ -1,22 +1,22 @@
 """From examples and Params to a Model."""
 
-import math
 from dataclasses import asdict
 
-from manyleaf.core.bins import find_edges
-from manyleaf.errors import CancelledError, InputError
+import numpy as np
+
+from manyleaf.core.threads import thread_count
+from manyleaf.errors import CancelledError
 from manyleaf.model.model import Model
-from manyleaf.model.report import Curves, Report
+from manyleaf.model.report import Curves, HeldOut, Report
 from manyleaf.tables.examples import Examples
+from manyleaf.tables.messages import error_at
 from manyleaf.tables.schema import Schema
 from manyleaf.training.boosting import Boosting, OnRound, Run
+from manyleaf.training.holdout import hold_out
 from manyleaf.training.params import Params
-from manyleaf.training.presets import Recipe, resolve
+from manyleaf.training.presets import resolve
 from manyleaf.training.progress import OnProgress, Progress, Stage
 from manyleaf.training.subsets import Subset
-
-# About 500 rows to a bin; more would hardly move an edge.
-_ROWS_FOR_EDGES = 1 << 17
 
 
 def train(
@@ -32,18 +32,19 @@ def train(
         params,
         schema,
         len(everything),
-        is_weighted=examples.weights is not None,
+        is_weighted=examples.weights is not None or examples.known is not None,
         has_validation=validation is not None,
     )
-    settings = recipe.settings(len(schema.features), params.n_jobs)
-    sample = everything.sample(_ROWS_FOR_EDGES, recipe.random_state)
-    edges = find_edges(examples.features, sample.rows, recipe.max_bins, settings.threads)
-    boosting = Boosting(schema, edges, settings)
+    boosting = Boosting(schema, recipe, thread_count(params.n_jobs))
 
     fitted, held_out = everything, Subset.weighing_anything(validation) if validation else None
+    chosen_as: HeldOut = "validation set"
     if held_out is None and recipe.early_stopping:
-        fitted, held_out = _hold_out(everything, recipe)
+        fitted, held_out, chosen_as = hold_out(
+            schema, everything, recipe.validation_fraction, recipe.random_state
+        )
     refits = recipe.preset == "auto" and fitted is not everything
+    _check_every_target_is_trained(schema, everything if refits else fitted)
     rounds = recipe.n_estimators
     patience = recipe.n_iter_no_change if recipe.early_stopping else None
     on_round = _reporter(on_progress, "fit", rounds, 0.0, 0.5 if refits else 1.0)
@@ -63,20 +64,18 @@ def train(
         rows=len(fitted),
         rounds=len(trees),
         metric=final.objective.metric,
+        data=examples.notes,
     )
     if held_out is not None:
-        report = _with_scores(report, schema, scored, len(held_out))
-    return Model(schema, trees, final.objective.output_map, report, curves)
+        held = {"held_out": chosen_as, "held_out_rows": len(held_out)}
+        report = report.model_copy(update=held | _scores(schema, scored))
+    return Model(schema, final.columns, trees, final.objective.output_map, report, curves)
 
 
-def _hold_out(everything: Subset, recipe: Recipe) -> tuple[Subset, Subset]:
-    size = math.ceil(len(everything) * recipe.validation_fraction)
-    if size >= len(everything):
-        raise InputError(
-            f"validation_fraction {recipe.validation_fraction:g} leaves none of "
-            f"{len(everything):,} rows to train on; lower it, or turn early_stopping off"
-        )
-    return everything.split(size, recipe.random_state)
+def _check_every_target_is_trained(schema: Schema, training: Subset) -> None:
+    if not (has_known := training.has_known()).all():
+        problem = "all its values are in rows that weigh nothing or are held out; add some"
+        raise error_at(None, schema.target_names[has_known.argmin()], problem)
 
 
 def _reporter(
@@ -92,10 +91,12 @@ def _reporter(
     return on_round
 
 
-def _with_scores(report: Report, schema: Schema, run: Run, held_out_rows: int) -> Report:
+def _scores(schema: Schema, run: Run) -> dict[str, object]:
     losses = run.losses[run.rounds_kept - 1, 1]
-    scores = dict(zip(schema.outputs, run.objective.per_output(losses).tolist(), strict=True))
-    loss = run.objective.overall(losses)
-    return report.model_copy(
-        update={"held_out_rows": held_out_rows, "loss": loss, "scores": scores}
-    )
+    widths = [len(t.classes) if schema.task == "multiclass" else 1 for t in schema.targets]
+    is_measured = run.is_measured.repeat(widths)
+    scores = np.where(is_measured, run.objective.per_output(losses), np.array(None)).tolist()
+    return {
+        "loss": run.objective.overall(losses, run.is_measured),
+        "scores": dict(zip(schema.outputs, scores, strict=True)),
+    }
