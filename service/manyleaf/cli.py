@@ -17,8 +17,9 @@ from pydantic.fields import FieldInfo
 
 from manyleaf.api.settings import Settings
 from manyleaf.errors import InputError, ManyleafError
-from manyleaf.tables.examples import DataOptions, Examples
+from manyleaf.tables.examples import Examples
 from manyleaf.tables.messages import count, printable
+from manyleaf.tables.options import DataOptions
 from manyleaf.tables.schema import Task
 from manyleaf.training.params import Params
 
@@ -114,7 +115,7 @@ def train(
     **flags: Any,
 ) -> None:
     """Train a model on a CSV file and print its held-out scores."""
-    from manyleaf.tables.csv import examples_from_csv
+    from manyleaf.tables.files import read_examples
     from manyleaf.training import train as training
 
     params = Params.parse(_given(flags))
@@ -125,7 +126,7 @@ def train(
         weight_column=weight_column,
     )
     _check_destination(out)
-    schema, examples = examples_from_csv(_source(file), _names(targets), options)
+    schema, examples = read_examples(_source(file), _names(targets), options)
     with _progress_bar() as on_progress:
         model = training.train(schema, examples, params, on_progress=on_progress)
     model.save(out)
@@ -139,15 +140,15 @@ def predict(
 ) -> None:
     """Write a model's predictions for a CSV file to standard output, as CSV."""
     from manyleaf import load
-    from manyleaf.tables.csv import matrix_from_csv
     from manyleaf.tables.csv_output import header_line, prediction_lines
+    from manyleaf.tables.files import read_matrix
 
     model = load(model_file)
-    matrix = matrix_from_csv(_source(file), model.schema)
+    matrix = read_matrix(_source(file), model.schema).matrix
     step = _VALUES_PER_SLICE // len(model.schema.outputs)
     sys.stdout.buffer.write(header_line(model.schema))
     for start in range(0, len(matrix), step):
-        predictions = model.predict(matrix[start : start + step])
+        predictions = model.predict_encoded(matrix[start : start + step])
         sys.stdout.buffer.write(prediction_lines(model.schema, predictions))
     sys.stdout.buffer.flush()
 

@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 from manyleaf.errors import InputError
 from manyleaf.model.model import Model
 from manyleaf.tables.arrays import examples_from_arrays
-from manyleaf.tables.columns import column_from_cells
 from manyleaf.tables.examples import Examples
 from manyleaf.tables.schema import Schema
 from manyleaf.training.params import Params
@@ -130,8 +129,7 @@ class ManyleafClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         return columns[0] if self._y_is_flat else np.column_stack(columns)
 
     def _classes_by_target(self) -> list[NDArray[Any]]:
-        columns = (column_from_cells(t.name, t.classes) for t in self.model_.schema.targets)
-        return [c.values.astype(str) if c.kind == "text" else c.values for c in columns]
+        return [target.class_array for target in self.model_.schema.targets]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

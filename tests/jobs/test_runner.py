@@ -12,7 +12,7 @@ from manyleaf.jobs.runner import MAX_ATTEMPTS, Runner
 from manyleaf.store.catalog import Catalog
 from manyleaf.store.folder import ModelsFolder
 from manyleaf.store.registry import Registry
-from manyleaf.tables.examples import DataOptions
+from manyleaf.tables.options import DataOptions
 from tests.jobs.processes import children, has_ended, until
 from tests.store.samples import ENDLESS, QUICK, TARGETS, regressor, table
 

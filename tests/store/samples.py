@@ -3,7 +3,7 @@
 import numpy as np
 
 from manyleaf.model.model import Model
-from manyleaf.tables.examples import DataOptions
+from manyleaf.tables.options import DataOptions
 from manyleaf.tables.rows import examples_from_rows
 from manyleaf.training.params import Params
 from manyleaf.training.train import train

@@ -44,9 +44,9 @@ def _run(channel: Channel, task: str, argument: str, body: bytes) -> bytes:
         return parse_training(body).model_dump_json(include=fields, exclude_unset=True).encode()
     if task == "csv":
         # Only CSV needs polars, which is slow to import.
-        from manyleaf.tables.csv import matrix_from_csv
+        from manyleaf.tables.files import read_matrix
 
-        return write_npy(matrix_from_csv(body, Schema.model_validate_json(argument)))
+        return write_npy(read_matrix(body, Schema.model_validate_json(argument)).matrix)
     reference, rows, columns = parse_prediction(body, argument or None)
     # The body names the model, and only the server knows that model's inputs.
     channel.send(b"reference", reference.encode())

@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 
 from manyleaf.jobs.job import Promote
 from manyleaf.store.names import MODEL_NAME, check_model_name
-from manyleaf.tables.examples import DataOptions
+from manyleaf.tables.options import DataOptions
 from manyleaf.training.params import Params
 
 _CELL = {"type": ["number", "boolean", "string", "null"]}

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from manyleaf.tables.examples import DataOptions
+from manyleaf.tables.options import DataOptions
 from manyleaf.tables.schema import Task
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]

@@ -69,9 +69,9 @@ def _read(order: Order) -> tuple[Schema, Examples]:
     recipe = order.recipe
     if recipe.format == "csv":
         # Only CSV needs polars, which is slow to import.
-        from manyleaf.tables.csv import examples_from_csv
+        from manyleaf.tables.files import read_examples
 
-        return examples_from_csv(order.input, recipe.targets, recipe.options)
+        return read_examples(order.input, recipe.targets, recipe.options)
     table = from_json(order.input.read_bytes())
     return examples_from_rows(table["rows"], table.get("columns"), recipe.targets, recipe.options)
 

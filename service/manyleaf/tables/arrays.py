@@ -1,6 +1,6 @@
-"""Arrays, lists and frames from Python callers."""
+"""Arrays, lists, frames and sparse matrices from Python callers."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,188 +9,228 @@ from numpy.typing import NDArray
 
 from manyleaf.core.arrays import FLOAT_TYPES
 from manyleaf.errors import InputError
-from manyleaf.tables.columns import Column, column_from_array
-from manyleaf.tables.examples import Examples
-from manyleaf.tables.features import (
-    Matrix,
-    check_feature_count,
-    learn_features,
-    matrix_from_table,
+from manyleaf.tables import sparse
+from manyleaf.tables.columns import Column
+from manyleaf.tables.containers import (
+    as_floats,
+    check_two_dimensions,
+    is_numeric,
+    one_per_row,
+    table_from_array,
+    table_or_array,
 )
-from manyleaf.tables.messages import count, error_at
-from manyleaf.tables.roles import check_has_rows
-from manyleaf.tables.schema import Feature, Schema, Target, default_names
-from manyleaf.tables.table import Table, check_width, positions_of
-from manyleaf.tables.targets import check_target_count, encode_targets, learn_schema
-from manyleaf.tables.weights import encode_weights
+from manyleaf.tables.conventions import Conventions
+from manyleaf.tables.examples import DataNotes, Examples
+from manyleaf.tables.features import Matrix, check_feature_count, matrix_from_table
+from manyleaf.tables.findings import find_all, missing_targets
+from manyleaf.tables.frames import table_from_frame
+from manyleaf.tables.learning import examples_from_table, make_schema, training_conventions
+from manyleaf.tables.limits import DEFAULT_LIMITS, Limits
+from manyleaf.tables.names import check_width, feature_positions, find, positions_of
+from manyleaf.tables.options import DataOptions
+from manyleaf.tables.roles import check_has_rows, roles_among
+from manyleaf.tables.row_facts import read_groups, read_weights
+from manyleaf.tables.schema import Feature, FeatureKind, Schema, Spelling, Target, default_names
+from manyleaf.tables.table import Table
+from manyleaf.tables.targets import (
+    Answers,
+    LearnedTargets,
+    check_target_count,
+    encode_targets,
+    learn_targets,
+)
+
+_NO_OPTIONS = DataOptions()
+# The options that make a matrix of numbers go column by column.
+_BY_COLUMN = (
+    "missing",
+    "features",
+    "ignore",
+    "kinds",
+    "time_column",
+    "group_column",
+    "weight_column",
+)
 
 
-def feature_matrix(X: Any, schema: Schema) -> Matrix:
-    """The model's inputs. A float array of the right width is returned as it is."""
+def feature_matrix(X: Any, schema: Schema, unseen: dict[str, int] | None = None) -> Matrix:
+    """The model's inputs. A float array that needs no encoding is returned as it is.
+
+    `unseen` gains the count, by feature, of cells whose category training never saw.
+    """
+    width = len(schema.features)
     if (
         type(X) is np.ndarray
         and X.ndim == 2
         and X.dtype in FLOAT_TYPES
-        and X.shape[1] == len(schema.features)
+        and X.shape[1] == width
+        and schema.plain
     ):
         return X
-    source = _source(X, "X")
+    if sparse.is_sparse(X) and schema.plain:
+        columns: Matrix = sparse.canonical(X)
+        if X.shape[1] == width:
+            return columns
+        return columns[:, feature_positions(default_names(X.shape[1]), schema, named=False)]
+    source = table_or_array(X, "X")
     if isinstance(source, np.ndarray):
         if source.shape == (0,):
-            return np.empty((0, len(schema.features)))
-        _check_two_dimensions(source)
-        check_width(source.shape[1], schema.feature_names, "feature")
-        if _is_numeric(source):
-            return _as_floats(source)
-        source = _table(source, schema.feature_names)
-    return matrix_from_table(source, schema, typed=True)
+            return np.empty((0, width))
+        check_two_dimensions(source)
+        if is_numeric(source) and schema.plain and source.shape[1] == width:
+            return as_floats(source)
+        source = table_from_array(
+            source, schema.feature_names if source.shape[1] == width else None
+        )
+    positions = feature_positions(source.names, schema, named=source.named)
+    return matrix_from_table(source, positions, schema, Conventions(None, schema.spelling), unseen)
 
 
 def examples_from_arrays(
-    X: Any, Y: Any, weights: Any = None, *, classify: bool, schema: Schema | None = None
-) -> tuple[Schema, Examples]:
-    """Training rows and their Schema. With a schema given, validation rows encoded by it."""
-    if schema is None:
-        features, matrix = _learn_features(_source(X, "X"))
-    else:
-        features, matrix = schema.features, feature_matrix(X, schema)
-    check_has_rows(len(matrix))
-    schema, targets = _targets(_one_per_row(Y, "Y", len(matrix)), features, classify, schema)
-    return schema, Examples(matrix, targets, _weights(weights, len(matrix)))
-
-
-def _learn_features(source: NDArray[Any] | Table) -> tuple[tuple[Feature, ...], Matrix]:
-    if isinstance(source, np.ndarray):
-        check_has_rows(len(source))
-        _check_two_dimensions(source)
-        check_feature_count(source.shape[1])
-        names = default_names(source.shape[1])
-        if _is_numeric(source):
-            boolean = source.dtype == bool
-            features = (Feature(name=n, kind="boolean" if boolean else "number") for n in names)
-            return tuple(features), _as_floats(source)
-        source = _table(source, names)
-    return learn_features(source, range(len(source.names)))
-
-
-def _targets(
-    source: NDArray[Any] | Table,
-    features: tuple[Feature, ...],
+    X: Any,
+    Y: Any,
+    weights: Any = None,
+    *,
     classify: bool,
-    schema: Schema | None,
-) -> tuple[Schema, NDArray[Any]]:
+    schema: Schema | None = None,
+    options: DataOptions | None = None,
+    groups: Any = None,
+    limits: Limits = DEFAULT_LIMITS,
+) -> tuple[Schema, Examples]:
+    """Training rows and their Schema. With a schema given, validation rows encoded by it.
+
+    The options name columns of X.
+    """
+    options = options or _NO_OPTIONS
+    if weights is not None and options.weight_column:
+        raise InputError("give sample_weight or weight_column, not both")
+    if groups is not None and (options.group_column or options.time_column):
+        raise InputError("give only one of groups, group_column and time_column")
+    if schema is None:
+        if groups is not None:
+            options = options.model_copy(update={"time_column": ""})
+        schema, examples = _learn(X, Y, classify, options, limits)
+    else:
+        examples = _validation(X, Y, schema, options)
+    rows = len(examples.targets)
+    if weights is not None:
+        examples = replace(examples, weights=read_weights(_single(weights, "sample_weight", rows)))
+    if groups is not None:
+        examples = replace(examples, groups=read_groups(_single(groups, "groups", rows)))
+    return schema, examples
+
+
+def _learn(
+    X: Any, Y: Any, classify: bool, options: DataOptions, limits: Limits
+) -> tuple[Schema, Examples]:
+    by_column = [name for name in _BY_COLUMN if getattr(options, name)]
+    is_sparse = sparse.is_sparse(X)
+    if is_sparse and by_column:
+        raise InputError(f"{by_column[0]} does not apply to a sparse X; leave it out")
+    source = sparse.canonical(X) if is_sparse else table_or_array(X, "X")
+    rows = source.rows if isinstance(source, Table) else source.shape[0]
+    check_has_rows(rows)
+    if not isinstance(source, Table):
+        check_two_dimensions(source)
+        check_feature_count(source.shape[1])
+    learned = _learn_targets(one_per_row(Y, "Y", rows), classify, options, limits)
+    if isinstance(source, Table) or by_column or not is_numeric(source):
+        table = source if isinstance(source, Table) else table_from_array(source)
+        roles, conventions = roles_among(table.names, (), options), training_conventions(options)
+        # The caller holds these rows already.
+        roomy = limits.for_streaming()
+        return examples_from_table(table, roles, options, conventions, roomy, learned=learned)
+    kind: FeatureKind = "boolean" if source.dtype == bool else "number"
+    features = [Feature(name=name, kind=kind) for name in default_names(source.shape[1])]
+    schema = make_schema(features, learned, Spelling(default_missing=options.default_missing))
+    matrix, answers = as_floats(source), learned.answers
+    findings = missing_targets(schema, answers) if is_sparse else find_all(schema, matrix, answers)
+    notes = DataNotes(findings=tuple(findings))
+    return schema, Examples(matrix, answers.values, known=answers.known, notes=notes)
+
+
+def _learn_targets(
+    source: NDArray[Any] | Table, classify: bool, options: DataOptions, limits: Limits
+) -> LearnedTargets:
     width = source.shape[1] if isinstance(source, np.ndarray) else len(source.names)
     check_target_count(width)
-    unnamed = ["target"] if width == 1 else [f"target_{n}" for n in range(1, width + 1)]
+    names: Sequence[str] = ["target"] if width == 1 else [f"target_{n + 1}" for n in range(width)]
     if isinstance(source, np.ndarray):
-        if schema is not None:
-            check_width(width, schema.target_names, "target")
-        regress = not classify if schema is None else schema.task == "regression"
+        limits.check("max_outputs", width, "the targets have")
         # The two common cases need no pass over each column, and floats need no copy.
-        if regress and _is_finite(source):
-            targets = tuple(Target(name=name) for name in unnamed)
-            schema = schema or Schema(task="regression", features=features, targets=targets)
-            return schema, _as_floats(source)
-        if schema is None and classify and width > 1 and _is_zero_one(source):
+        if not classify and not options.missing and _is_finite(source):
+            targets = tuple(Target(name=name) for name in names)
+            return LearnedTargets("regression", targets, Answers(as_floats(source), None))
+        if classify and width > 1 and not options.missing and _is_zero_one(source):
             classes = tuple(np.array([0, 1], source.dtype).tolist())
-            targets = tuple(Target(name=name, classes=classes) for name in unnamed)
-            schema = Schema(task="multilabel", features=features, targets=targets)
-            return schema, source.astype(np.uint8, copy=False)
-        source = _table(source, unnamed)
-    if schema is not None:
-        columns = _matching_columns(source, schema.target_names)
+            targets = tuple(Target(name=name, classes=classes) for name in names)
+            answers = Answers(source.astype(np.uint8, copy=False), None)
+            return LearnedTargets("multilabel", targets, answers)
+        source = table_from_array(source, names)
+    if source.named:
+        names = [own or name for own, name in zip(source.names, names, strict=True)]
+    columns = _target_columns(source, range(width), names, options.missing, classify)
+    return learn_targets(columns, "classification" if classify else "regression", limits)
+
+
+def _validation(X: Any, Y: Any, schema: Schema, options: DataOptions) -> Examples:
+    matrix = feature_matrix(X, schema)
+    check_has_rows(rows := matrix.shape[0])
+    weights = None
+    if (name := options.weight_column) and (frame := table_from_frame(X)):
+        position = find([name], frame.names)[0]
+        weights = None if position is None else read_weights(_column(frame, position, name))
+    source, wanted = one_per_row(Y, "Y", rows), schema.target_names
+    regress, missing = schema.task == "regression", schema.spelling.missing
+    if isinstance(source, np.ndarray):
+        check_width(source.shape[1], wanted, "target")
+        if regress and not missing and _is_finite(source):
+            return Examples(matrix, as_floats(source), weights)
+        source = table_from_array(source, wanted)
+    positions: Sequence[int] = range(len(wanted))
+    if source.named and set(find(wanted, source.names)) != {None}:
+        positions = positions_of(wanted, source.names)
     else:
-        names = source.names if source.named else unnamed
-        columns = [replace(source.read(i), name=name) for i, name in enumerate(names)]
-        schema = learn_schema(features, columns, "classification" if classify else "regression")
-    return schema, encode_targets(columns, schema)
+        check_width(len(source.names), wanted, "target")
+    answers = encode_targets(
+        _target_columns(source, positions, wanted, missing, not regress), schema
+    )
+    return Examples(matrix, answers.values, weights, answers.known)
+
+
+def _target_columns(
+    table: Table,
+    positions: Sequence[int],
+    names: Sequence[str],
+    missing: Sequence[str],
+    classify: bool,
+) -> list[Column]:
+    # A Python caller has None for a gap, so a class called "?" or "NA" is meant.
+    conventions = Conventions(None, Spelling(missing=tuple(missing), default_missing=not classify))
+    pairs = zip(positions, names, strict=True)
+    return [Column(name, table.read(position), conventions) for position, name in pairs]
 
 
 def _is_finite(block: NDArray[Any]) -> bool:
     # NaN spreads to the extremes, so this needs no temporary array.
-    return _is_numeric(block) and bool(np.isfinite([block.min(), block.max()]).all())
+    return is_numeric(block) and bool(np.isfinite([block.min(), block.max()]).all())
 
 
 def _is_zero_one(block: NDArray[Any]) -> bool:
-    return _is_numeric(block) and bool((block == (block != 0)).all())
+    return is_numeric(block) and bool((block == (block != 0)).all())
 
 
-def _matching_columns(table: Table, wanted: Sequence[str]) -> list[Column]:
-    if table.named and not set(wanted).isdisjoint(table.names):
-        return [table.read(position) for position in positions_of(wanted, table.names)]
-    check_width(len(table.names), wanted, "target")
-    return [table.read(position) for position in range(len(wanted))]
+def _single(data: Any, role: str, rows: int) -> Column:
+    source = one_per_row(data, role, rows)
+    table = (
+        table_from_array(source, [role] * source.shape[1])
+        if isinstance(source, np.ndarray)
+        else source
+    )
+    if len(table.names) != 1:
+        raise InputError(f"{role} has {len(table.names)} columns; give one value per row")
+    return _column(table, 0, role)
 
 
-def _weights(weights: Any, rows: int) -> NDArray[np.float64] | None:
-    if weights is None:
-        return None
-    source = _one_per_row(weights, "sample_weight", rows)
-    if isinstance(source, np.ndarray):
-        source = _table(source, default_names(source.shape[1]))
-    if len(source.names) != 1:
-        raise InputError(f"sample_weight has {len(source.names)} columns; give one weight per row")
-    return encode_weights(replace(source.read(0), name="sample_weight"))
-
-
-def _one_per_row(data: Any, role: str, rows: int) -> NDArray[Any] | Table:
-    """Targets or weights, as a table or a 2-D array with a row for each row of X."""
-    source = _source(data, role)
-    found = source.rows if isinstance(source, Table) else len(source)
-    if found != rows:
-        raise InputError(f"X has {count(rows, 'row')} but {role} has {found:,}; make them agree")
-    return source[:, None] if isinstance(source, np.ndarray) and source.ndim == 1 else source
-
-
-def _source(data: Any, role: str) -> NDArray[Any] | Table:
-    """A frame's Table, or else an array of one or two dimensions."""
-    if not isinstance(data, np.ndarray | list | tuple):
-        # narwhals is slow to import, and only frames need it.
-        from manyleaf.tables.frames import table_from_frame
-
-        if (table := table_from_frame(data)) is not None:
-            return table
-        if hasattr(data, "toarray"):
-            raise InputError(f"{role} is a sparse matrix; pass {role}.toarray()")
-    array = _array(data, role)
-    if array.ndim not in (1, 2):
-        found = f"has shape {array.shape}" if array.ndim else f"is of type {type(data).__name__}"
-        raise InputError(f"{role} {found}; give an array, a list of rows or a frame")
-    return array
-
-
-def _array(data: Any, role: str) -> NDArray[Any]:
-    if isinstance(data, np.ma.MaskedArray):
-        floats = data.dtype.kind == "f"
-        return np.where(data.mask, np.nan if floats else np.array(None), np.asarray(data))
-    try:
-        array = np.asarray(data)
-    except ValueError:
-        lengths = [len(row) if isinstance(row, Sized) else 1 for row in data]
-        index = next((i for i, length in enumerate(lengths) if length != lengths[0]), None)
-        if index is None:
-            raise InputError(f"{role} has nested cells; give one value per cell") from None
-        problem = f"{role} has {count(lengths[index], 'value')} here and {lengths[0]} in row 1"
-        raise error_at(index, None, f"{problem}; give every row the same length") from None
-    # One word in a list makes NumPy turn every number beside it into text.
-    return np.array(data, object) if array.dtype.kind == "U" else array
-
-
-def _check_two_dimensions(array: NDArray[Any]) -> None:
-    if array.ndim != 2:
-        raise InputError(
-            f"X has shape {array.shape}, not (rows, features). Reshape your data with "
-            "X.reshape(1, -1) for one row, or X.reshape(-1, 1) for one feature"
-        )
-
-
-def _table(array: NDArray[Any], names: Sequence[str]) -> Table:
-    return Table(names, len(array), lambda i: column_from_array(names[i], array[:, i]), named=False)
-
-
-def _is_numeric(array: NDArray[Any]) -> bool:
-    return array.dtype.kind in "biuf"
-
-
-def _as_floats(array: NDArray[Any]) -> Matrix:
-    return array.astype(np.float32 if np.can_cast(array.dtype, "f4") else np.float64, copy=False)
+def _column(table: Table, position: int, name: str) -> Column:
+    return Column(name, table.read(position), Conventions(None, Spelling()))

@@ -1,108 +1,192 @@
-"""One column of any source, typed by what its cells hold."""
+"""One column of any source: its kind, and its cells as numbers."""
 
-from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Decimal
-from numbers import Integral, Real
-from types import NoneType
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from manyleaf.tables.conventions import Conventions, not_a
+from manyleaf.tables.dates import SECONDS_A_DAY, dates_from_numbers
+from manyleaf.tables.dictionary import UNSEEN, Dictionary, word_of
 from manyleaf.tables.messages import PlacedError, error_at, show
+from manyleaf.tables.schema import FeatureKind
+from manyleaf.tables.table import Cells
 
-# "other" is a mixture of kinds, or a type that has no kind yet, such as a date.
-Kind = Literal["number", "boolean", "text", "other"]
-_LARGEST_FLOAT = float(np.finfo(np.float64).max)
+if TYPE_CHECKING:
+    import polars as pl
+
+    from manyleaf.tables.text import Text
+
+# "nested" is lists, records or bytes, which no model reads.
+Storage = Literal["number", "boolean", "date", "time", "text", "nested"]
 
 
-@dataclass(frozen=True)
+class Values(NamedTuple):
+    """A column's different cells as Python values, and each row's place among them."""
+
+    distinct: list[Any]
+    places: NDArray[Any]
+
+
+@dataclass
 class Column:
     name: str
-    kind: Kind
-    # Numbers have a numeric dtype, with NaN for missing. Booleans are bool, or floats when some
-    # are missing. Other kinds are objects, with None for missing.
-    values: NDArray[Any]
-    # The cells as written, where reading them as numbers would lose something.
-    spelling: NDArray[np.object_] | None = None
-    # Set for a frame's categorical type, whose values are names even if they look like numbers.
-    categorical: bool = False
+    cells: Cells
+    conventions: Conventions
+    _text: "Text | None" = None
 
-    def missing(self) -> NDArray[np.bool_]:
-        absent: NDArray[np.bool_] = (
-            np.equal(self.values, np.array(None))
-            if self.values.dtype == object
-            else self.values != self.values
-        )
-        return absent
+    def __post_init__(self) -> None:
+        self.storage = _storage(self.cells)
 
-    def cell(self, index: int) -> object:
-        return bool(self.values[index]) if self.kind == "boolean" else self.values[index]
+    def __len__(self) -> int:
+        return len(self.cells)
 
-    def numbers(self, remedy: str, *, booleans: bool | None = None) -> NDArray[Any]:
-        """The values as numbers, or an error at the first cell that is not one.
+    @property
+    def series(self) -> "pl.Series":
+        import polars as pl
 
-        `booleans` says whether they count as 0 and 1; by default, only in a column of nothing else.
+        if isinstance(self.cells, np.ndarray):
+            return pl.Series(self.cells, nan_to_null=True)
+        return self.cells.cast(pl.String) if self.storage == "text" else self.cells
+
+    @property
+    def text(self) -> "Text":
+        from manyleaf.tables.text import Text
+
+        self._text = self._text or Text(self.name, self.series, self.conventions)
+        return self._text
+
+    @property
+    def fits_float32(self) -> bool:
+        if isinstance(self.cells, np.ndarray):
+            return bool(np.can_cast(self.cells.dtype, np.float32))
+        return str(self.cells.dtype) in ("Float32", "Boolean", "Int8", "UInt8", "Int16", "UInt16")
+
+    def infer(self, *, strict: bool = True) -> tuple[FeatureKind, NDArray[Any] | None]:
+        """The kind that the cells suggest, and their numbers unless it is a category.
+
+        When strict, a few words among numbers or dates are an error.
         """
-        if self.kind == "boolean" and booleans is False:
-            raise self._not_a_number(int(self.missing().argmin()), remedy)
-        if self.kind in ("number", "boolean"):
-            return self.values
-        accepted = ("number", "boolean") if booleans else ("number",)
-        for index, cell in enumerate(self.values):
-            if cell is not None and kind_of(cell) not in accepted:
-                raise self._not_a_number(index, remedy)
-        return self.values.astype(np.float64)
+        if self.storage == "nested":
+            raise self._nested()
+        if self.storage != "text":
+            return self.storage, self.read(self.storage)
+        kind, values = self.text.infer(strict=strict)
+        return kind, self._masked(values) if kind == "number" and values is not None else values
 
-    def _not_a_number(self, index: int, remedy: str) -> PlacedError:
-        return error_at(index, self.name, f"{show(self.cell(index))} is not a number; {remedy}")
+    def read(self, kind: FeatureKind) -> NDArray[Any]:
+        """The cells as a kind other than category. NaN is missing."""
+        if self.storage == "nested":
+            raise self._nested()
+        if self.storage == "text":
+            values = self.text.read(kind)
+            return self._masked(values) if kind == "number" else values
+        values = _numbers(self.cells, self.storage)
+        if self.storage == "number":
+            values = self._masked(values)
+        converted: NDArray[Any]
+        match self.storage, kind:
+            case stored, wanted if stored == wanted or (stored, wanted) == ("number", "boolean"):
+                return values
+            case "boolean", "number" if self.conventions.origin == "typed":
+                return values
+            case "date", "time":
+                return values % SECONDS_A_DAY
+            case "number", "date":
+                converted = dates_from_numbers(values)
+            case _:
+                converted = np.full(len(values), np.nan)
+        if (lost := np.isnan(converted) & ~np.isnan(values)).any():
+            index = int(lost.argmax())
+            raise error_at(index, self.name, not_a(kind, show(self.cells[index])))
+        return converted
+
+    def values(self) -> Values:
+        if self.storage == "nested":
+            raise self._nested()
+        if isinstance(self.cells, np.ndarray):
+            return _array_values(self.cells)
+        if self.storage == "text":
+            from manyleaf.tables.text import distinct
+
+            words, places = self._text.distinct() if self._text else distinct(self.series)
+            return Values(words.to_list(), places)
+        ranks = self.cells.rank("dense").fill_null(0)
+        return Values([None, *self.cells.drop_nulls().unique().sort()], ranks.to_numpy())
+
+    def positions(self, dictionary: Dictionary, values: Values) -> tuple[NDArray[Any], int]:
+        """Each cell's place in a dictionary or else NaN, and how many cells it has never seen."""
+        found = list(map(dictionary.__getitem__, values.distinct))
+        codes = np.array(found, np.float64)
+        unseen = np.zeros(len(codes), bool)
+        for index in np.flatnonzero(np.isnan(codes)).tolist():
+            word = word_of(values.distinct[index])
+            unseen[index] = found[index] is UNSEEN and not self.conventions.is_marker(word)
+        count = np.count_nonzero(unseen[values.places]) if unseen.any() else 0
+        return codes[values.places], int(count)
+
+    def _masked(self, numbers: NDArray[Any]) -> NDArray[Any]:
+        if not (markers := self.conventions.missing_numbers):
+            return numbers
+        # A marker such as -999.9 is rounded in a column of float32.
+        with np.errstate(over="ignore"):
+            typed = np.array(markers, numbers.dtype if numbers.dtype.kind == "f" else np.float64)
+        return np.where(np.isin(numbers, typed), np.nan, numbers)
+
+    def _nested(self) -> PlacedError:
+        problem = "it holds lists, records or bytes; give one plain value per cell"
+        return error_at(None, self.name, problem)
 
 
-def kind_of(cell: object) -> Kind:
-    if isinstance(cell, int) and abs(cell) > _LARGEST_FLOAT:
-        return "other"
-    return _kind_of_type(type(cell))
-
-
-def _kind_of_type(cell_type: type) -> Kind:
-    if issubclass(cell_type, bool | np.bool_):
-        return "boolean"
-    # NumPy counts a duration as an integer, whatever its unit.
-    if issubclass(cell_type, Real | Decimal) and not issubclass(cell_type, np.timedelta64):
+def _storage(cells: Cells) -> Storage:
+    if isinstance(cells, np.ndarray):
+        return "boolean" if cells.dtype == bool else "number"
+    if cells.dtype.is_numeric():
         return "number"
-    return "text" if issubclass(cell_type, str) else "other"
+    storages: dict[str, Storage] = {
+        "Null": "number",
+        "Duration": "number",
+        "Boolean": "boolean",
+        "Date": "date",
+        "Datetime": "date",
+        "Time": "time",
+        "String": "text",
+        "Categorical": "text",
+        "Enum": "text",
+    }
+    return storages.get(type(cells.dtype).__name__, "nested")
 
 
-def column_from_array(name: str, values: NDArray[Any]) -> Column:
-    if values.ndim == 1 and values.dtype.kind in "biuf":
-        return Column(name, "boolean" if values.dtype == bool else "number", values)
-    # tolist() would turn nanosecond dates into plain integers.
-    return column_from_cells(name, list(values) if values.dtype.kind in "mM" else values.tolist())
+def _numbers(cells: Cells, storage: Storage) -> NDArray[Any]:
+    if isinstance(cells, np.ndarray):
+        return cells
+    import polars as pl
+
+    if cells.dtype == pl.Date:
+        return (cells.to_physical().cast(pl.Float64) * SECONDS_A_DAY).to_numpy()
+    if storage == "time":
+        return np.asarray((cells.to_physical() // 1000).to_numpy() / 1e6)
+    if cells.dtype.is_temporal():
+        micros = cells.dt.epoch("us") if storage == "date" else cells.dt.total_microseconds()
+        return np.asarray(micros.to_numpy() / 1e6)
+    if cells.dtype.is_decimal():
+        # Through text, the float is the one that a CSV file of the same table gives.
+        cells = cells.cast(pl.String)
+    native = cells.dtype.is_float() or (cells.dtype.is_integer() and "128" not in str(cells.dtype))
+    return (cells if native else cells.cast(pl.Float64)).to_numpy()
 
 
-def column_from_cells(name: str, cells: Sequence[Any]) -> Column:
-    """Types a column of Python values. Nothing is converted from one kind to another."""
-    types = set(map(type, cells))
-    kinds = {_kind_of_type(cell_type) for cell_type in types - {NoneType}}
-    if kinds <= {"number"}:
-        whole = bool(types) and all(issubclass(cell_type, Integral) for cell_type in types)
-        # A float would merge large whole numbers, which as classes must stay apart.
-        for dtype in (np.int64, np.uint64) if whole else ():
-            with suppress(OverflowError):
-                return Column(name, "number", np.array(cells, dtype))
-        with suppress(OverflowError):
-            values = np.array(cells, np.float64)
-            spelling = np.array(list(map(str, cells)), object) if whole else None
-            return Column(name, "number", values, spelling)
-    if kinds == {"boolean"}:
-        return Column(name, "boolean", np.array(cells, np.float64 if NoneType in types else bool))
-    if float in types and any(map(_is_nan, cells)):
-        return column_from_cells(name, [None if _is_nan(cell) else cell for cell in cells])
-    values = np.fromiter(cells, object, len(cells))
-    return Column(name, "text" if kinds == {"text"} else "other", values)
-
-
-def _is_nan(cell: object) -> bool:
-    return isinstance(cell, float) and cell != cell
+def _array_values(cells: NDArray[Any]) -> Values:
+    # Labels have two values, which need no sort.
+    if len(cells) and (low := cells.min()) < (high := cells.max()):
+        is_high = cells == high
+        if (is_high | (cells == low)).all():
+            return Values([low.item(), high.item()], is_high.view(np.uint8))
+    distinct, places = np.unique(cells, return_inverse=True)
+    if cells.dtype.kind == "f" and cells.itemsize < 8:
+        # As float32, 0.1 would be named 0.10000000149011612.
+        distinct = np.where(
+            distinct == np.rint(distinct), distinct, distinct.astype(str).astype(float)
+        )
+    return Values(distinct.tolist(), places)

@@ -7,8 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from manyleaf.tables.options import DataOptions as DataOptions
-
 if TYPE_CHECKING:
     import polars as pl
 

@@ -1,22 +1,32 @@
 """A table's input columns as one matrix of floats."""
 
-from collections.abc import Sequence
-from typing import Any
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from manyleaf.errors import InputError
-from manyleaf.tables.columns import Column
-from manyleaf.tables.limits import MAX_FEATURES
-from manyleaf.tables.messages import error_at
-from manyleaf.tables.schema import Feature, Schema
-from manyleaf.tables.table import Table, check_width, positions_of
+from manyleaf.tables.columns import Column, Values
+from manyleaf.tables.conventions import Conventions
+from manyleaf.tables.dictionary import word_of
+from manyleaf.tables.limits import MAX_FEATURES, Limits
+from manyleaf.tables.messages import error_at, show
+from manyleaf.tables.options import KindOption
+from manyleaf.tables.schema import Feature, FeatureKind, Schema
+from manyleaf.tables.table import Table
 
 Matrix = NDArray[np.floating[Any]]
 
-_STRAY_REMEDY = "write a plain number, or leave the cell empty (null in JSON) if it is missing"
-_TEXT_REMEDY = "features are numbers or booleans, so encode this column as numbers or leave it out"
+NO_NAME = "it has no name, like a saved row index"
+_IDENTIFIER = "nearly every row has its own text, like an identifier or free text"
+_WHOLE_AS_FLOAT = re.compile(r"-?(?:0|[1-9][0-9]*)\.0").fullmatch
+
+
+class Learned(NamedTuple):
+    feature: Feature
+    values: NDArray[Any]
 
 
 def check_feature_count(width: int) -> None:
@@ -26,62 +36,133 @@ def check_feature_count(width: int) -> None:
         raise InputError(f"{width:,} features are over the limit of {MAX_FEATURES:,}; use fewer")
 
 
-def learn_features(table: Table, positions: Sequence[int]) -> tuple[tuple[Feature, ...], Matrix]:
-    """Describes and encodes the training columns at these positions."""
-    check_feature_count(len(positions))
-    for position in positions:
-        name = table.names[position]
-        if not name:
-            raise InputError(
-                f"column {position + 1} has no name; name it, remove it, or list the features"
-            )
-        # JSON can spell half of a surrogate pair, which no file can store.
-        if name.encode(errors="replace").decode() != name:
-            raise error_at(None, name, "the name is not valid Unicode; rename the column")
-    columns = [table.read(position) for position in positions]
-    features = tuple(
-        Feature(name=column.name, kind="boolean" if column.kind == "boolean" else "number")
-        for column in columns
-    )
-    numbers = [_numbers(column) for column in columns]
-    return features, stack(numbers, table.rows)
+def learn_features(
+    table: Table,
+    positions: Sequence[int],
+    kinds: Mapping[int, KindOption],
+    conventions: Conventions,
+    limits: Limits,
+    *,
+    keep_all: bool,
+) -> tuple[dict[int, Feature], Matrix, dict[int, str]]:
+    """The features by position, their matrix, and why the other positions were left out."""
+    columns = {
+        i: Column(table.names[p], table.read(p), conventions) for i, p in enumerate(positions)
+    }
+    matrix = _empty(table.rows, list(columns.values()), narrow=not kinds)
 
+    def learn(index: int) -> Learned | str:
+        position = positions[index]
+        kind = kinds.get(position)
+        categorical = position in table.categorical
+        return learn_feature(columns[index], kind, limits, keep=keep_all, categorical=categorical)
 
-def matrix_from_table(table: Table, schema: Schema, *, typed: bool = False) -> Matrix:
-    """Encodes a table for prediction. In a typed source, any boolean column counts as 0 and 1."""
-    numbers = [
-        _numbers(table.read(position), booleans=typed or kind == "boolean")
-        for position, kind in zip(
-            feature_positions(table.names, schema, named=table.named),
-            schema.feature_kinds,
-            strict=True,
+    found: dict[int, Feature] = {}
+    left_out = {}
+    for index, learned in conventions.each(len(columns), learn):
+        del columns[index]
+        if isinstance(learned, str):
+            left_out[positions[index]] = learned
+        else:
+            found[index], matrix[:, index] = learned
+    if not found:
+        position, reason = min(left_out.items())
+        raise InputError(
+            f"no column is left to learn from. Column {show(table.names[position])} is left out: "
+            f"{reason}; add other columns, or list it in features"
         )
+    for place, index in enumerate(sorted(found)):
+        if place != index:
+            matrix[:, place] = matrix[:, index]
+    features = {positions[index]: found[index] for index in sorted(found)}
+    return features, matrix[:, : len(found)], left_out
+
+
+def learn_feature(
+    column: Column, given: KindOption | None, limits: Limits, *, keep: bool, categorical: bool
+) -> Learned | str:
+    """A feature and its numbers, or else the reason to leave the column out."""
+    name = column.name
+    # JSON can spell half of a surrogate pair, which no file can store.
+    if name.encode(errors="replace").decode() != name:
+        raise error_at(None, name, "the name is not valid Unicode; rename the column")
+    keep = keep or given is not None
+    if column.storage == "nested" and not keep:
+        return "it holds lists, records or bytes"
+    kind, values = read_as(column, given or ("category" if categorical else None))
+    if values is None:
+        return _learn_categories(column, limits, keep=keep)
+    # A Python caller's columns of numbers all count, so that an array can stand for the frame.
+    if not keep and column.conventions.origin != "typed" and _is_empty(values):
+        return "it is empty"
+    return Learned(Feature(name=name, kind=kind), values)
+
+
+def read_as(column: Column, given: KindOption | None) -> tuple[FeatureKind, NDArray[Any] | None]:
+    """A column's kind, and its numbers unless it is a category."""
+    if given is None:
+        return column.infer()
+    if given == "category":
+        return given, None
+    kind: FeatureKind = "date" if given == "datetime" else given
+    # People call a timestamp a time.
+    if kind == "time" and column.infer(strict=False)[0] in ("date", "number"):
+        kind = "date"
+    return kind, column.read(kind)
+
+
+def _is_empty(values: NDArray[Any]) -> bool:
+    return bool(np.isnan(values[0]) and np.isnan(values).all())
+
+
+def _learn_categories(column: Column, limits: Limits, *, keep: bool) -> Learned | str:
+    if not keep and column.storage == "text" and column.text.is_identifier():
+        return _IDENTIFIER
+    if len(column) > limits.max_categories:
+        distinct = column.series.drop_nulls().n_unique()
+        limits.check("max_categories", distinct, f"column {show(column.name)} has")
+    values = column.values()
+    feature = Feature(name=column.name, kind="category", categories=_categories(column, values))
+    return Learned(feature, column.positions(feature.dictionary, values)[0])
+
+
+def _categories(column: Column, values: Values) -> tuple[str, ...]:
+    words = column.conventions.categories_among(set(map(word_of, values.distinct)))
+    # pandas writes whole codes as 7.0 once their column has a gap.
+    if all(map(_WHOLE_AS_FLOAT, words)):
+        words = {word.removesuffix(".0") for word in words}
+    return tuple(sorted(words))
+
+
+def matrix_from_table(
+    table: Table,
+    positions: Sequence[int],
+    schema: Schema,
+    conventions: Conventions,
+    unseen: dict[str, int] | None = None,
+) -> Matrix:
+    """Encodes the model's features, found at these positions. Adds to the counts in `unseen`."""
+    features = schema.features
+    columns = [
+        Column(feature.name, table.read(position), conventions)
+        for feature, position in zip(features, positions, strict=True)
     ]
-    return stack(numbers, table.rows)
+    matrix = _empty(table.rows, columns, narrow="date" not in schema.feature_kinds)
 
+    def encode(index: int) -> NDArray[Any]:
+        column, feature = columns[index], features[index]
+        if feature.kind != "category":
+            return column.read(feature.kind)
+        codes, strangers = column.positions(feature.dictionary, column.values())
+        if strangers and unseen is not None:
+            unseen[feature.name] = unseen.get(feature.name, 0) + strangers
+        return codes
 
-def feature_positions(names: Sequence[str], schema: Schema, *, named: bool = True) -> Sequence[int]:
-    """Where the model's features are: by name, or by position when either side has no names."""
-    wanted = schema.feature_names
-    # polars calls a frame's unnamed columns column_0 onward.
-    foreign = schema.unnamed and (set(names).isdisjoint(wanted) or names[0] == "column_0")
-    if named and not foreign:
-        return positions_of(wanted, names)
-    check_width(len(names), wanted, "feature")
-    return range(len(wanted))
-
-
-def stack(columns: Sequence[NDArray[Any]], rows: int) -> Matrix:
-    """Columns side by side, as float32 if that holds them all exactly."""
-    narrow = all(np.can_cast(column.dtype, np.float32) for column in columns)
-    matrix = np.empty((rows, len(columns)), np.float32 if narrow else np.float64, order="F")
-    for index, column in enumerate(columns):
-        matrix[:, index] = column
+    for index, values in conventions.each(len(columns) if table.rows else 0, encode):
+        matrix[:, index] = values
     return matrix
 
 
-def _numbers(column: Column, *, booleans: bool | None = None) -> NDArray[Any]:
-    if column.categorical:
-        raise error_at(None, column.name, f"its type is categorical; {_TEXT_REMEDY}")
-    remedy = _TEXT_REMEDY if column.kind == "text" else _STRAY_REMEDY
-    return column.numbers(remedy, booleans=booleans)
+def _empty(rows: int, columns: Sequence[Column], *, narrow: bool) -> Matrix:
+    narrow = narrow and all(column.fits_float32 for column in columns)
+    return np.empty((rows, len(columns)), np.float32 if narrow else np.float64, order="F")

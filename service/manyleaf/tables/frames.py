@@ -1,50 +1,113 @@
-"""pandas, polars and pyarrow frames as Tables."""
+"""pandas, polars and Arrow frames as Tables. Whoever has a frame has imported its library."""
 
+import sys
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import narwhals.stable.v2 as nw
+import numpy as np
 
 from manyleaf.errors import InputError
-from manyleaf.tables.columns import Column, column_from_array, column_from_cells
+from manyleaf.tables.cells import cells_from_array, cells_from_list
+from manyleaf.tables.names import check_names, unless_placeholder
 from manyleaf.tables.schema import default_names
-from manyleaf.tables.table import Table, check_names
+from manyleaf.tables.table import Cells, Table
 
 
 def table_from_frame(data: Any) -> Table | None:
     """The Table of a frame or a series; None for anything else."""
-    if nw.dependencies.is_pandas_like_dataframe(data):
-        # narwhals refuses these too, but gives no remedy.
-        check_names([str(label) for label in data.columns])
-    frame = nw.from_native(data, allow_series=True, pass_through=True)
-    if isinstance(frame, nw.LazyFrame):
+    pd, pl, pa = map(sys.modules.get, ("pandas", "polars", "pyarrow"))
+    if pd and isinstance(data, pd.DataFrame | pd.Series):
+        pairs = [(data.name or 0, data)] if isinstance(data, pd.Series) else list(data.items())
+        categorical = [isinstance(column.dtype, pd.CategoricalDtype) for _, column in pairs]
+        return _table(pairs, len(data), _pandas_cells, categorical)
+    if pl and isinstance(data, pl.LazyFrame):
         raise InputError("a lazy frame holds no rows yet; collect it first")
-    if isinstance(frame, nw.Series):
-        series, labels = [frame], [frame.name or 0]
-    elif isinstance(frame, nw.DataFrame):
-        series, labels = [frame.get_column(n) for n in frame.columns], list(frame.columns)
+    if pl and isinstance(data, pl.DataFrame | pl.Series):
+        columns = [data] if isinstance(data, pl.Series) else data.get_columns()
+        categorical = [isinstance(column.dtype, pl.Categorical | pl.Enum) for column in columns]
+        return _table([(c.name or 0, c) for c in columns], len(data), _polars_cells, categorical)
+    if pa and isinstance(data, pa.Array | pa.ChunkedArray):
+        pairs = [(0, data)]
+    elif hasattr(data, "__arrow_c_stream__") or (pa and isinstance(data, pa.RecordBatch)):
+        import pyarrow
+
+        pa, data = pyarrow, pyarrow.table(data)
+        pairs = list(zip(data.column_names, data.columns, strict=True))
     else:
         return None
+    categorical = [pa.types.is_dictionary(column.type) for _, column in pairs]
+    return _table(pairs, len(data), lambda _, column: arrow_series(column), categorical)
+
+
+def arrow_series(column: Any) -> Any:
+    """An Arrow column as a polars Series. A dictionary's strings are shared, not repeated."""
+    import polars as pl
+    import pyarrow as pa
+
+    if pa.types.is_dictionary(column.type):
+        chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+        parts = [arrow_series(c.dictionary).gather(pl.Series(c.indices)) for c in chunks]
+        return pl.concat(parts) if parts else pl.Series(dtype=pl.Null)
+    if isinstance(column.type, pa.BaseExtensionType):
+        column = column.cast(column.type.storage_type)
+    if pa.types.is_nested(column.type) or pa.types.is_interval(column.type):
+        return pl.Series(dtype=pl.List(pl.Null)).extend_constant(None, len(column))
+    if pa.types.is_decimal256(column.type) or pa.types.is_float16(column.type):
+        column = column.cast(pa.float64())
+    if pa.types.is_timestamp(column.type) and column.type.tz:
+        # The instants are in UTC already, and polars does not know every zone's name.
+        column = column.cast(pa.timestamp(column.type.unit, "UTC"))
+    return pl.Series(column)
+
+
+def _table(
+    pairs: Sequence[tuple[Any, Any]],
+    rows: int,
+    to_cells: Callable[[str, Any], Cells],
+    categorical: Sequence[bool],
+) -> Table:
+    labels = [label for label, _ in pairs]
     # pandas labels unnamed columns 0, 1, ... and the labels follow when columns are reordered.
     places = list(range(len(labels)))
-    renamed = dict(zip(places, default_names(len(labels)), strict=True))
     numbered = set(labels) == set(places)
-    names = [renamed[int(label)] if numbered else str(label) for label in labels]
+    defaults = default_names(len(labels)) if numbered else ()
+    names = [defaults[int(n)] if numbered else unless_placeholder(str(n)) for n in labels]
+    check_names(names)
     return Table(
         names,
-        len(frame),
-        lambda position: _column(names[position], series[position]),
+        rows,
+        lambda position: to_cells(names[position], pairs[position][1]),
         named=not (numbered and list(map(int, labels)) == places),
+        categorical={position for position in places if categorical[position]},
     )
 
 
-def _column(name: str, series: nw.Series[Any]) -> Column:
-    values = series.to_numpy()
+def _polars_cells(name: str, column: Any) -> Cells:
+    cells: Cells = cells_from_list(name, column.to_list()) if column.dtype.is_object() else column
+    return cells
+
+
+def _pandas_cells(name: str, column: Any) -> Cells:
+    import pandas as pd
+
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    elif isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
+    elif isinstance(column.dtype, pd.CategoricalDtype):
+        import polars as pl
+
+        levels = column.cat.categories
+        levels = levels.astype(str) if isinstance(levels, pd.IntervalIndex) else levels
+        codes = pl.Series(column.cat.codes.to_numpy()).replace(-1, None)
+        return pl.Series(_pandas_cells(name, pd.Series(levels))).gather(codes)
+    if not isinstance(column.dtype, np.dtype):
+        import pyarrow as pa
+
+        cells: Cells = arrow_series(pa.array(column))
+        return cells
+    values = column.to_numpy()
     if values.dtype == object:
-        # Each library has its own marker for a missing object.
-        values = values.copy()
-        values[series.is_null().to_numpy()] = None
-        column = column_from_cells(name, values.tolist())
-    else:
-        column = column_from_array(name, values)
-    categorical = isinstance(series.dtype, nw.Categorical | nw.Enum)
-    return Column(name, column.kind, column.values, categorical=categorical)
+        # pandas has several markers for a missing object.
+        values = np.where(column.isna().to_numpy(), np.array(None), values)
+    return cells_from_array(name, values)

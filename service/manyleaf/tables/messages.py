@@ -2,7 +2,8 @@
 
 import difflib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -17,6 +18,7 @@ class PlacedError(InputError):
 
     row: int | None = None
     column: str | None = None
+    problem: str = ""
 
 
 def error_at(index: int | None, column: str | None, problem: str) -> PlacedError:
@@ -26,8 +28,19 @@ def error_at(index: int | None, column: str | None, problem: str) -> PlacedError
     if column is not None:
         place.append(f"column {show(column)}")
     error = PlacedError(f"{', '.join(place)}: {problem}")
-    error.row, error.column = row, column
+    error.row, error.column, error.problem = row, column, problem
     return error
+
+
+@contextmanager
+def rows_after(earlier: int) -> Iterator[None]:
+    """Counts an error's row from the start of the file, not of its batch."""
+    try:
+        yield
+    except PlacedError as error:
+        if error.row is None or not earlier:
+            raise
+        raise error_at(earlier + error.row - 1, error.column, error.problem) from None
 
 
 def show(value: object) -> str:

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from manyleaf.tables.schema import DecimalMark, Task
+from manyleaf.tables.numerals import DecimalMark
+from manyleaf.tables.schema import Task
 
 KindOption = Literal["number", "boolean", "category", "date", "datetime", "time"]
 

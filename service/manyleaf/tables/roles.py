@@ -1,16 +1,26 @@
-"""Sorts the columns of one training table into features, targets and weights."""
+"""Sorts the columns of one training table by their use."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from manyleaf.errors import InputError
-from manyleaf.tables.examples import DataNotes, DataOptions, Examples
-from manyleaf.tables.features import check_feature_count, learn_features
+from manyleaf.tables.features import NO_NAME, check_feature_count
 from manyleaf.tables.messages import error_at
-from manyleaf.tables.schema import Schema
-from manyleaf.tables.table import Table, positions_of
-from manyleaf.tables.targets import check_target_count, encode_targets, learn_schema
-from manyleaf.tables.weights import encode_weights
+from manyleaf.tables.names import check_names, positions_of
+from manyleaf.tables.options import DataOptions, KindOption
+from manyleaf.tables.targets import check_target_count
+
+# A time or group column can be a feature as well, or be ignored as one.
+_SHARED = {
+    (first, second)
+    for first in ("features", "ignore")
+    for second in ("time_column", "group_column")
+}
+_REASONS = {
+    "ignore": "it is listed in ignore",
+    "weight_column": "it holds the weights",
+    "group_column": "it holds the groups",
+}
 
 
 @dataclass(frozen=True)
@@ -18,48 +28,63 @@ class Roles:
     """Column positions by use."""
 
     features: list[int]
-    targets: list[int]
+    # With the names that the user gave them.
+    targets: dict[int, str]
     weights: int | None
+    times: int | None
+    groups: int | None
+    kinds: dict[int, KindOption]
+    left_out: dict[int, str]
+
+    @property
+    def used(self) -> list[int]:
+        special = {self.weights, self.times, self.groups}
+        return sorted({*self.features, *self.targets, *(p for p in special if p is not None)})
 
 
 def assign_roles(names: Sequence[str], targets: Sequence[str], options: DataOptions) -> Roles:
     check_target_count(len(targets))
-    listed = {
-        "targets": targets,
-        "features": options.features or [],
-        "ignore": options.ignore,
-        "weight_column": [] if options.weight_column is None else [options.weight_column],
-    }
-    uses: dict[str, str] = {}
-    for option, wanted in listed.items():
-        for name in wanted:
-            if name in uses:
-                where = f"twice in {option}" if uses[name] == option else None
-                where = where or f"in both {uses[name]} and {option}"
-                raise error_at(None, name, f"it is listed {where}; list it once")
-            uses[name] = option
+    return roles_among(names, targets, options)
+
+
+def roles_among(names: Sequence[str], targets: Sequence[str], options: DataOptions) -> Roles:
+    """The same for a table whose targets may lie elsewhere."""
+    check_names(names)
+    if options.time_column and options.group_column:
+        raise InputError("validation can follow time_column or group_column; give only one")
+    listed = {"targets": targets, "features": options.features or [], "ignore": options.ignore}
+    for option in "weight_column", "time_column", "group_column":
+        listed[option] = [name] if (name := getattr(options, option)) else []
     found = {option: positions_of(wanted, names) for option, wanted in listed.items()}
+    uses: dict[int, str] = {}
+    for option, positions in found.items():
+        for position in positions:
+            if (other := uses.get(position)) and (other, option) not in _SHARED:
+                where = f"twice in {option}" if other == option else f"in both {other} and {option}"
+                raise error_at(None, names[position], f"it is listed {where}; list it once")
+            uses.setdefault(position, option)
+    features = found["features"]
     if options.features is None:
-        found["features"] = [position for position, name in enumerate(names) if name not in uses]
-    check_feature_count(len(found["features"]))
-    return Roles(found["features"], found["targets"], next(iter(found["weight_column"]), None))
+        free = (None, "time_column")
+        features = [p for p, name in enumerate(names) if name and uses.get(p) in free]
+    check_feature_count(len(features))
+    kinds = dict(zip(positions_of(list(options.kinds), names), options.kinds.values(), strict=True))
+    for position in kinds.keys() & found["targets"]:
+        raise error_at(None, names[position], "kinds is for features; for a target, set task")
+    kept = {*features, *found["targets"]}
+    left_out = {
+        position: _REASONS.get(uses.get(position, ""), "it is not in features") if name else NO_NAME
+        for position, name in enumerate(names)
+        if position not in kept
+    }
+    weights, times, groups = (
+        next(iter(found[option]), None)
+        for option in ("weight_column", "time_column", "group_column")
+    )
+    named_targets = dict(zip(found["targets"], targets, strict=True))
+    return Roles(features, named_targets, weights, times, groups, kinds, left_out)
 
 
 def check_has_rows(rows: int) -> None:
     if rows == 0:
         raise InputError("there are no rows to train on; give at least one")
-
-
-def examples_from_table(
-    table: Table, roles: Roles, options: DataOptions
-) -> tuple[Schema, Examples]:
-    check_has_rows(table.rows)
-    features, matrix = learn_features(table, roles.features)
-    targets = [table.read(position) for position in roles.targets]
-    schema = learn_schema(features, targets, options.task)
-    weights = None if roles.weights is None else encode_weights(table.read(roles.weights))
-    used = {*roles.features, *roles.targets, roles.weights}
-    left_out = {n: "not a feature" for i, n in enumerate(table.names) if i not in used}
-    return schema, Examples(
-        matrix, encode_targets(targets, schema), weights, notes=DataNotes(left_out=left_out)
-    )

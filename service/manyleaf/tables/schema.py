@@ -20,12 +20,13 @@ from pydantic import (
     model_validator,
 )
 
+from manyleaf.tables.dictionary import Dictionary
 from manyleaf.tables.limits import MAX_CLASSES, MAX_FEATURES, MAX_OUTPUTS
 from manyleaf.tables.messages import show
+from manyleaf.tables.numerals import DecimalMark
 
 Task = Literal["regression", "multilabel", "multiclass"]
 FeatureKind = Literal["number", "boolean", "category", "date", "time"]
-DecimalMark = Literal[".", ","]
 Label = bool | int | float | str
 _Name = Annotated[str, Field(min_length=1)]
 # JSON encoders stop at 64 bits.
@@ -67,6 +68,10 @@ class Feature(_Frozen):
                 f"the categories of {show(self.name)} must be distinct, sorted and of a category"
             )
         return self
+
+    @cached_property
+    def dictionary(self) -> Dictionary:
+        return Dictionary(self.categories)
 
 
 class Spelling(_Frozen):
@@ -148,7 +153,8 @@ class Schema(_Frozen):
     @cached_property
     def unnamed(self) -> bool:
         """Whether training saw only positions, so that a table's own names say nothing."""
-        return self.feature_names == default_names(len(self.features))
+        numbered = self.feature_names == default_names(len(self.features))
+        return numbered or self.spelling.unnamed_columns is not None
 
     @cached_property
     def outputs(self) -> tuple[str, ...]:

@@ -1,23 +1,36 @@
 """Target columns: the task they imply, their classes, and their numeric form."""
 
-from collections import Counter
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import ValidationError
 
 from manyleaf.errors import InputError
-from manyleaf.tables.columns import Column, column_from_cells, kind_of
-from manyleaf.tables.features import stack
-from manyleaf.tables.limits import MAX_CLASSES, MAX_FRACTIONAL_CLASSES, MAX_OUTPUTS
+from manyleaf.tables.columns import Column, Values
+from manyleaf.tables.dictionary import Dictionary
+from manyleaf.tables.labels import classes_of, read_labels
+from manyleaf.tables.limits import MAX_OUTPUTS, Limits
 from manyleaf.tables.messages import PlacedError, error_at, show, show_some
-from manyleaf.tables.schema import Feature, Label, Schema, Target, Task
-from manyleaf.tables.text_targets import CLASSES_REMEDY, check_plausible_classes
+from manyleaf.tables.schema import Label, Schema, Target, Task, label_text
 
 # "classification" leaves the choice between multiclass and multilabel to the data.
 Goal = Task | Literal["classification"] | None
+
+_CLASSES_REMEDY = "set task to multiclass if these are classes"
+
+
+class Answers(NamedTuple):
+    """The `targets` and `known` of Examples."""
+
+    values: NDArray[Any]
+    known: NDArray[np.bool_] | None
+
+
+class LearnedTargets(NamedTuple):
+    task: Task
+    targets: tuple[Target, ...]
+    answers: Answers
 
 
 def check_target_count(width: int) -> None:
@@ -27,127 +40,126 @@ def check_target_count(width: int) -> None:
         raise InputError(f"{width:,} targets are over the limit of {MAX_OUTPUTS:,}; use fewer")
 
 
-def learn_schema(features: tuple[Feature, ...], columns: Sequence[Column], goal: Goal) -> Schema:
+def learn_targets(columns: Sequence[Column], goal: Goal, limits: Limits) -> LearnedTargets:
     """Settles the task and each target's classes."""
-    for column in columns:
-        _check_complete(column)
+    limits.check("max_outputs", len(columns), "the targets have")
     task = goal or _infer_goal(columns)
-    classes: list[tuple[Label, ...]] = [()] * len(columns)
-    if task != "regression":
-        classes = _with_unseen_halves([_classes(column) for column in columns])
-        if task == "classification":
-            labels = len(classes) > 1 and all(len(found) == 2 for found in classes)
-            task = "multilabel" if labels else "multiclass"
-        for column, found in zip(columns, classes, strict=True):
-            _check_class_count(column.name, found, task)
-    try:
-        targets = tuple(
-            Target(name=column.name, classes=found)
-            for column, found in zip(columns, classes, strict=True)
-        )
-        return Schema(task=task, features=features, targets=targets)
-    except ValidationError as error:
-        reason = error.errors()[-1]["msg"].removeprefix("Value error, ")
-        raise InputError(f"the targets cannot be used as they are: {reason}") from None
+    if task == "regression":
+        targets = tuple(Target(name=column.name) for column in columns)
+        answers = _measurements(columns)
+        if answers.known is not None and not (filled := answers.known.any(axis=0)).all():
+            raise _no_values(columns[int(filled.argmin())])
+        return LearnedTargets(task, targets, answers)
+    labels = [read_labels(column) for column in columns]
+    classes = _with_unseen_halves(list(map(classes_of, columns, labels)))
+    if task == "classification":
+        binary = len(classes) > 1 and all(len(found) == 2 for found in classes)
+        task = "multilabel" if binary else "multiclass"
+    for column, found in zip(columns, classes, strict=True):
+        _check_class_count(column, found, task)
+    if task == "multiclass":
+        limits.check("max_outputs", sum(map(len, classes)), "the targets' classes make")
+    targets = tuple(Target(name=c.name, classes=k) for c, k in zip(columns, classes, strict=True))
+    return LearnedTargets(task, targets, _class_positions(columns, labels, targets))
 
 
-def encode_targets(columns: Sequence[Column], schema: Schema) -> NDArray[Any]:
-    """(rows, targets): floats for regression, else positions in each target's classes."""
-    for column in columns:
-        _check_complete(column)
-    rows = len(columns[0].values)
+def encode_targets(columns: Sequence[Column], schema: Schema) -> Answers:
+    """Validation targets, by the classes of training."""
     if schema.task == "regression":
-        remedy = "correct the cell, or classify this target instead"
-        return stack([column.numbers(remedy) for column in columns], rows)
-    most = max(len(target.classes) for target in schema.targets)
-    positions = np.empty((rows, len(columns)), np.min_scalar_type(most), order="F")
-    for index, (column, target) in enumerate(zip(columns, schema.targets, strict=True)):
-        positions[:, index] = _class_positions(_as_labels(column), target.classes)
-    return positions
+        answers = _measurements(columns)
+    else:
+        labels = [
+            read_labels(column, as_text=isinstance(target.classes[0], str))
+            for column, target in zip(columns, schema.targets, strict=True)
+        ]
+        answers = _class_positions(columns, labels, schema.targets)
+    if answers.known is not None and not answers.known.any():
+        raise _no_values(columns[0])
+    return answers
 
 
-def _check_complete(column: Column) -> None:
-    absent = column.missing()
-    if column.kind == "text":
-        absent |= column.values == ""
-    if absent.any():
-        if absent.all():
-            raise error_at(None, column.name, "the target has no values; fill it or leave it out")
-        problem = "the target is missing; fill it in or remove the row"
-        raise error_at(int(absent.argmax()), column.name, problem)
-    if column.values.dtype.kind == "f" and (infinite := np.isinf(column.values)).any():
-        index = int(infinite.argmax())
-        problem = f"the target is {show(column.cell(index))}; correct it or remove the row"
-        raise error_at(index, column.name, problem)
+def _measurements(columns: Sequence[Column]) -> Answers:
+    narrow = all(column.fits_float32 for column in columns)
+    shape = len(columns[0]), len(columns)
+    values = np.empty(shape, np.float32 if narrow else np.float64, order="F")
+
+    def read(index: int) -> NDArray[Any]:
+        column = columns[index]
+        boolean = column.storage != "number" and column.infer(strict=False)[0] == "boolean"
+        return column.read("boolean" if boolean else "number")
+
+    for index, numbers in columns[0].conventions.each(len(columns), read):
+        values[:, index] = numbers
+    known = np.isfinite(values)
+    if known.all():
+        return Answers(values, None)
+    if np.isinf(values).any():
+        row, index = np.argwhere(np.isinf(values))[0]
+        problem = f"the target is {show(values[row, index])}; correct it or empty it"
+        raise error_at(row, columns[index].name, problem)
+    values[~known] = 0
+    return Answers(values, known)
+
+
+def _class_positions(
+    columns: Sequence[Column], labels: Sequence[Values], targets: Sequence[Target]
+) -> Answers:
+    shape = len(columns[0]), len(columns)
+    most = max(len(target.classes) for target in targets)
+    positions = np.empty(shape, np.min_scalar_type(most), order="F")
+    known = None
+    for index, (column, found, target) in enumerate(zip(columns, labels, targets, strict=True)):
+        dictionary = Dictionary(list(map(label_text, target.classes)))
+        codes = np.array([dictionary[label] for label in found.distinct], np.float64)
+        absent = np.array([label is None for label in found.distinct])
+        if (strange := np.isnan(codes) & ~absent).any():
+            row = int(strange[found.places].argmax())
+            problem = (
+                f"{show(found.distinct[found.places[row]])} is not a class of the training rows"
+            )
+            raise error_at(row, column.name, f"{problem}; use one of {show_some(target.classes)}")
+        positions[:, index] = np.where(absent, 0, codes).astype(positions.dtype)[found.places]
+        if absent.any() and (gaps := absent[found.places]).any():
+            known = np.ones(shape, bool, order="F") if known is None else known
+            known[:, index] = ~gaps
+    return Answers(positions, known)
 
 
 def _infer_goal(columns: Sequence[Column]) -> Literal["regression", "classification"]:
-    for column in columns:
-        if column.kind == "other":
-            raise _odd_cell(column, f"correct it, {CLASSES_REMEDY}")
-        if column.kind == "text":
-            check_plausible_classes(column)
-    text = next((c for c in columns if c.kind == "text"), None)
-    numeric = [c for c in columns if c.kind == "number"]
-    measured = next((c for c in numeric if not _at_most_two_values(c.values)), None)
-    if text and measured:
+    sorts = dict(columns[0].conventions.each(len(columns), lambda index: _sort_of(columns[index])))
+    example = {sort: columns[index].name for index, sort in sorted(sorts.items(), reverse=True)}
+    if "text" in example and "measured" in example:
         raise InputError(
-            f"target {show(text.name)} holds classes, such as {show(text.cell(0))}, but "
-            f"{show(measured.name)} holds numbers to regress; train a model for each, "
-            "or set task to multiclass"
+            f"target {show(example['text'])} holds classes, but {show(example['measured'])} holds "
+            "numbers to regress; train a model for each, or set task to multiclass"
         )
-    if text:
-        return "classification"
-    if measured:
+    if "measured" in example:
         return "regression"
+    if "text" in example:
+        return "classification"
     # A constant is a label only if its other value can be told.
-    pairs = _with_unseen_halves([_classes(column) for column in columns])
+    pairs = _with_unseen_halves([classes_of(column, read_labels(column)) for column in columns])
     return "classification" if all(len(pair) == 2 for pair in pairs) else "regression"
 
 
-def _at_most_two_values(values: NDArray[Any]) -> bool:
-    return bool(((values == values.min()) | (values == values.max())).all())
-
-
-def _as_labels(column: Column) -> Column:
-    if column.spelling is not None:
-        return Column(column.name, "text", column.spelling)
-    if column.kind == "other":
-        raise _odd_cell(column, "classes must be all text, all numbers or all booleans")
-    return column
-
-
-def _odd_cell(column: Column, remedy: str) -> PlacedError:
-    """The error for the first cell that is unlike most of a mixed column."""
-    kinds = list(map(kind_of, column.values))
-    usual = Counter(kinds).most_common(1)[0][0]
-    index = next(i for i, kind in enumerate(kinds) if kind != usual or kind == "other")
-    expected = "a number, a boolean or text" if usual == "other" else f"{usual} like the rest"
-    article = "a " if usual in ("number", "boolean") else ""
-    problem = f"{show(column.cell(index))} is not {article}{expected}; {remedy}"
-    return error_at(index, column.name, problem)
-
-
-def _classes(column: Column) -> tuple[Label, ...]:
-    column = _as_labels(column)
-    values = column.values
-    if column.kind == "text":
-        distinct = np.array(sorted(map(str, set(values))), object)
-    elif _at_most_two_values(values):
-        distinct = np.unique([values.min(), values.max()])
-    else:
-        distinct = np.unique(values)
-    fractional = distinct.dtype.kind == "f" and bool((distinct % 1).any())
-    limit = MAX_FRACTIONAL_CLASSES if fractional else MAX_CLASSES
-    if len(distinct) > limit:
-        raise error_at(
-            None,
-            column.name,
-            f"{len(distinct):,} distinct values are over the limit of {limit:,} "
-            f"{'fractional ' if fractional else ''}classes; "
-            "use regression for a continuous target, or merge rare classes",
-        )
-    return tuple(distinct.tolist())
+def _sort_of(column: Column) -> Literal["text", "measured", "two-valued"]:
+    try:
+        kind, values = column.infer()
+    except PlacedError as error:
+        problem = error.problem.replace("categories, say so in kinds", "classes, set task")
+        raise error_at(error.row and error.row - 1, error.column, problem) from None
+    if kind in ("date", "time"):
+        problem = f"the target holds {kind}s; give a number such as days from a start"
+        raise error_at(None, column.name, f"{problem}, or {_CLASSES_REMEDY}")
+    if values is None:
+        if column.text.is_identifier():
+            problem = f"nearly every row has its own text, such as {show(column.text.words[0])}"
+            raise error_at(None, column.name, f"{problem}; write numbers, or {_CLASSES_REMEDY}")
+        return "text"
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    if np.isnan(low):
+        raise _no_values(column)
+    return "measured" if ((values > low) & (values < high)).any() else "two-valued"
 
 
 def _with_unseen_halves(classes: list[tuple[Label, ...]]) -> list[tuple[Label, ...]]:
@@ -162,34 +174,16 @@ def _with_unseen_halves(classes: list[tuple[Label, ...]]) -> list[tuple[Label, .
     return [completed(found[0]) if len(found) == 1 else found for found in classes]
 
 
-def _check_class_count(name: str, classes: tuple[Label, ...], task: Task) -> None:
+def _check_class_count(column: Column, classes: tuple[Label, ...], task: Task) -> None:
+    if not classes:
+        raise _no_values(column)
     if len(classes) == 1:
         problem = f"there is only one class, {show(classes[0])}; add rows of another class"
-        raise error_at(None, name, problem)
+        raise error_at(None, column.name, problem)
     if task == "multilabel" and len(classes) > 2:
         problem = f"a label has two values, but this has {show_some(classes)}; use multiclass"
-        raise error_at(None, name, problem)
+        raise error_at(None, column.name, problem)
 
 
-def _class_positions(column: Column, classes: tuple[Label, ...]) -> NDArray[Any]:
-    values = column.values
-    known = column_from_cells(column.name, classes)
-    positions: NDArray[Any]
-    if len(classes) == 2 and "text" not in (column.kind, known.kind):
-        positions = values == known.values[1]
-        unseen = ~positions & (values != known.values[0])
-    else:
-        # Python compares numbers of any two types exactly, where NumPy would go through floats.
-        lookup = {label: position for position, label in enumerate(classes)}
-        distinct, inverse = (
-            (values, slice(None))
-            if column.kind == "text"
-            else np.unique(values, return_inverse=True)
-        )
-        positions = np.array(list(map(lookup.get, distinct.tolist())), np.float64)[inverse]
-        unseen = np.isnan(positions)
-    if unseen.any():
-        index = int(unseen.argmax())
-        problem = f"{show(column.cell(index))} is not a class of the training rows"
-        raise error_at(index, column.name, f"{problem}; use one of {show_some(classes)}")
-    return positions
+def _no_values(column: Column) -> PlacedError:
+    return error_at(None, column.name, "the target has no values; fill it or leave it out")

@@ -13,7 +13,7 @@ from manyleaf.api.problems import Refusal, documented
 from manyleaf.api.requests import TrainOrder
 from manyleaf.api.services import Services, Shared
 from manyleaf.jobs.job import Job, Recipe
-from manyleaf.tables.examples import DataOptions
+from manyleaf.tables.options import DataOptions
 
 PATH = "/train"
 # An upload's file goes to disk, but its other fields stay in memory.

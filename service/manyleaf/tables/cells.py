@@ -1,0 +1,105 @@
+"""Python values and NumPy arrays as Cells. Only numbers get by without polars."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from numbers import Integral, Real
+from types import NoneType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from manyleaf.tables.dates import seconds_of
+from manyleaf.tables.messages import error_at, show
+from manyleaf.tables.numerals import neutral
+from manyleaf.tables.table import Cells
+
+
+def cells_from_array(name: str, values: NDArray[Any]) -> Cells:
+    if values.dtype.kind in "biuf":
+        return values
+    if values.dtype.kind == "m":
+        seconds: NDArray[Any] = values / np.timedelta64(1, "s")
+        return seconds
+    if values.dtype.kind == "M":
+        import polars as pl
+
+        return pl.Series(values.astype("M8[us]"))
+    return cells_from_list(name, values.tolist())
+
+
+def cells_from_list(name: str, values: Sequence[Any]) -> Cells:
+    """Values of one type keep it. A mixture becomes text, and is read as a file's would be."""
+    types = set(map(type, values))
+    gaps = NoneType in types
+    types.discard(NoneType)
+    booleans = bool(types) and types <= {bool, np.bool_}
+    if booleans and not gaps:
+        return np.array(values, bool)
+    if all(map(_is_number, types)):
+        if not (types and all(issubclass(found, Integral) for found in types)):
+            with suppress(OverflowError):
+                return np.array(values, np.float64)
+        # A float would merge large whole numbers, which as classes must stay apart.
+        for dtype in () if gaps else (np.int64, np.uint64):
+            with suppress(OverflowError):
+                return np.array(values, dtype)
+    if float in types and not all(map(_is_number, types)) and any(map(_is_nan, values)):
+        return cells_from_list(name, [None if _is_nan(value) else value for value in values])
+    return _series(name, values, types)
+
+
+def _series(name: str, values: Sequence[Any], types: set[type]) -> Cells:
+    import polars as pl
+
+    if types <= {bool, np.bool_}:
+        return pl.Series(np.array(values, np.float64), nan_to_null=True).cast(pl.Boolean)
+    if types <= {int}:
+        with suppress(OverflowError, TypeError):
+            return pl.Series(values, dtype=pl.Int64)
+    if types <= {list, tuple, dict, np.ndarray}:
+        return pl.Series([[]] * len(values), dtype=pl.List(pl.Null))
+    if types in ({date}, {time}):
+        return pl.Series(values)
+    if types != {str}:
+        values = [_text(name, index, value) for index, value in enumerate(values)]
+    try:
+        return pl.Series(values, dtype=pl.String)
+    except (UnicodeError, TypeError):
+        # JSON can spell half of a surrogate pair, which no file can store.
+        index = next(
+            i for i, v in enumerate(values) if v and v.encode(errors="ignore").decode() != v
+        )
+        raise error_at(index, name, "the text is not valid Unicode; correct the cell") from None
+
+
+def _text(name: str, index: int, value: Any) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    if _is_number(type(value)):
+        with suppress(OverflowError):
+            if not math.isfinite(value):
+                return str(float(value))
+            return str(int(value)) if value == int(value) else neutral(float(value))
+    if isinstance(value, datetime):
+        return str(np.datetime64(round(seconds_of(value) * 1e6), "us"))
+    if isinstance(value, date | time):
+        return value.isoformat()
+    problem = f"{show(value)} is not a number, a date or text; give one plain value per cell"
+    raise error_at(index, name, problem)
+
+
+def _is_number(found: type) -> bool:
+    # NumPy counts a duration as an integer, whatever its unit.
+    return issubclass(found, Real | Decimal) and not issubclass(found, bool | np.timedelta64)
+
+
+def _is_nan(value: object) -> bool:
+    return isinstance(value, float) and value != value

@@ -1,0 +1,153 @@
+"""What one table's cells mean: its missing markers, decimal mark and order of day and month."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, Literal, TypeVar
+
+from manyleaf.tables.numerals import DecimalMark, readings
+from manyleaf.tables.options import ReadOptions
+from manyleaf.tables.schema import Spelling
+
+_Way = TypeVar("_Way")
+_Result = TypeVar("_Result")
+
+# In text, every cell is a string and its type must be guessed. JSON has types, but people quote.
+Origin = Literal["text", "json", "typed"]
+
+# Missing in any column.
+_MARKERS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "?", "null", "NULL", "NaN", "nan", "NaT", "\\N")
+# Missing, in any letter case, where no word is expected. "None" and "-" can be categories.
+_GAPS = (
+    *("none", "nil", "missing", "n.a.", "#na", "-nan", ".", "..", "-", "--", "\u2013", "\u2014"),
+    *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+)
+BOOLEAN_WORDS = {
+    **dict.fromkeys(("true", "yes", "wahr", "vrai", "verdadero"), 1.0),
+    **dict.fromkeys(("false", "no", "falsch", "faux", "falso"), 0.0),
+}
+_SHORT_CODE = re.compile("[A-Z]{2,5}").fullmatch
+
+
+class _UndecidedError(Exception):
+    """The column reads two ways, and the table's other columns may yet show which is meant."""
+
+
+@dataclass
+class Choice(Generic[_Way]):
+    """One habit of writing that a table can have in either of two ways."""
+
+    option: _Way | None
+    # What to take when no column shows the way, best first.
+    fallbacks: list[_Way | None]
+    shown: set[_Way] = field(default_factory=set)
+    # A column keeps its way from batch to batch.
+    by_column: dict[str, _Way] = field(default_factory=dict)
+    waiting: bool = False
+
+    def allowed(self, column: str, ways: Sequence[_Way]) -> Sequence[_Way]:
+        way = self.by_column.get(column, self.option)
+        return ways if way is None else [way]
+
+    def show(self, column: str, way: _Way) -> None:
+        self.shown.add(way)
+        self.by_column[column] = way
+
+    def guess(self, column: str, last_resort: _Way | None = None) -> _Way | None:
+        """The way for a column that reads both ways."""
+        if self.waiting:
+            raise _UndecidedError
+        way = self.usual()
+        if way is None and not self.shown:
+            way = last_resort
+        if way is not None:
+            self.by_column[column] = way
+        return way
+
+    def usual(self) -> _Way | None:
+        if self.option is not None or len(self.shown) > 1:
+            return self.option
+        return next((way for way in (*self.shown, *self.fallbacks) if way is not None), None)
+
+
+class Conventions:
+    def __init__(
+        self, options: ReadOptions | None, trained: Spelling, origin: Origin = "typed"
+    ) -> None:
+        options = options or ReadOptions()
+        self.origin = origin
+        # Semicolons suggest a decimal comma, so beside them 1.234 may well be a whole number.
+        self.semicolons = False
+        self.decimal: Choice[DecimalMark] = Choice(options.decimal, [trained.decimal])
+        self.day_first: Choice[bool] = Choice(options.day_first, [trained.day_first])
+        self._defaults = trained.default_missing
+        self._own = tuple(dict.fromkeys(m.strip() for m in (*trained.missing, *options.missing)))
+        self.markers = {"", *self._own, *(_MARKERS if self._defaults else ())}
+        self.gaps = {word.lower() for word in (*self.markers, *(_GAPS if self._defaults else ()))}
+        values = (readings(marker) for marker in self._own)
+        self.missing_numbers = [next(iter(found.values())) for found in values if found]
+
+    def is_marker(self, word: str) -> bool:
+        """Whether a category's cell is missing."""
+        if word in self.markers:
+            return True
+        return bool(self.missing_numbers) and readings(word).get(".") in self.missing_numbers
+
+    def categories_among(self, words: Collection[str]) -> set[str]:
+        """The words that are not markers. Beside codes such as EU or ZA, NA is a place."""
+        kept = set(words) - self.markers
+        if self.missing_numbers:
+            kept = {word for word in kept if not self.is_marker(word)}
+        codes = len(kept) > 1 and all(map(_SHORT_CODE, kept)) and 2 in map(len, kept)
+        if codes and "NA" in words and "NA" not in self._own and kept != {"YES", "NO"}:
+            kept.add("NA")
+        return kept
+
+    def each(self, total: int, read: Callable[[int], _Result]) -> Iterator[tuple[int, _Result]]:
+        """Reads columns by index, leaving the ambiguous ones until the others have been seen."""
+        undecided = []
+        self.decimal.waiting = self.day_first.waiting = True
+        try:
+            for index in range(total):
+                try:
+                    result = read(index)
+                except _UndecidedError:
+                    undecided.append(index)
+                else:
+                    yield index, result
+        finally:
+            self.decimal.waiting = self.day_first.waiting = False
+        for index in undecided:
+            yield index, read(index)
+
+    def spelling(self, unnamed_columns: int | None) -> Spelling:
+        return Spelling(
+            missing=self._own,
+            default_missing=self._defaults,
+            decimal=self.decimal.usual(),
+            day_first=self.day_first.usual(),
+            unnamed_columns=unnamed_columns,
+        )
+
+
+def not_a(kind: str, shown: str) -> str:
+    """The problem with a cell that does not fit its column."""
+    example = {
+        "number": "a number",
+        "boolean": "true or false",
+        "category": "text or a number",
+        "date": "a date such as 2024-01-31",
+        "time": "a time such as 13:45",
+    }[kind]
+    return (
+        f"{shown} is not a {kind}; write {example}, or if it is missing leave the cell empty "
+        "(null in JSON) or list it in missing"
+    )
+
+
+def two_readings(kind: str, shown: str) -> str:
+    if kind == "number":
+        return (
+            f'{shown} may have a decimal mark or a thousands separator; set decimal to "." or ","'
+        )
+    return f"{shown} may have the day or the month first; set day_first, or write it as 2024-01-31"

@@ -1,0 +1,124 @@
+"""How people write dates and times, and their value in seconds."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+SECONDS_A_DAY = 86_400
+
+_EPOCH = datetime(1970, 1, 1)
+_MONTH = "(?P<month>(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6})"
+_WEEKDAY = "(?:(?P<weekday>(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6})(?P<pause>,? ))?"
+_YEAR = r"(?P<year>\d{4}|\d\d)"
+_CLOCK = (
+    r"(?P<clock>\d\d?:\d\d)(?P<seconds>:\d\d(?P<fraction>\.\d+)?)?(?P<half> ?[ap]m)?"
+    r"(?:(?P<space> ?)(?:(?P<offset>z|[+-]\d\d(?::?\d\d)?)|(?P<zone>utc|gmt)))?"
+)
+# Each way to write a day, and its format. {first} and {second} are the day and month either way.
+_DAYS = {
+    r"\d{4}(?P<s>[-/.])\d\d?(?P=s)\d\d?": "%Y{s}%m{s}%d",
+    r"\d{4}-\d\d": "%Y-%m",
+    # With dots the day is always first. 1.2.10 is more likely a version.
+    rf"(?=\d\d\.\d\d\.|.{{4,6}}\d{{4}})\d\d?\.\d\d?\.{_YEAR}": "%d.%m.{year}",
+    rf"\d\d?(?P<s>[-/])\d\d?(?P=s){_YEAR}": "{first}{s}{second}{s}{year}",
+    rf"\d\d?(?P<s>[-/ ]?){_MONTH}(?P=s){_YEAR}": "%d{s}{month}{s}{year}",
+    rf"{_MONTH} \d\d?(?P<s>,? )\d{{4}}": "{month} %d{s}%Y",
+    rf"{_MONTH}(?P<s>[- ])\d{{4}}": "{month}{s}%Y",
+}
+_FLAGS = re.IGNORECASE | re.ASCII
+_DATES = [
+    (re.compile(f"{_WEEKDAY}{day}(?:(?P<gap>T|,? ){_CLOCK})?", _FLAGS).fullmatch, layout)
+    for day, layout in _DAYS.items()
+]
+_TIME = re.compile(_CLOCK, _FLAGS).fullmatch
+# A number is a date only where a date is expected. Its size tells its form.
+_COMPACT_DAYS = (10_000_101, 30_000_000)
+_LEAST_SECONDS = 1e8
+
+
+def date_format(text: str, day_first: bool) -> str | None:
+    """The strptime format of a cell that is shaped like a date. A fraction of a second is %.f."""
+    for match, layout in _DATES:
+        if found := match(text):
+            parts = found.groupdict("")
+            first, second = ("%d", "%m") if day_first else ("%m", "%d")
+            day = layout.format(
+                s=parts.get("s"),
+                year="%y" if len(parts.get("year", "")) == 2 else "%Y",
+                month="%b" if len(parts.get("month", "")) == 3 else "%B",
+                first=first,
+                second=second,
+            )
+            weekday = {0: "", 3: "%a"}.get(len(parts["weekday"]), "%A") + parts["pause"]
+            return weekday + day + (parts["gap"] + _clock_format(parts) if parts["clock"] else "")
+    return None
+
+
+def time_format(text: str) -> str | None:
+    found = _TIME(text)
+    return _clock_format(found.groupdict("")) if found else None
+
+
+def _clock_format(parts: dict[str, str]) -> str:
+    return "".join(
+        [
+            "%I:%M" if parts["half"] else "%H:%M",
+            parts["seconds"] and ":%S",
+            parts["fraction"] and "%.f",
+            parts["half"] and f"{parts['half'][:-2]}%p",
+            parts["space"],
+            parts["offset"] and "%z",
+            parts["zone"],
+        ]
+    )
+
+
+def seconds_of(moment: datetime) -> float:
+    if moment.tzinfo is None:
+        return (moment - _EPOCH).total_seconds()
+    return (moment - _EPOCH.replace(tzinfo=UTC)).total_seconds()
+
+
+def date_readings(text: str) -> dict[bool, float]:
+    """One cell's value with the day first and with the month first, where each can read it."""
+    found = {}
+    for day_first in True, False:
+        if layout := date_format(text, day_first):
+            with suppress(ValueError):
+                found[day_first] = seconds_of(_parse(text, layout))
+    return found
+
+
+def time_reading(text: str) -> float | None:
+    if layout := time_format(text):
+        with suppress(ValueError):
+            return seconds_of(_parse(f"1970-01-01 {text}", f"%Y-%m-%d {layout}")) % SECONDS_A_DAY
+    return None
+
+
+def _parse(text: str, layout: str) -> datetime:
+    # strptime takes neither nanoseconds nor an offset in whole hours.
+    text = re.sub(r"(\.\d{6})\d+", r"\1", text)
+    if layout.endswith("%z"):
+        text = re.sub(r"([+-]\d\d)$", r"\g<1>00", text.upper())
+    return datetime.strptime(text, layout.replace("%.f", ".%f"))
+
+
+def dates_from_numbers(numbers: NDArray[Any]) -> NDArray[np.float64]:
+    """Reads 20240131, or Unix time in any unit from seconds to nanoseconds. Others become NaN."""
+    numbers = numbers.astype(np.float64)
+    size = np.where(np.isinf(numbers), 0, np.abs(numbers))
+    unit = np.select([size >= 1e17, size >= 1e14, size >= 1e11], [1e9, 1e6, 1e3], 1)
+    seconds = np.where(size >= _LEAST_SECONDS, numbers / unit, np.nan)
+    compact = (numbers >= _COMPACT_DAYS[0]) & (numbers < _COMPACT_DAYS[1])
+    digits = numbers[compact].astype(np.int64)
+    year, month, day = digits // 10_000, digits // 100 % 100, digits % 100
+    months = ((year - 1970) * 12 + month - 1).astype("M8[M]")
+    days = months.astype("M8[D]") + (day - 1).astype("m8[D]")
+    real = (month >= 1) & (month <= 12) & (days.astype("M8[M]") == months)
+    seconds[compact] = np.where(real, days.astype(np.int64) * SECONDS_A_DAY, np.nan)
+    return seconds

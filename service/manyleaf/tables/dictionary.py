@@ -1,0 +1,76 @@
+"""A category's position among the ones that training saw."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+
+from manyleaf.tables.numerals import without_neutral
+
+# Both are NaN. They are told apart by identity, which list.count also tries first.
+MISSING = float("nan")
+UNSEEN = float("nan")
+
+_WHOLE = re.compile(r"([+-]?[0-9]{1,100})(?:\.0*)?").fullmatch
+_FRACTION = re.compile(r"[+-]?[0-9]*[.,][0-9]+").fullmatch
+_BOOLEANS = {"true": 1, "false": 0}
+
+
+def word_of(value: object) -> str:
+    """A cell as a category's name. 7, 7.0 and "7" all give "7"; a missing cell gives ""."""
+    if isinstance(value, str):
+        return without_neutral(unicodedata.normalize("NFC", value.strip()))
+    if value is None or value != value:
+        return ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _loose_key(word: str) -> Hashable:
+    if whole := _WHOLE(word):
+        return int(whole[1])
+    if _FRACTION(word):
+        return float(word.replace(",", "."))
+    folded = " ".join(word.casefold().split())
+    return _BOOLEANS.get(folded, folded)
+
+
+class Dictionary(dict[object, float]):
+    """`dictionary[cell]` is a position, MISSING or UNSEEN. An exact hit runs no Python.
+
+    Other cells match the one category, if there is just one, that has the same numeric value
+    or differs only in case: a spreadsheet turns 007 into 7.
+    """
+
+    def __init__(self, words: Sequence[str]) -> None:
+        super().__init__(zip(words, map(float, range(len(words))), strict=True))
+        self._words = words
+        self[None] = MISSING
+        if len(words) <= 10_000:
+            codes = (word for word in words if word.isascii() and word.isdigit() and len(word) < 16)
+            self.update({int(word): self[word] for word in codes if word == str(int(word))})
+
+    def __missing__(self, cell: object) -> float:
+        if not (word := word_of(cell)):
+            return MISSING
+        if word in self:
+            return self[word]
+        rounded = isinstance(cell, float) and 2**53 <= abs(cell) < math.inf
+        return self._loose.get(("rounded", cell) if rounded else _loose_key(word), UNSEEN)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # A copy of MISSING would not be MISSING.
+        return Dictionary, (self._words,)
+
+    @cached_property
+    def _loose(self) -> dict[Hashable, float]:
+        loose: dict[Hashable, float] = {}
+        for word in self._words:
+            keys = [key := _loose_key(word)]
+            if isinstance(key, int) and abs(key) >= 2**53:
+                keys.append(("rounded", float(key)))
+            for key in keys:
+                loose[key] = UNSEEN if key in loose else self[word]
+        return loose

@@ -1,0 +1,150 @@
+"""Files of any format, for training, validation, prediction and a first look."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from manyleaf.tables.columns import Column
+from manyleaf.tables.conventions import Conventions
+from manyleaf.tables.description import Preview
+from manyleaf.tables.examples import Batch, Examples
+from manyleaf.tables.features import matrix_from_table
+from manyleaf.tables.learning import examples_from_table, training_conventions
+from manyleaf.tables.limits import DEFAULT_LIMITS, Limits
+from manyleaf.tables.messages import rows_after
+from manyleaf.tables.names import check_names, feature_positions, find, positions_of
+from manyleaf.tables.options import DataOptions, ReadOptions
+from manyleaf.tables.previews import describe
+from manyleaf.tables.roles import Roles, assign_roles, check_has_rows
+from manyleaf.tables.row_facts import read_weights
+from manyleaf.tables.schema import Schema, Spelling
+from manyleaf.tables.sources.formats import open_source
+from manyleaf.tables.sources.source import Request, Source
+from manyleaf.tables.sources.streams import File
+from manyleaf.tables.targets import encode_targets
+
+_NO_OPTIONS = DataOptions()
+
+
+def read_examples(
+    file: File,
+    targets: Sequence[str],
+    options: DataOptions = _NO_OPTIONS,
+    limits: Limits = DEFAULT_LIMITS,
+) -> tuple[Schema, Examples]:
+    source, roles = _open_for_training(file, targets, options, limits)
+    as_text = {position for position, kind in roles.kinds.items() if kind == "category"}
+    if roles.groups is not None:
+        as_text.add(roles.groups)
+    if options.task in ("multiclass", "multilabel"):
+        as_text.update(roles.targets)
+    table = source.whole(roles.used, as_text)
+    conventions = source.request.conventions
+    return examples_from_table(table, roles, options, conventions, limits, findings=source.findings)
+
+
+def check_columns(
+    file: File,
+    targets: Sequence[str],
+    options: DataOptions = _NO_OPTIONS,
+    limits: Limits = DEFAULT_LIMITS,
+) -> None:
+    """Refuses what the column names alone rule out, reading no more than it takes to find them."""
+    _open_for_training(file, targets, options, limits)
+
+
+def read_validation(
+    file: File, schema: Schema, options: DataOptions = _NO_OPTIONS, limits: Limits = DEFAULT_LIMITS
+) -> Examples:
+    """Rows to score a model on. They are weighted if they have the weight column."""
+    source = _open_for_model(file, schema, options, limits, schema.target_names)
+    with source.explaining_names():
+        check_names(source.names)
+        features = feature_positions(source.names, schema, named=source.named)
+        targets = positions_of(schema.target_names, source.names)
+    weights = [p for p in find([options.weight_column or ""], source.names) if p is not None]
+    as_text = _text_features(schema, features)
+    if schema.task != "regression":
+        as_text.update(targets)
+    table = source.whole(sorted({*features, *targets, *weights}), as_text)
+    check_has_rows(table.rows)
+    conventions = source.request.conventions
+    matrix = matrix_from_table(table, features, schema, conventions)
+    columns = [Column(table.names[p], table.read(p), conventions) for p in (*targets, *weights)]
+    answers = encode_targets(columns[: len(targets)], schema)
+    row_weights = read_weights(columns[-1]) if weights else None
+    return Examples(matrix, answers.values, row_weights, answers.known)
+
+
+def read_batches(
+    file: File,
+    schema: Schema,
+    options: ReadOptions = _NO_OPTIONS,
+    limits: Limits = DEFAULT_LIMITS,
+    keep: Sequence[str] = (),
+) -> Iterator[Batch]:
+    """A model's inputs, in one batch or more. Only workbooks and plain JSON are held whole."""
+    source = _open_for_model(file, schema, options, limits, keep)
+    with source.explaining_names():
+        check_names(source.names)
+        features = feature_positions(source.names, schema, named=source.named)
+        check_names(keep)
+        kept = positions_of(keep, source.names)
+    as_text = _text_features(schema, features) | set(kept)
+    earlier = 0
+    for table in source.batches(sorted({*features, *kept}), as_text):
+        unseen: dict[str, int] = {}
+        with rows_after(earlier):
+            matrix = matrix_from_table(table, features, schema, source.request.conventions, unseen)
+            columns = {source.names[p]: source.as_written(table.read(p)) for p in kept}
+        yield Batch(matrix, unseen, pl.DataFrame(columns) if keep else None)
+        earlier += table.rows
+
+
+def read_matrix(
+    file: File,
+    schema: Schema,
+    options: ReadOptions = _NO_OPTIONS,
+    limits: Limits = DEFAULT_LIMITS,
+    keep: Sequence[str] = (),
+) -> Batch:
+    """All of a file's rows as one batch."""
+    batches = list(read_batches(file, schema, options, limits, keep))
+    if len(batches) == 1:
+        return batches[0]
+    names = dict.fromkeys(name for batch in batches for name in batch.unseen)
+    unseen = {name: sum(batch.unseen.get(name, 0) for batch in batches) for name in names}
+    kept = [batch.kept for batch in batches if batch.kept is not None]
+    matrix = np.concatenate([batch.matrix for batch in batches])
+    return Batch(matrix, unseen, pl.concat(kept) if kept else None)
+
+
+def preview(
+    file: File, options: ReadOptions = _NO_OPTIONS, limits: Limits = DEFAULT_LIMITS
+) -> Preview:
+    """How training would read a file, judged by its first batch."""
+    return describe(open_source(file, Request(options, limits, Conventions(options, Spelling()))))
+
+
+def _open_for_training(
+    file: File, targets: Sequence[str], options: DataOptions, limits: Limits
+) -> tuple[Source, Roles]:
+    wanted = [*targets, *(options.features or ()), *options.ignore]
+    source = open_source(file, Request(options, limits, training_conventions(options), wanted))
+    with source.explaining_names():
+        return source, assign_roles(source.names, targets, options)
+
+
+def _open_for_model(
+    file: File, schema: Schema, options: ReadOptions, limits: Limits, others: Sequence[str]
+) -> Source:
+    conventions = Conventions(options, schema.spelling)
+    wanted = [*schema.feature_names, *others]
+    return open_source(file, Request(options, limits, conventions, wanted, schema))
+
+
+def _text_features(schema: Schema, positions: Sequence[int]) -> set[int]:
+    return {
+        p for p, kind in zip(positions, schema.feature_kinds, strict=True) if kind == "category"
+    }

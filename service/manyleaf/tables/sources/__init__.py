@@ -1,0 +1,1 @@
+"""One reader per file format. Each gives column names first, and then Tables."""

@@ -1,0 +1,169 @@
+"""CSV and its relatives, read in blocks so that memory follows the numbers and not the text."""
+
+import csv
+import re
+from collections.abc import Collection, Generator, Sequence
+from contextlib import closing
+from itertools import islice
+
+import polars as pl
+
+from manyleaf.errors import InputError
+from manyleaf.tables.messages import rows_after
+from manyleaf.tables.sources import layout
+from manyleaf.tables.sources.decoding import TextStream
+from manyleaf.tables.sources.plain_numbers import PlainNumbers
+from manyleaf.tables.sources.records import (
+    find_separator,
+    last_record_end,
+    read_carefully,
+    records,
+    records_with_ends,
+)
+from manyleaf.tables.sources.source import Request, Source, reading
+from manyleaf.tables.table import Table
+
+BLOCK_BYTES = 16 << 20
+# No real row is this long. An unclosed quote makes one of the rest of the file.
+_LONGEST_RECORD = 256 << 20
+_SURVEY_CELLS = 10_000
+_SEPARATOR_LINE = re.compile(rb'"?sep=(.)"?\r?\n', re.IGNORECASE).match
+
+
+class Delimited(Source):
+    format = "csv"
+    origin = "text"
+
+    def __init__(self, text: TextStream, request: Request) -> None:
+        super().__init__(text.stream, request)
+        self._text = text
+        options = request.options
+        head = self._head()
+        # Excel's own way to state the separator.
+        stated = _SEPARATOR_LINE(head)
+        offset = stated.end() if stated else 0
+        head, skip = head[offset:], options.skip_rows or 0
+        self._separator = (
+            options.separator
+            or (stated[1].decode() if stated and stated[1] not in b'"\r' else None)
+            or find_separator(head, request.wanted, skip)
+        )
+        with reading("CSV", csv.Error):
+            top = list(
+                islice(records_with_ends(head, self._separator), skip + 2 * layout.MARGIN_ROWS)
+            )
+        found = layout.find_layout([row for row, _ in top], options, request.wanted, request.schema)
+        self.names, self.named = found.names, found.header
+        self._start = offset + (top[found.first_row - 1][1] if found.first_row else 0)
+        # polars does not see quotes that follow a space.
+        self._is_spaced = self._separator == " " or f'{self._separator} "'.encode() in head
+        self.dialect.header, self.dialect.skip_rows = found.header, found.skipped
+        if len(self.names) > 1:
+            self.dialect.separator = self._separator
+            request.conventions.semicolons = self._separator == ";"
+            if self._separator == ",":
+                request.conventions.decimal.fallbacks.insert(0, ".")
+
+    def batches(self, positions: Sequence[int], as_text: Collection[int]) -> Generator[Table]:
+        names, separator = self.names, self._separator
+        numbers = PlainNumbers(len(names), separator, self.request.conventions)
+        earlier = 0
+        with closing(self._blocks()) as blocks:
+            for index, block in enumerate(blocks):
+                if index == 0:
+                    with reading("CSV", csv.Error):
+                        rows = list(
+                            islice(records(block, separator), 3 + _SURVEY_CELLS // len(names))
+                        )
+                    wanted = set(positions).difference(as_text)
+                    numbers.survey(rows, wanted, block, learning=self.request.schema is None)
+                frame = None if self._is_spaced or not block else numbers.read(block)
+                if frame is None:
+                    with rows_after(earlier):
+                        frame = numbers.narrowed(read_carefully(block, separator, names))
+                earlier += frame.height
+                self.request.limits.check_shape(earlier, len(names))
+                self.dialect.encoding = self._text.encoding or "utf-8"
+                yield self._table(frame, positions)
+
+    def whole(self, positions: Sequence[int], as_text: Collection[int]) -> Table:
+        tables = list(self.batches(positions, as_text))
+        # A column that turned out to be text is needed as written from its first row.
+        first, last = tables[0], tables[-1]
+        turned = {p for p in positions if _is_text(last, p) and not _is_text(first, p)}
+        if turned:
+            del tables, first, last
+            return self.whole(positions, {*as_text, *turned})
+        return self.joined(tables)
+
+    def _table(self, frame: pl.DataFrame, positions: Sequence[int]) -> Table:
+        columns = frame.get_columns()
+        used = {position: columns[position] for position in positions}
+        return Table(self.names, frame.height, used.__getitem__, self.named)
+
+    def _head(self) -> bytes:
+        """Whole lines from the start, enough to hold a title, the header and some rows."""
+        lines = (self.request.options.skip_rows or 0) + 2 * layout.MARGIN_ROWS
+        size = 1 << 16
+        self._old_mac = False
+        while True:
+            with closing(self._text.chunks(size)) as chunks:
+                head, is_all = next(chunks, b""), not next(chunks, b"")
+            if b"\0" in head:
+                raise InputError(
+                    "the file is not text, a workbook, Parquet, Arrow or .npy; "
+                    "if it is UTF-16 with no byte-order mark, set encoding to utf-16-le"
+                )
+            self._old_mac = head.count(b"\r") > 2 * head.count(b"\n")
+            head = self._with_newlines(head)
+            if is_all:
+                return head
+            if head.count(b"\n") > (lines if size < 1 << 20 else 2):
+                return head[: head.rfind(b"\n") + 1]
+            _check_record(size)
+            size *= 4
+
+    def _with_newlines(self, text: bytes) -> bytes:
+        return text.replace(b"\r", b"\n") if self._old_mac else text
+
+    def _blocks(self) -> Generator[bytes]:
+        """Whole records, from the first row of data to the last."""
+        skip, held, rest = self._start, None, b""
+        with closing(self._text.chunks(BLOCK_BYTES)) as chunks:
+            for chunk in chunks:
+                rest, skip = rest + self._with_newlines(chunk[skip:]), max(0, skip - len(chunk))
+                # A short end joins the block before it, so that a footer is never cut in two.
+                if len(rest) >= BLOCK_BYTES // 2 and (
+                    end := last_record_end(rest, self._separator)
+                ):
+                    if held is not None:
+                        yield held
+                    held, rest = rest[:end], rest[end:]
+                _check_record(len(rest))
+        yield self._without_footer((held or b"") + rest)
+
+    def _without_footer(self, block: bytes) -> bytes:
+        starts = [len(block)]
+        bottom: list[list[str]] = []
+        while starts[-1] and len(bottom) < layout.MARGIN_ROWS:
+            start = block.rfind(b"\n", 0, starts[-1] - 1) + 1
+            line = block[start : starts[-1]]
+            if line.count(b'"') % 2 or b"\r" in line.rstrip():
+                break
+            starts.append(start)
+            bottom.insert(0, next(records(line, self._separator)))
+        rows = layout.footer_rows(bottom, len(self.names))
+        self.findings[:] = layout.footer_finding(bottom[len(bottom) - rows :])
+        return block[: starts[rows]]
+
+
+def _is_text(table: Table, position: int) -> bool:
+    return bool(table.read(position).dtype == pl.String)
+
+
+def _check_record(size: int) -> None:
+    if size > _LONGEST_RECORD:
+        raise InputError(
+            f"a row is over the limit of {_LONGEST_RECORD:,} bytes; "
+            "check that its quotes are paired and its lines end"
+        )

@@ -1,0 +1,156 @@
+"""Where the table lies in a sheet or a CSV file: below its title, above its totals and notes."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from manyleaf.errors import InputError
+from manyleaf.tables.dates import date_format
+from manyleaf.tables.messages import count, show
+from manyleaf.tables.names import fold, tidy
+from manyleaf.tables.numerals import readings
+from manyleaf.tables.options import ReadOptions
+from manyleaf.tables.schema import Schema, default_names
+
+Grid = Sequence[Sequence[str]]
+
+# How far from each end of a file titles and notes are looked for.
+MARGIN_ROWS = 30
+
+_TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum|summe|gesamt|totale|totaal):?").fullmatch
+_NOTE = re.compile(r"(?i)(?:sources?|notes?|generated|exported)\b[: ]|[*#©] ?\S|\(\d+ rows?").match
+
+
+class Layout(NamedTuple):
+    names: Sequence[str]
+    header: bool
+    # The rows above the header, or above the data if there is no header.
+    skipped: int
+
+    @property
+    def first_row(self) -> int:
+        return self.skipped + self.header
+
+
+def find_layout(
+    top: Grid, options: ReadOptions, wanted: Sequence[str], schema: Schema | None
+) -> Layout:
+    filled = [_filled(row) for row in top]
+    start = options.skip_rows or 0
+    rows = [index for index in range(start, len(top)) if filled[index]]
+    if not rows:
+        raise InputError("the file is empty; give a header row of column names, then the rows")
+    named = None
+    if options.skip_rows is None:
+        widest = max(filled)
+        rows = rows[:MARGIN_ROWS]
+        if options.header is not False:
+            # A title may be the very name of the target.
+            roomy = [index for index in rows if filled[index] > 1 or widest < 3]
+            named = _best_named(top, roomy, wanted)
+        start = next((i for i in rows if not _is_title(top, filled, i, widest)), rows[0])
+    else:
+        start = rows[0]
+        named = _best_named(top, [start], wanted)
+    if named is not None and options.header is not False:
+        start = named
+    header = options.header
+    if header is None:
+        header = named is not None or schema is None or _has_header(top[start], schema)
+    if header:
+        return Layout([tidy(cell) for cell in top[start]], True, start)
+    return Layout(default_names(len(top[start])), False, start)
+
+
+def names_found(row: Sequence[str], wanted: Sequence[str]) -> int:
+    if (exact := len(set(wanted).intersection(row))) == len(wanted):
+        return exact
+    return len(set(map(fold, wanted)).intersection(map(fold, row)))
+
+
+def holds_values(row: Sequence[str]) -> bool:
+    """Whether a row is more likely data than names."""
+    cells = [cell.strip() for cell in row[:200] if cell.strip()]
+    return 2 * sum(map(_is_value, cells)) >= len(cells) > 0
+
+
+def footer_rows(bottom: Grid, width: int) -> int:
+    """How many of the last rows are blank, notes or totals."""
+    if width < 2:
+        return 0
+    end = len(bottom)
+    while end and _filled(bottom[end - 1]) <= 1:
+        end -= 1
+    # A row with one cell can be data, unless a gap sets it apart or it reads like a note.
+    stop, apart = end, False
+    for index in range(end, len(bottom)):
+        if not _filled(row := bottom[index]):
+            apart = end > 0
+            continue
+        text = _first_cell(row)
+        sentence = " " in text and (apart or len(row) == 1)
+        if _is_value(text) or not (sentence or _NOTE(text) or (apart and len(row) < width)):
+            stop = index + 1
+    if stop == end and end > 1:
+        labels = [_first_cell(row) for row in bottom[:end]]
+        others = [cell.strip() for cell in bottom[end - 1] if cell.strip()][1:]
+        # Where other rows say Total too, it is a category.
+        if _TOTAL(labels[-1]) and labels.count(labels[-1]) == 1 and all(map(readings, others)):
+            return 1 + len(bottom) - end
+    return len(bottom) - stop
+
+
+def footer_finding(footer: Grid) -> list[str]:
+    if not (rows := [row for row in footer if _filled(row)]):
+        return []
+    start = show(_first_cell(rows[0]))
+    return [f"{count(len(rows), 'row')} at the end, from {start}, left out as totals or notes"]
+
+
+def _best_named(top: Grid, rows: Sequence[int], wanted: Sequence[str]) -> int | None:
+    best, most = None, 0
+    for index in rows:
+        if (found := names_found(top[index], wanted)) > most:
+            best, most = index, found
+        if most == len(wanted):
+            break
+    return best
+
+
+def _is_title(top: Grid, filled: Sequence[int], index: int, widest: int) -> bool:
+    row = top[index]
+    if filled[index] == widest or _is_value(_first_cell(row)):
+        return False
+    if row[0].startswith("#") or len(row) < widest:
+        return True
+    if index + 1 < len(top) and not filled[index + 1] and filled[index] <= 2:
+        return True
+    return filled[index] == 1 and (widest > 2 or bool(row[0].strip()))
+
+
+def _has_header(row: Sequence[str], schema: Schema) -> bool:
+    """For a file to predict, in which no feature's name was found."""
+    if not schema.unnamed:
+        return True
+    cells = [cell.strip() for cell in row if cell.strip()]
+    if len(cells) > 1 and cells == [str(number) for number in range(len(cells))]:
+        raise InputError("the first row, 0, 1 and so on, may be names or values; set header")
+    categories = [feature.dictionary for feature in schema.features if feature.kind == "category"]
+    return not any(
+        _is_value(cell)
+        or cell.lower() in ("true", "false", "nan", "na", "?")
+        or any(cell in known for known in categories)
+        for cell in cells[:200]
+    )
+
+
+def _is_value(cell: str) -> bool:
+    return bool(readings(cell) or date_format(cell, True))
+
+
+def _filled(row: Sequence[str]) -> int:
+    return len(row) - list(map(str.strip, row)).count("")
+
+
+def _first_cell(row: Sequence[str]) -> str:
+    return next(filter(None, map(str.strip, row)), "")

@@ -1,0 +1,114 @@
+"""What the readers of all formats have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Generator, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import polars as pl
+
+from manyleaf.errors import InputError
+from manyleaf.tables.conventions import Conventions, Origin
+from manyleaf.tables.description import Dialect, Format
+from manyleaf.tables.limits import Limits
+from manyleaf.tables.messages import show_some
+from manyleaf.tables.numerals import NEUTRAL, without_neutral
+from manyleaf.tables.options import ReadOptions
+from manyleaf.tables.schema import Schema
+from manyleaf.tables.sources.layout import holds_values
+from manyleaf.tables.sources.streams import Stream
+from manyleaf.tables.table import Cells, Table
+
+# A batch of a typed file has about this many cells.
+BATCH_CELLS = 1 << 22
+
+
+@dataclass(frozen=True)
+class Request:
+    options: ReadOptions
+    limits: Limits
+    conventions: Conventions
+    # Names that the caller will look for. They tell the header from a title.
+    wanted: Sequence[str] = ()
+    # The model that the rows are for; None when they are to make one.
+    schema: Schema | None = None
+
+
+class Source(ABC):
+    """An open file. `positions` are the columns to read; `as_text` are left as written."""
+
+    format: Format
+    origin: ClassVar[Origin]
+    names: Sequence[str]
+    named = True
+    # Known before reading in some formats.
+    rows: int | None = None
+    categorical: Collection[int] = ()
+
+    def __init__(self, stream: Stream, request: Request) -> None:
+        self.request = request
+        self.dialect = Dialect(compression=stream.compression)
+        self.findings: list[str] = []
+        request.conventions.origin = self.origin
+
+    @abstractmethod
+    def batches(self, positions: Sequence[int], as_text: Collection[int]) -> Generator[Table]:
+        """At least one."""
+
+    def whole(self, positions: Sequence[int], as_text: Collection[int]) -> Table:
+        tables = list(self.batches(positions, as_text))
+        return tables[0] if len(tables) == 1 else self.joined(tables)
+
+    def joined(self, tables: Sequence[Table]) -> Table:
+        def read(position: int) -> Cells:
+            parts = [pl.Series(table.read(position)) for table in tables]
+            if len({part.dtype for part in parts}) > 1:
+                parts = [part.cast(pl.Float64) for part in parts]
+            return pl.concat(parts, rechunk=False)
+
+        rows = sum(table.rows for table in tables)
+        return Table(self.names, rows, read, self.named, self.categorical)
+
+    def as_written(self, cells: Cells) -> pl.Series:
+        """A column to carry through to the answer. Its type is the same in every batch."""
+        series = pl.Series(cells, nan_to_null=True) if isinstance(cells, np.ndarray) else cells
+        if series.dtype == pl.String and (mixed := series.str.contains(NEUTRAL)).any():
+            return series.replace({cell: without_neutral(cell) for cell in series.filter(mixed)})
+        return series
+
+    def check_header(self) -> None:
+        if self.dialect.header and self.request.options.header is None and holds_values(self.names):
+            raise InputError(
+                f"the first row holds values ({show_some(self.names)}), not column names; "
+                "set header to false, and call the columns column_1 onward"
+            )
+
+    @contextmanager
+    def explaining_names(self) -> Iterator[None]:
+        """Replaces an error about names with its cause, when the row was not a header at all."""
+        try:
+            yield
+        except InputError as error:
+            self.check_header()
+            numbered = any(name.startswith("column_") for name in self.request.wanted)
+            if self.dialect.header and numbered and self.request.schema is None:
+                raise InputError(
+                    f"{error}. If no row names the columns, set header to false"
+                ) from None
+            if self.format == "csv" and len(self.names) == 1:
+                raise InputError(f"{error}. If that is several columns, set separator") from None
+            raise
+
+
+@contextmanager
+def reading(what: str, *failures: type[BaseException]) -> Iterator[None]:
+    """Words a library's failure on a damaged file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except failures as error:
+        reason = show_some([str(error).strip().partition("\n")[0]])
+        raise InputError(f"the file is not valid {what} ({reason}); export it again") from None

@@ -1,0 +1,260 @@
+"""A column of text as numbers, booleans, dates or times, with no Python per cell."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from manyleaf.tables import dates, numerals
+from manyleaf.tables.conventions import BOOLEAN_WORDS, Choice, Conventions, not_a, two_readings
+from manyleaf.tables.messages import PlacedError, error_at, show
+from manyleaf.tables.schema import FeatureKind
+
+Floats = NDArray[np.float64]
+_Way = TypeVar("_Way")
+
+_SAMPLE = 500
+_MOST_DATE_SHAPES = 40
+_YEAR_100 = -59_011_459_200
+# Text that is this near to being all numbers, or all dates, has stray cells.
+_FEW_WORDS = 3
+_SMALL_SHARE = 0.1
+_MANY_VALUES = 20
+# With fewer rows, real categories may well appear once each.
+_ROWS_TO_JUDGE = 20
+
+
+class Distinct(NamedTuple):
+    values: pl.Series
+    # Each row's place in `values`.
+    places: NDArray[Any]
+
+
+def distinct(cells: pl.Series) -> Distinct:
+    """The different strings of a column. Null becomes the empty string."""
+    cells = cells.fill_null("")
+    values = cells.unique(maintain_order=True)
+    return Distinct(values, cells.cast(pl.Enum(values)).to_physical().to_numpy())
+
+
+class Text:
+    """Each different string is read once, unless nearly all differ."""
+
+    def __init__(self, name: str, cells: pl.Series, conventions: Conventions) -> None:
+        self._name, self._cells, self._conventions = name, cells, conventions
+        varied = _sample(cells).n_unique() > 0.95 * min(len(cells), _SAMPLE)
+        self._distinct = None if varied else distinct(cells)
+        words = (cells if self._distinct is None else self._distinct.values).str.strip_chars()
+        gap = _is_among(words, conventions.gaps).fill_null(True)
+        # The places of the strings that are not missing, and those strings.
+        self._filled = np.flatnonzero(~gap.to_numpy())
+        self._size = len(words)
+        self.words = words.filter(~gap)
+
+    def distinct(self) -> Distinct:
+        return self._distinct or distinct(self._cells)
+
+    def is_identifier(self) -> bool:
+        """Whether nearly every filled row has its own text."""
+        rows = int(self._rows_per_word().sum())
+        return rows >= _ROWS_TO_JUDGE and self.words.n_unique() > 0.9 * rows
+
+    def read(self, kind: FeatureKind) -> Floats:
+        """Every row's value, or an error at the first cell that is not of this kind."""
+        values = self._values(kind)
+        if kind != "number" and np.isnan(values).any():
+            numbers = _floats(self.words.cast(pl.Float64, strict=False))
+            gaps = np.isin(numbers, self._conventions.missing_numbers)
+            if kind == "date":
+                numbers = dates.dates_from_numbers(numbers)
+            if kind != "time":
+                values = np.where(np.isnan(values), numbers, values)
+            self._check(kind, np.isnan(values) & ~gaps)
+            return self._spread(np.where(gaps, np.nan, values))
+        self._check(kind, np.isnan(values))
+        return self._spread(values)
+
+    def infer(self, *, strict: bool = True) -> tuple[FeatureKind, Floats | None]:
+        """The kind that the cells suggest, and their values unless it is a category."""
+        if self.words.is_empty():
+            return "number", self._spread(np.empty(0))
+        sample = _sample(self.words)
+        if _is_among(sample, BOOLEAN_WORDS).all() and _is_among(self.words, BOOLEAN_WORDS).all():
+            return "boolean", self.read("boolean")
+        if self._are_codes():
+            return "category", None
+        kind: FeatureKind
+        for kind in self._likely_kinds(sample):
+            values = self._values(kind)
+            unread = np.isnan(values)
+            if not unread.any():
+                return kind, self._spread(values)
+            if strict and self._are_strays(unread):
+                self._check(kind, unread, ". If the column holds categories, say so in kinds")
+        return "category", None
+
+    def _are_codes(self) -> bool:
+        """Whether whole numbers have leading zeros, which a number would lose."""
+        words = self.words.filter(self.words.str.starts_with("0"))
+        padded = words.str.contains("^0[0-9]+$").any()
+        return padded and not self.words.str.contains("^-[0-9]|[0-9][.,][0-9]").any()
+
+    def _likely_kinds(self, sample: pl.Series) -> list[FeatureKind]:
+        """A quick look, so that plain words are never parsed."""
+        sample = sample.filter(sample.str.contains("[0-9]|^[+-]?(?i:inf)"))
+        cells = _sample(sample, 20).to_list()
+        shapes: dict[FeatureKind, Callable[[str], object]] = {
+            "number": numerals.readings,
+            "date": partial(dates.date_format, day_first=True),
+            "time": dates.time_format,
+        }
+        return [kind for kind, fits in shapes.items() if any(map(fits, cells))]
+
+    def _are_strays(self, unread: NDArray[np.bool_]) -> bool:
+        rows = self._rows_per_word()
+        share = rows[unread].sum() / rows.sum()
+        few = self.words.filter(unread).n_unique() <= _FEW_WORDS
+        many_values = self.words.filter(~unread).n_unique() >= _MANY_VALUES
+        return bool(share <= _SMALL_SHARE or (few and (share <= 0.5 or many_values)))
+
+    def _rows_per_word(self) -> NDArray[Any]:
+        if self._distinct is None:
+            return np.ones(len(self.words), np.intp)
+        return np.bincount(self._distinct.places, minlength=self._size)[self._filled]
+
+    def _values(self, kind: FeatureKind) -> Floats:
+        """For each of `words`; NaN where it is not of this kind."""
+        words, conventions = self.words, self._conventions
+        if words.is_empty():
+            return np.empty(0)
+        if kind == "boolean":
+            return _floats(words.str.to_lowercase().replace_strict(BOOLEAN_WORDS, default=None))
+        if kind == "time":
+            return _moments(words, dates.time_format, clock=True) % dates.SECONDS_A_DAY
+        if kind == "date":
+
+            def in_order(day_first: bool) -> Floats:
+                return _moments(words, partial(dates.date_format, day_first=day_first))
+
+            if not words.str.contains("^(?:[A-Za-z]+,? )?[0-9]{1,2}[-/][0-9]").any():
+                return in_order(True)
+            return self._either(kind, conventions.day_first, [True, False], in_order, None)
+        if not (bare := self._bare).str.contains("[.,]").any():
+            return _numbers(bare, ".")
+        # 1.234 is a fraction, unless the table's dialect or numbers such as 987 beside it say no.
+        plain = not conventions.semicolons and bare.str.contains(r"^[^,]*\.[^,]*$").all()
+        marks: list[numerals.DecimalMark] = [".", ","]
+        read = partial(_numbers, bare)
+        return self._either(kind, conventions.decimal, marks, read, "." if plain else None)
+
+    @cached_property
+    def _bare(self) -> pl.Series:
+        """The words without currency signs and other dress."""
+        words = self.words
+        if not words.str.contains("[^0-9.,+eE-]|-$").any():
+            return words
+        signs = words.str.extract(f"({numerals.CURRENCY})")
+        for pattern, replacement in numerals.REWRITES:
+            words = words.str.replace_all(pattern, replacement)
+        if signs.drop_nulls().n_unique() > 1:
+            # Sums in another currency are not numbers on the same scale.
+            other = (signs != signs.drop_nulls()[0]).fill_null(False)
+            words = self.words.zip_with(other, words)
+        return words
+
+    def _either(
+        self,
+        kind: str,
+        choice: Choice[_Way],
+        ways: list[_Way],
+        read: Callable[[_Way], Floats],
+        last_resort: _Way | None,
+    ) -> Floats:
+        """The reading that fits more cells. A tie goes to the table's habit, or is an error."""
+        found = {way: read(way) for way in choice.allowed(self._name, ways)}
+        unread = {way: np.count_nonzero(np.isnan(values)) for way, values in found.items()}
+        best, *others = sorted(found, key=unread.__getitem__)
+        if not others:
+            return found[best]
+        if unread[best] < unread[others[0]]:
+            if not unread[best]:
+                choice.show(self._name, best)
+            return found[best]
+        differ = found[best] != found[others[0]]
+        if unread[best] or not differ.any():
+            return found[best]
+        if (way := choice.guess(self._name, last_resort)) is None:
+            raise self._error(differ, partial(two_readings, kind))
+        return found[way]
+
+    def _check(self, kind: str, unread: NDArray[np.bool_], advice: str = "") -> None:
+        if not unread.any():
+            return
+        word = self.words[int(unread.argmax())]
+        if kind == "number" and len(numerals.readings(word)) == 1:
+            advice = ". The column's other cells, or the decimal option, have another decimal mark"
+        if kind == "date" and len(dates.date_readings(word)) == 1:
+            advice = ". Other cells have day and month in the other order; see day_first"
+        raise self._error(unread, lambda shown: not_a(kind, shown) + advice)
+
+    def _error(self, faulty: NDArray[np.bool_], problem: Callable[[str], str]) -> PlacedError:
+        row = int(np.argmax(self._spread(faulty) == 1))
+        return error_at(row, self._name, problem(show(numerals.without_neutral(self._cells[row]))))
+
+    def _spread(self, values: NDArray[Any]) -> Floats:
+        spread = np.full(self._size, np.nan)
+        spread[self._filled] = values
+        return spread if self._distinct is None else spread[self._distinct.places]
+
+
+def _sample(cells: pl.Series, size: int = _SAMPLE) -> pl.Series:
+    return cells if len(cells) <= size else cells.gather_every(len(cells) // size).head(size)
+
+
+def _is_among(words: pl.Series, lowercase: Any) -> pl.Series:
+    # Lowering is the slow part, and most columns have no cell that is short enough.
+    short = words.str.len_bytes() <= max(len(word.encode()) for word in lowercase)
+    return words.str.to_lowercase().is_in(list(lowercase)) if short.any() else short
+
+
+def _floats(numbers: pl.Series) -> Floats:
+    return numbers.cast(pl.Float64).to_numpy()
+
+
+def _numbers(words: pl.Series, mark: numerals.DecimalMark) -> Floats:
+    fits = words.str.contains(numerals.PATTERNS[mark])
+    if words.str.contains(numerals.GROUP_MARKS[mark]).any():
+        words = words.str.replace_all(numerals.GROUP_MARKS[mark], "")
+    if mark == ",":
+        words = words.str.replace(",", ".", literal=True)
+    return np.where(fits.to_numpy(), _floats(words.cast(pl.Float64, strict=False)), np.nan)
+
+
+def _moments(
+    words: pl.Series, format_of: Callable[[str], str | None], *, clock: bool = False
+) -> Floats:
+    def parse(cells: pl.Series) -> Floats:
+        if (layout := format_of(cells[0])) is None:
+            return np.full(len(cells), np.nan)
+        if clock:
+            cells, layout = "1970-01-01 " + cells, f"%Y-%m-%d {layout}"
+        layout = layout.replace("%z", "%#z")
+        parsed = cells.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
+        return _floats(parsed.to_physical()) / 1e6
+
+    # Most columns have one format. But %Y would take the 24 of another for the year 24.
+    seconds = parse(words)
+    rest = np.flatnonzero(~(seconds >= _YEAR_100))
+    if len(rest):
+        seconds[rest] = np.nan
+        shapes = words.gather(rest).str.replace_all("[0-9]", "9").alias("shape")
+        shapes = shapes.str.replace_all("[A-Za-z]{4,}", "word").str.replace_all(
+            "[A-Z][a-z]{2}", "W"
+        )
+        groups = pl.DataFrame({"shape": shapes, "place": rest}).group_by("shape").agg("place")
+        for places in groups.top_k(_MOST_DATE_SHAPES, by=pl.col("place").list.len())["place"]:
+            seconds[places.to_numpy()] = parse(words.gather(places))
+    return seconds
