@@ -32,6 +32,8 @@ def strict_server(tmp_path_factory, regressor):
         "max_body_bytes": 10_000,
         "max_upload_bytes": 20_000,
         "max_answer_values": 100,
+        "max_columns": 20,
+        "max_json_depth": 4,
         "body_timeout_seconds": 1,
     }
     with serving(models, api_key="test-key", **limits) as server:

@@ -51,6 +51,9 @@ class Server(httpx.Client):
         body = {"model": model, "targets": TARGETS, "params": QUICK} | table() | fields
         return self.post("/train", json=body)
 
+    def upload(self, content):
+        return self.post("/datasets", content=content).raise_for_status().json()["id"]
+
     def outcome(self, accepted):
         assert accepted.status_code == 202, accepted.text
         until(lambda: self.get(accepted.headers["Location"]).json()["finished_at"])

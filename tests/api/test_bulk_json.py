@@ -25,7 +25,7 @@ def assert_read_alike(monkeypatch):
     def outcome(body, threshold):
         monkeypatch.setattr(decoding, "BULK_BYTES", threshold)
         try:
-            reference, rows, columns = decoding.parse_prediction(body, None)
+            reference, rows, columns = decoding.parse_prediction(body, None, 32)
             return reference, matrix_from_rows(rows, SCHEMA, columns).tolist()
         except Exception as error:
             return refusal_for(error).problem

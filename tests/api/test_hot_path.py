@@ -69,3 +69,14 @@ def test_a_row_during_a_job_wakes_no_thread_and_reads_no_file(fresh_server, regr
     until(lambda: trainer.status() == psutil.STATUS_STOPPED)
     assert fresh_server.get(job).json()["status"] == "running"
     assert_a_row_wakes_no_thread_and_reads_no_file(fresh_server, regressor)
+
+
+def test_starting_and_answering_json_load_no_heavy_library(fresh_server):
+    assert fresh_server.predict("numbers", [dict(zip("abc", ROW, strict=True))]).status_code == 200
+    libraries = " ".join(m.path for m in psutil.Process(fresh_server.process.pid).memory_maps())
+    assert "numpy" in libraries
+    assert not [
+        name
+        for name in ("polars", "sklearn", "scipy")
+        if f"/{name}/" in libraries or f"_{name}_" in libraries
+    ]

@@ -1,7 +1,10 @@
+import gzip
 import socket
 
+import polars as pl
 import pytest
 
+from tests.api.files import WRITERS
 from tests.api.serving import problem
 
 
@@ -16,7 +19,7 @@ def send_head(server, path, length):
         return int(connection.recv(1000).split()[1])
 
 
-@pytest.mark.parametrize("path", ["/predict", "/train", "/jobs/x/cancel"])
+@pytest.mark.parametrize("path", ["/predict", "/train", "/datasets", "/jobs/x/cancel"])
 def test_a_body_declared_too_large_is_refused_before_it_is_sent(strict_server, path):
     assert send_head(strict_server, path, 10**12) == 413
 
@@ -26,6 +29,7 @@ def test_a_body_declared_too_large_is_refused_before_it_is_sent(strict_server, p
     [
         ("POST", "/predict", "MANYLEAF_MAX_BODY_BYTES"),
         ("POST", "/train", "MANYLEAF_MAX_BODY_BYTES"),
+        ("POST", "/datasets", "MANYLEAF_MAX_UPLOAD_BYTES"),
         ("PUT", "/models/numbers/aliases/a", "65,536 bytes"),
     ],
 )
@@ -55,3 +59,29 @@ def test_an_answer_with_too_many_values_is_refused(strict_server):
 
 def test_a_stalled_upload_times_out(strict_server):
     assert send_head(strict_server, "/train", 100) == 408
+
+
+@pytest.mark.parametrize(
+    ("body", "setting"),
+    [
+        (gzip.compress(b"a,b,c\n" + b"1,2,3\n" * 100_000), "MAX_BODY_BYTES"),
+        (gzip.compress(gzip.compress(b" " * 100_000)), "MAX_BODY_BYTES"),
+        (WRITERS["parquet"](pl.DataFrame({"a": [0] * 10**5, "b": 0, "c": 0})), "MAX_ANSWER_VALUES"),
+        ("a,b,c," + ",".join(f"x{i}" for i in range(18)) + "\n", "MAX_COLUMNS"),
+        ('{"rows": [{"a": 1, "b": 2, "c": 3, "note": [[1]]}]}', "MAX_JSON_DEPTH"),
+    ],
+    ids=["gzip", "gzip twice", "parquet", "columns", "nesting"],
+)
+def test_a_small_body_that_stands_for_too_much_is_told_the_setting(strict_server, body, setting):
+    response = strict_server.post("/predict?model=numbers", content=body)
+    assert f"raise MANYLEAF_{setting}" in problem(response, 413)["detail"]
+
+
+def test_a_training_table_over_a_limit_is_refused_without_a_job(strict_server):
+    table = pl.DataFrame({f"x{i}": [1.5, 2.5] for i in range(21)})
+    order = {"model": "wide", "targets": ["x0"]}
+    for response in (
+        strict_server.post("/train", data=order, files={"file": WRITERS["csv"](table)}),
+        strict_server.post("/train", json=order | {"rows": table.to_dicts()}),
+    ):
+        assert "MANYLEAF_MAX_COLUMNS" in problem(response, 413)["detail"]

@@ -5,7 +5,14 @@ import re
 def test_every_route_is_described_and_every_reference_resolves(strict_server):
     document = strict_server.get("/openapi.json").json()
     paths = document["paths"]
-    assert {"/predict", "/train", "/jobs/{id}", "/models/{name}", "/metrics"} <= paths.keys()
+    assert {
+        "/predict",
+        "/train",
+        "/datasets",
+        "/jobs/{id}",
+        "/models/{name}",
+        "/metrics",
+    } <= paths.keys()
     used = set(re.findall(r'"\$ref": "#/components/schemas/([^"]+)"', json.dumps(document)))
     assert (
         {"PredictRequest", "Params", "Problem"} <= used <= document["components"]["schemas"].keys()

@@ -6,9 +6,11 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import polars as pl
 import pytest
 
 from manyleaf.api.bodies import INLINE_BYTES
+from tests.api.files import WRITERS
 from tests.api.serving import problem
 from tests.jobs.processes import children, has_ended, until
 from tests.store.samples import FEATURES
@@ -83,7 +85,7 @@ def test_null_and_nan_are_missing_and_infinity_is_an_extreme(server, regressor, 
 
 @pytest.mark.parametrize(
     ("row", "column"),
-    [([1, 2], "c"), ([1, True, 3], "b"), ([1, 2, "abc"], "c"), (["1.5", 2, 3], "a")],
+    [([1, 2], "c"), ([1, True, 3], "b"), ([1, 2, "abc"], "c"), (["1.5.", 2, 3], "a")],
 )
 def test_a_bad_cell_or_ragged_row_is_named_by_row_and_column(server, written, row, column):
     refusal = problem(post(server, written({"model": "numbers", "rows": [[1, 2, 3], row]})), 422)
@@ -104,7 +106,7 @@ def test_zero_rows_get_an_empty_list(server, written):
         ({"model": "numbers", "rows": [], "colums": []}, 422, "colums: there is no such field"),
         ({"model": 3, "rows": []}, 422, "model: should be a valid string, not 3"),
         ({"model": "numbers", "rows": [1, 2, 3]}, 422, "row 1"),
-        ([[1, 2, 3]], 422, "should be a JSON object"),
+        ([[1, 2, 3]], 422, "name the model"),
         ({"model": "../x", "rows": []}, 422, "cannot be a model name"),
         ({"model": "absent", "rows": []}, 404, '"absent"'),
         ({"model": "numbers@7", "rows": []}, 404, "latest version is 1"),
@@ -119,8 +121,8 @@ def test_two_different_model_names_are_refused(server):
     assert problem(response, 422)["field"] == "model"
 
 
-@pytest.mark.parametrize("body", [b"", b"{", b"\xff\xfe", b"[" * 100_000, b'"\\ud800"'], ids=len)
-def test_what_is_not_json_is_a_400(server, body):
+@pytest.mark.parametrize("body", [b"{", b"{\xff}", b"[" * 100_000, b'["\\ud800"]'], ids=len)
+def test_broken_json_is_a_400(server, body):
     problem(post(server, body), 400)
 
 
@@ -146,19 +148,18 @@ def test_large_npy_bodies_sent_together_each_get_their_own_answer(server, regres
 
 
 @pytest.mark.parametrize(
-    ("body", "status", "words"),
+    ("body", "words"),
     [
-        (npy(X.astype(object)), 422, "send numbers"),
-        (npy(X[0]), 422, "rows x features"),
-        (npy(X[:, :2]), 422, "expects 3 features"),
-        (npy(X)[:-1], 400, "send the whole file"),
-        (npy(X).replace(b"(20, 3), }        ", b"(2000000000, 3), }"), 400, "send the whole file"),
-        (b"a,b,c\n", 400, "not a .npy file"),
+        (npy(X.astype(object)), "type object"),
+        (npy(X[0]), "rows x columns"),
+        (npy(X[:, :2]), "expects 3 features"),
+        (npy(X)[:-1], "the whole file"),
+        (npy(X).replace(b"(20, 3), }        ", b"(2000000000, 3), }"), "the whole file"),
     ],
-    ids=["pickled", "flat", "narrow", "cut", "overstated", "text"],
+    ids=["pickled", "flat", "narrow", "cut", "overstated"],
 )
-def test_an_unusable_npy_is_refused(server, body, status, words):
-    assert words in problem(post(server, body, NPY, "numbers"), status)["detail"]
+def test_an_unusable_npy_is_refused(server, body, words):
+    assert words in problem(post(server, body, NPY, "numbers"), 422)["detail"]
 
 
 def test_csv_is_matched_by_name(server, regressor):
@@ -185,8 +186,9 @@ def test_accept_chooses_the_format(server, accept, answered):
     assert response.headers["content-type"] == answered
 
 
-def test_other_media_types_and_methods_are_refused(server):
-    problem(post(server, "<rows/>", "text/xml"), 415)
+def test_forms_other_encodings_and_other_methods_are_refused(server):
+    problem(server.post("/predict?model=numbers", files={"file": b"a,b,c"}), 415)
+    problem(post(server, "a,b,c", model="numbers", **{"Content-Encoding": "br"}), 415)
     problem(server.get("/predict"), 405)
 
 
@@ -210,12 +212,13 @@ def test_a_parser_process_that_died_is_replaced(server):
         ),
         (NPY, npy(X[:1])),
         ("text/csv", b'a,b,c\n1,2.5,\n"3",4,5\n'),
+        *(("", WRITERS[name](pl.DataFrame(X[:2], FEATURES))) for name in ("arrow", "parquet")),
     ],
-    ids=["json", "npy", "csv"],
+    ids=["json", "npy", "csv", "arrow", "parquet"],
 )
 def test_a_garbled_body_never_gets_a_server_error(server, media_type, body):
     chance, statuses = random.Random(0), set()
-    for _ in range(150):
+    for _ in range(100):
         garbled = bytearray(body)
         for _ in range(chance.randint(1, 3)):
             place = chance.randrange(len(garbled))

@@ -27,7 +27,7 @@ def test_a_retrained_model_is_served_once_it_is_promoted(server, regressor):
     assert accepted.json()["status"] == "queued"
     first = server.outcome(accepted)
     assert (first["status"], first["version"], first["live_version"]) == ("succeeded", 1, 1)
-    assert (first["progress"], first["training"]["task"]) == (1, "regression")
+    assert (first["progress"], first["data"]["task"]) == (1, "regression")
     expected = regressor.predict(np.ones((1, 3))).tolist()
     assert server.predict("sales", [[1, 1, 1]]).json()["predictions"] == expected
 
@@ -120,6 +120,8 @@ def test_a_large_body_is_checked_at_once_too(server):
         ({"model": "../x"}, 422, "cannot be a model name"),
         ({"model": ["a", "b"]}, 422, "given 2 times"),
         ({"targets": []}, 422, "targets: this is required"),
+        ({"targets": ["knd"]}, 422, 'column "knd": not found'),
+        ({"dataset": "x"}, 422, "both given"),
         ({"params": "{"}, 400, "params is not valid JSON"),
         ({"params": '{"depth": 3}'}, 422, "max_depth"),
     ],

@@ -1,4 +1,3 @@
-import io
 import json
 import os
 import shutil
@@ -10,11 +9,18 @@ from manyleaf.jobs.job import Recipe
 from manyleaf.jobs.records import JobRecords
 from manyleaf.jobs.runner import MAX_ATTEMPTS, Runner
 from manyleaf.store.catalog import Catalog
+from manyleaf.store.datasets import Datasets
+from manyleaf.store.errors import NotFoundError
 from manyleaf.store.folder import ModelsFolder
 from manyleaf.store.registry import Registry
+from manyleaf.tables.limits import Limits
 from manyleaf.tables.options import DataOptions
 from tests.jobs.processes import children, has_ended, until
 from tests.store.samples import ENDLESS, QUICK, TARGETS, regressor, table
+
+
+def recipe(params):
+    return Recipe(targets=TARGETS, options=DataOptions(), params=params)
 
 
 class Queue:
@@ -22,15 +28,25 @@ class Queue:
         self.folder = ModelsFolder(path)
         self.records = JobRecords(self.folder.database)
         self.catalog = Catalog(Registry(self.folder))
+        self.datasets = Datasets(self.folder)
+        self.inputs = path / "datasets"
         self.runner = self.new_runner()
 
     def new_runner(self, workers=1):
-        return Runner(self.records, self.folder.inputs, self.catalog, workers=workers, niceness=1)
+        return Runner(
+            self.records, self.datasets, self.catalog, Limits(), workers=workers, niceness=1
+        )
 
     def submit(self, params=QUICK, rows=300, promote="never"):
-        recipe = Recipe(format="json", targets=TARGETS, options=DataOptions(), params=params)
-        data = io.BytesIO(json.dumps(table(rows)).encode())
-        return self.runner.submit("m", promote, recipe, data).id
+        upload = self.datasets.begin()
+        upload.write(json.dumps(table(rows)).encode())
+        upload.draft.commit()
+        job = self.runner.submit("m", promote, recipe(params), upload.id, None)
+        self.datasets.close(upload)
+        return job.id
+
+    def stored(self):
+        return {path.stem for path in self.inputs.iterdir()}
 
     def submit_endless(self):
         return self.submit(ENDLESS, rows=20_000)
@@ -71,7 +87,7 @@ def test_jobs_run_one_at_a_time_at_low_priority_and_cancel_ends_the_process(queu
     assert queue.records.get(second).started_at is None
     assert queue.records.get(first).status == "cancelled"
     assert queue.runner.cancel(third) == done
-    assert queue.folder.inputs.stored_keys() == set()
+    assert queue.stored() == set()
     assert queue.catalog.in_memory("m").model.to_bytes() == regressor().to_bytes()
 
 
@@ -112,7 +128,7 @@ def test_an_orderly_stop_puts_the_job_back_and_counts_no_attempt(queue):
     job = queue.records.get(job_id)
     assert (job.status, job.attempts, job.progress) == ("queued", 0, 0)
     assert has_ended(trainer)
-    assert queue.folder.inputs.stored_keys() == {job_id}
+    assert queue.stored() == {job.dataset}
 
 
 def test_jobs_left_by_a_crash_are_each_settled(queue):
@@ -121,12 +137,19 @@ def test_jobs_left_by_a_crash_are_each_settled(queue):
     while queue.records.claim_next():
         pass
     queue.catalog.publish("m", regressor(), job=published, promote=False)
-    queue.folder.inputs.delete(lost)
-    queue.folder.inputs.write("0" * 32, io.BytesIO(b"an input whose job was never recorded"))
+    queue.datasets.path(queue.records.get(lost).dataset).unlink()
 
     queue.runner.start()
     assert (queue.outcome(published).status, queue.outcome(published).version) == ("succeeded", 1)
     assert "restart" in queue.outcome(lost).error
     assert f"interrupted {MAX_ATTEMPTS} times" in queue.outcome(doomed).error
     assert (queue.outcome(sound).version, queue.outcome(sound).attempts) == (2, 2)
-    until(lambda: queue.folder.inputs.stored_keys() == set())
+    until(lambda: queue.stored() == set())
+
+
+def test_a_job_cannot_be_recorded_on_a_deleted_data_set(queue):
+    queue.runner.start()
+    first = queue.records.get(queue.submit_endless())
+    assert queue.stored() == {first.dataset}
+    with pytest.raises(NotFoundError, match="no data set"):
+        queue.runner.submit("m", "never", recipe(QUICK), first.dataset, None)

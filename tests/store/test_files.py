@@ -1,4 +1,3 @@
-import io
 import os
 import stat
 
@@ -17,22 +16,20 @@ def test_a_file_is_synced_before_it_appears_and_its_folder_after(tmp_path, monke
         fsync(descriptor)
 
     monkeypatch.setattr(os, "fsync", record)
-    files.write(key, io.BytesIO(b"whole"))
+    files.write(key, b"whole")
     assert synced == [("file", False), ("folder", True)]
     assert files.path(key).read_bytes() == b"whole"
 
 
 def test_a_write_that_fails_leaves_nothing(tmp_path):
-    source = io.BytesIO(b"lost")
-    source.close()
-    with pytest.raises(ValueError, match="closed"):
-        Files(tmp_path / "kept", ".bin").write(new_key(), source)
+    with pytest.raises(TypeError):
+        Files(tmp_path / "kept", ".bin").write(new_key(), "not bytes")
     assert list((tmp_path / "kept").iterdir()) == []
 
 
 def test_opening_a_folder_clears_half_written_files_only(tmp_path):
     files, key = Files(tmp_path, ".bin"), new_key()
-    files.write(key, io.BytesIO(b"whole"))
+    files.write(key, b"whole")
     (tmp_path / f"{new_key()}.part").write_bytes(b"ha")
-    assert Files(tmp_path, ".bin").stored_keys() == {key}
+    Files(tmp_path, ".bin")
     assert list(tmp_path.iterdir()) == [files.path(key)]

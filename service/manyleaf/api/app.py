@@ -18,11 +18,11 @@ from manyleaf.api.guard import Guard
 from manyleaf.api.metrics import UNKNOWN_ROUTE
 from manyleaf.api.openapi import describe
 from manyleaf.api.problems import Refusal, refusal_for
-from manyleaf.api.routes import health, models, predict, training
+from manyleaf.api.routes import datasets, health, models, predict, training
 from manyleaf.api.services import Services
 from manyleaf.errors import ManyleafError
 
-# For every route but /train and /predict, which have limits of their own.
+# For every route but /datasets, /train and /predict, which have limits of their own.
 SMALL_BODY_BYTES = 64 << 10
 
 
@@ -58,7 +58,7 @@ def create_api(services: Services, hot_path: ASGIApp) -> FastAPI:
     )
     api.state.services = services
     api.router.add_route(predict.PATH, hot_path, methods=["POST"])  # type: ignore[arg-type]
-    for routes in (training, models, health):
+    for routes in (datasets, training, models, health):
         api.include_router(routes.router)
     for kind in (HTTPException, RequestValidationError, ManyleafError, ClientDisconnect, Exception):
         api.add_exception_handler(kind, _answer_error)
@@ -95,8 +95,8 @@ class _Front:
 
         started = perf_counter()
         try:
-            if scope["path"] != training.PATH:
-                remedy = "only /train and /predict take tables"
+            if scope["path"] not in (training.PATH, datasets.PATH):
+                remedy = "only /datasets, /train and /predict take tables"
                 receive = limited(scope, receive, SMALL_BODY_BYTES, remedy, self._timeout)
             await self._api(scope, receive, send_and_count)
         except Refusal as refusal:

@@ -13,6 +13,22 @@ INLINE_BYTES = 2 << 20
 LARGE_BODIES_AT_ONCE = 4
 
 
+def is_form(content_type: bytes, encoding: bytes) -> bool:
+    """Whether the body is a multipart form. Any other format, and gzip, is known by its bytes."""
+    form = content_type.lower().startswith(b"multipart/")
+    encoding = (encoding or b"identity").lower()
+    if form and encoding != b"identity":
+        raise Refusal(415, "a form cannot have a Content-Encoding; gzip the file inside it")
+    if encoding not in (b"identity", b"gzip", b"x-gzip"):
+        raise Refusal(415, "the only Content-Encoding taken is gzip")
+    return form
+
+
+def has_form(scope: Scope) -> bool:
+    headers = dict(scope["headers"])
+    return is_form(headers.get(b"content-type", b""), headers.get(b"content-encoding", b""))
+
+
 def limited(scope: Scope, receive: Receive, limit: int, remedy: str, timeout: float) -> Receive:
     """Refuses a body that is declared, or turns out, to be over `limit` bytes, or that stalls."""
     left = limit

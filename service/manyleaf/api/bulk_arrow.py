@@ -63,7 +63,7 @@ def parse_arrow(body: bytes) -> tuple[tuple[str, ...], NDArray[Any]] | None:
         if len(header) > _LONGEST_SCHEMA:
             return None
         names, types = _columns(header)
-        blocks = []
+        blocks: list[NDArray[Any]] = []
         for _ in range(_MOST_BATCHES + 1):
             header, start = _metadata(body, start)
             if not header:
@@ -142,7 +142,7 @@ def _block(batch: _Table, data: memoryview, types: tuple[str, ...]) -> NDArray[A
     block = np.empty((rows, width), order="F")
     for index, (dtype, start, size) in enumerate(zip(types, starts, sizes.tolist(), strict=True)):
         block[:, index] = np.frombuffer(data[start : start + size], dtype, rows)
-    for index in np.flatnonzero(nulls):
+    for index in np.flatnonzero(nulls).tolist():
         bits = np.frombuffer(data, np.uint8, (rows + 7) // 8, present_at[index])
         block[np.unpackbits(bits, count=rows, bitorder="little") == 0, index] = np.nan
     return block

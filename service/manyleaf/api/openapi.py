@@ -6,9 +6,10 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel, Field, TypeAdapter
 
+from manyleaf.api.encoding import NPY, TABLE_TYPES
 from manyleaf.api.guard import OPEN_PATHS
 from manyleaf.api.problems import Problem, documented
-from manyleaf.api.requests import PredictRequest, TrainRequest, TrainUpload
+from manyleaf.api.requests import PredictQuery, PredictRequest, TrainRequest, TrainUpload
 from manyleaf.tables.schema import Label
 
 
@@ -16,6 +17,7 @@ class Prediction(BaseModel):
     model: str
     version: int
     outputs: list[str]
+    kept: dict[str, list[Any]] = Field(default={}, description="The columns named in `keep`.")
     predictions: list[list[float]] = Field(description="A number per output, for each row.")
     labels: list[Label] | list[list[Label]] = Field(
         default=[],
@@ -32,7 +34,14 @@ def _json(model: type, **examples: object) -> dict[str, Any]:
     return {"application/json": {"schema": _reference(model), "examples": named}}
 
 
-_NPY = {"application/x-npy": {"schema": {"type": "string", "format": "binary"}}}
+_BINARY = {"type": "string", "format": "binary"}
+_ANSWERS = {media_type: {"schema": _BINARY} for media_type in (NPY, *TABLE_TYPES)}
+_WORKBOOK = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+_FILES = _ANSWERS | {
+    media_type: {"schema": _BINARY}
+    for media_type in (_WORKBOOK, "application/gzip", "application/octet-stream")
+}
+_ANY_FORMAT = "A file's format is known from its bytes, so any Content-Type will do, or none."
 _SHOP = {
     "model": "shop",
     "targets": ["ices", "coffees"],
@@ -48,7 +57,26 @@ TRAIN_BODY = {
         | {
             "multipart/form-data": {
                 "schema": _reference(TrainUpload),
-                "encoding": {"params": {"contentType": "application/json"}},
+                "encoding": {
+                    name: {"contentType": "application/json"} for name in ("params", "kinds")
+                },
+            }
+        },
+    }
+}
+
+DATASET_BODY = {
+    "requestBody": {
+        "required": True,
+        "description": _ANY_FORMAT,
+        "content": _FILES
+        | {
+            "multipart/form-data": {
+                "schema": {
+                    "type": "object",
+                    "properties": {"file": _BINARY, "name": {"type": "string"}},
+                    "required": ["file"],
+                }
             }
         },
     }
@@ -59,28 +87,21 @@ _PREDICT = {
     "summary": "Predict",
     "description": "A number for each of the model's outputs, for each row.",
     "operationId": "predict",
-    "parameters": [
-        {
-            "name": "model",
-            "in": "query",
-            "description": '"name", "name@3" or "name@alias". Required with .npy and CSV bodies.',
-            "schema": {"type": "string"},
-        }
-    ],
     "requestBody": {
         "required": True,
+        "description": _ANY_FORMAT,
         "content": _json(
             PredictRequest,
             objects={"model": "shop", "rows": [{"temperature": 28, "weekend": 1}]},
             arrays={"model": "shop@1", "rows": [[28, 1], [12, None]]},
         )
-        | _NPY
+        | _FILES
         | {"text/csv": {"schema": {"type": "string"}, "example": "temperature,weekend\n28,1\n"}},
     },
     "responses": {
         200: {
-            "description": "JSON, or by Accept a float64 .npy of rows x outputs, with the headers "
-            "Manyleaf-Model and Manyleaf-Version.",
+            "description": "JSON, or by Accept a table or a float64 .npy of rows x outputs, with "
+            "the headers Manyleaf-Model and Manyleaf-Version.",
             "content": _json(
                 Prediction,
                 regression={
@@ -90,7 +111,7 @@ _PREDICT = {
                     "predictions": [[103.2, 94.6]],
                 },
             )
-            | _NPY,
+            | _ANSWERS,
         }
     }
     | documented(400, 404, 406, 408, 413, 415, 422, 503),
@@ -101,7 +122,12 @@ def describe(app: FastAPI, *, keyed: bool) -> dict[str, Any]:
     document = get_openapi(
         title=app.title, version=app.version, summary=app.summary, routes=app.routes
     )
-    document["paths"] = {"/predict": {"post": dict(_PREDICT)}} | document["paths"]
+    query = [
+        {"name": name, "in": "query", "description": schema.pop("description"), "schema": schema}
+        for name, schema in PredictQuery.model_json_schema()["properties"].items()
+    ]
+    predict = _PREDICT | {"parameters": sorted(query, key=lambda entry: entry["name"] != "model")}
+    document["paths"] = {"/predict": {"post": predict}} | document["paths"]
     _, extra = TypeAdapter.json_schemas(
         [
             (m, "validation", TypeAdapter(m))

@@ -12,6 +12,8 @@ from starlette.responses import Response
 
 from manyleaf.errors import InputError
 from manyleaf.store.errors import NotFoundError, UnavailableError
+from manyleaf.tables.context import naming_setting
+from manyleaf.tables.limits import LimitError
 from manyleaf.tables.messages import PlacedError, show
 
 MEDIA_TYPE = "application/problem+json"
@@ -28,7 +30,7 @@ KINDS: dict[int, tuple[str, str, tuple[type[Exception], ...]]] = {
     406: ("not-acceptable", "No format in Accept is available", ()),
     408: ("timeout", "The body stopped arriving", ()),
     413: ("too-large", "The request is over a limit", (MemoryError,)),
-    415: ("wrong-media-type", "This Content-Type is not supported", ()),
+    415: ("wrong-media-type", "This Content-Type or Content-Encoding is not supported", ()),
     422: ("invalid-input", "The input cannot be used", (InputError,)),
     500: ("internal", "The server failed; its log has the cause", ()),
     503: ("unavailable", "Not able to serve this now", (UnavailableError,)),
@@ -77,7 +79,8 @@ class Refusal(HTTPException):
         return Response(body, self.status_code, self.headers, MEDIA_TYPE)
 
 
-def refusal_for(error: Exception) -> Refusal:
+def refusal_for(error: Exception, setting: str | None = None) -> Refusal:
+    """`setting` is the one behind a limit, if that is not the limit itself."""
     if isinstance(error, Refusal):
         return error
     if isinstance(error, HTTPException) and error.status_code in KINDS:
@@ -86,6 +89,9 @@ def refusal_for(error: Exception) -> Refusal:
     if isinstance(error, RequestValidationError):
         # FastAPI starts each place with "body", "query" or "path".
         return _invalid([fault | {"loc": fault["loc"][1:]} for fault in error.errors()])
+    if isinstance(error, LimitError):
+        variable = f"MANYLEAF_{(setting or error.limit).upper()}"
+        return Refusal(413, naming_setting(error, variable))
     if isinstance(error, PlacedError):
         return Refusal(422, str(error), row=error.row, column=error.column)
     for status, (_, _, causes) in KINDS.items():

@@ -1,5 +1,6 @@
 """The bodies of /train and /predict. These models both check them and describe them in OpenAPI."""
 
+from functools import cached_property
 from typing import Annotated, Any, NotRequired
 
 from pydantic import (
@@ -13,7 +14,7 @@ from typing_extensions import TypedDict
 
 from manyleaf.jobs.job import Promote
 from manyleaf.store.names import MODEL_NAME, check_model_name
-from manyleaf.tables.options import DataOptions
+from manyleaf.tables.options import DataOptions, ReadOptions
 from manyleaf.training.params import Params
 
 _CELL = {"type": ["number", "boolean", "string", "null"]}
@@ -28,7 +29,8 @@ ModelName = Annotated[
     str, AfterValidator(check_model_name), Field(json_schema_extra={"pattern": f"^{MODEL_NAME}$"})
 ]
 Reference = Annotated[
-    str | None, Field(description='"name", "name@3" or "name@alias". Required without ?model=.')
+    str | None,
+    Field(description='"name", "name@3" or "name@alias". Give it in the body or the query.'),
 ]
 
 
@@ -46,11 +48,28 @@ class PredictRequest(TypedDict):
     columns: NotRequired[Columns]
 
 
+class PredictQuery(ReadOptions):
+    model: Reference = None
+    keep: list[str] = Field(
+        default=[], description="Input columns, such as an id, to carry through to the answer."
+    )
+
+    @cached_property
+    def plain(self) -> bool:
+        """Whether it leaves the reading of the body as it is by default."""
+        return self.model_fields_set <= {"model"}
+
+
 class TrainOrder(DataOptions):
     """Everything in a training request but the table."""
 
     model: ModelName
     targets: list[str] = Field(min_length=1, description="The columns to predict.")
+    dataset: str | None = Field(default=None, description="A data set's id, in place of a table.")
+    validation_dataset: str | None = Field(
+        default=None,
+        description="A data set to stop on and to score, in place of rows held out from the table.",
+    )
     params: Params = Params()
     promote: Promote = Field(
         default="never",
@@ -64,11 +83,15 @@ class TrainOrder(DataOptions):
 
 
 class TrainRequest(TrainOrder):
-    rows: Rows = Field(description="Objects, or arrays with `columns`. null and NaN are missing.")
+    rows: Rows | None = Field(
+        default=None, description="Objects, or arrays with `columns`. null and NaN are missing."
+    )
     columns: Columns = None
 
 
+_File = Annotated[Any, WithJsonSchema({"type": "string", "format": "binary"})]
+
+
 class TrainUpload(TrainOrder):
-    file: Annotated[Any, WithJsonSchema({"type": "string", "contentMediaType": "text/csv"})] = (
-        Field(description="Comma-separated UTF-8 text with a header.")
-    )
+    file: _File = Field(default=None, description="The table, in any format.")
+    validation_file: _File = Field(default=None, description="In place of `validation_dataset`.")

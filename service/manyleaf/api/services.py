@@ -14,6 +14,7 @@ from manyleaf.api.settings import Settings
 from manyleaf.jobs.records import JobRecords
 from manyleaf.jobs.runner import Runner
 from manyleaf.store.catalog import Catalog
+from manyleaf.store.datasets import Datasets
 from manyleaf.store.folder import ModelsFolder
 from manyleaf.store.registry import Registry
 
@@ -25,19 +26,24 @@ class Services:
         self.registry = Registry(self._folder)
         self.catalog = Catalog(self.registry)
         self.jobs = JobRecords(self._folder.database)
+        self.datasets = Datasets(self._folder)
         self.runner = Runner(
             self.jobs,
-            self._folder.inputs,
+            self.datasets,
             self.catalog,
+            settings.for_training(),
             workers=settings.concurrent_jobs,
             niceness=settings.training_niceness,
         )
         self.metrics = Metrics(self.catalog, self.jobs)
-        self.parsers = ParserPool(self.catalog)
+        self.parsers = ParserPool(self.catalog, settings)
+        # Apart, so that looking into a large upload never holds up a prediction.
+        self.inspectors = ParserPool(self.catalog, settings)
         self.large_bodies = asyncio.Semaphore(LARGE_BODIES_AT_ONCE)
         self.ready = threading.Event()
 
     def start(self) -> None:
+        self.datasets.drop_abandoned()
         self.runner.start()
         # In the background, so that a large registry does not hold up the liveness check.
         threading.Thread(target=self._load_models, daemon=True).start()
@@ -45,6 +51,7 @@ class Services:
     def stop(self) -> None:
         self.runner.stop()
         self.parsers.close()
+        self.inspectors.close()
 
     def close(self) -> None:
         self._folder.close()

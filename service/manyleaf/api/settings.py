@@ -5,12 +5,12 @@ from pathlib import Path
 from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-MIB = 1 << 20
+from manyleaf.api.limits import MIB, BodyLimits
 
 
-class Settings(BaseSettings):
+class Settings(BaseSettings, BodyLimits):
     model_config = SettingsConfigDict(
-        env_prefix="MANYLEAF_", env_ignore_empty=True, hide_input_in_errors=True
+        env_prefix="MANYLEAF_", env_ignore_empty=True, hide_input_in_errors=True, frozen=True
     )
 
     host: str = Field(
@@ -20,7 +20,7 @@ class Settings(BaseSettings):
         default=8000, ge=0, le=65535, description="Port to listen on; 0 takes a free one."
     )
     models: Path = Field(
-        default=Path("models"), description="Folder for the registry, model files and job inputs."
+        default=Path("models"), description="Folder for the registry, model files and data sets."
     )
     api_key: SecretStr | None = Field(
         default=None, description="Bearer token required on every route but the health checks."
@@ -32,14 +32,8 @@ class Settings(BaseSettings):
     training_niceness: int = Field(
         default=19, ge=0, le=19, description="How far below the server's priority training runs."
     )
-    max_body_bytes: int = Field(
-        default=256 * MIB, gt=0, description="Largest /predict body, or JSON /train body."
-    )
     max_upload_bytes: int = Field(
-        default=4096 * MIB, gt=0, description="Largest multipart /train body."
-    )
-    max_answer_values: int = Field(
-        default=20_000_000, gt=0, description="Most rows x outputs in one /predict answer."
+        default=4096 * MIB, gt=0, description="Largest /datasets body, or multipart /train body."
     )
     body_timeout_seconds: float = Field(
         default=30, gt=0, description="Longest pause while a request body arrives."

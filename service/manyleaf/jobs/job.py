@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from manyleaf.tables.examples import DataNotes
 from manyleaf.tables.options import DataOptions
 from manyleaf.tables.schema import Task
 
@@ -15,17 +16,23 @@ Promote = Literal["never", "always"]
 class Recipe(BaseModel):
     """How to turn a job's input file into a model."""
 
-    # "json" is an object with "rows" and perhaps "columns".
-    format: Literal["json", "csv"]
     targets: list[str]
     options: DataOptions
     params: dict[str, Any]
 
 
+class Data(DataNotes):
+    """What the job made of its table."""
+
+    task: Task
+    rows: int
+    features: int
+    outputs: int
+
+
 class Training(BaseModel):
     """The latest boosting round."""
 
-    task: Task
     stage: str = Field(description='"fit", then "refit" if held-out rows are folded back in.')
     round: int
     rounds: int = Field(description="The limit; early stopping may end the stage sooner.")
@@ -39,11 +46,14 @@ class Job(BaseModel):
     progress: float = Field(description="From 0 to 1.")
     model: str
     promote: Promote
+    dataset: str = Field(description="Its table. One that came with the job is never listed.")
+    validation_dataset: str | None
     version: int | None = Field(description="The version that this job made.")
     live_version: int | None = Field(
         description="The version that the model's bare name served when this job ended."
     )
     error: str | None = Field(description="Why the job failed.")
+    data: Data | None = Field(description="Present once the table has been read.")
     training: Training | None
     attempts: int = Field(description="More than 1 if the server died while this job ran.")
     created_at: datetime

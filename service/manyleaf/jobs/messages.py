@@ -4,17 +4,21 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from manyleaf.jobs.job import Recipe, Training
+from manyleaf.jobs.job import Data, Recipe, Training
+from manyleaf.tables.limits import Limits
 
 
 class Order(BaseModel):
     input: Path
+    validation: Path | None
     recipe: Recipe
+    limits: Limits
 
 
 class Update(BaseModel):
-    """A round's progress, or an error. With neither, the model file is the next message."""
+    """What was read, a round's progress, or an error. With none, the model file comes next."""
 
+    data: Data | None = None
     progress: float = 0.0
     training: Training | None = None
     error: str | None = None

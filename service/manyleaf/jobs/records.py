@@ -5,21 +5,25 @@ from typing import Any, get_args
 
 import sqlalchemy as sa
 
-from manyleaf.jobs.job import Job, Promote, Recipe, Status, Training
+from manyleaf.jobs.job import Data, Job, Promote, Recipe, Status, Training
 from manyleaf.store.database import Database
+from manyleaf.store.datasets import check_present
 from manyleaf.store.errors import NotFoundError
-from manyleaf.store.tables import jobs, now
-
-_UNFINISHED = jobs.c.status.in_(["queued", "running"])
+from manyleaf.store.files import new_key
+from manyleaf.store.tables import UNFINISHED, jobs, now
 
 
 class JobRecords:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, job_id: str, model: str, promote: Promote, recipe: Recipe) -> Job:
+    def add(
+        self, model: str, promote: Promote, recipe: Recipe, dataset: str, validation: str | None
+    ) -> Job:
         insert = jobs.insert().values(
-            id=job_id,
+            id=new_key(),
+            dataset=dataset,
+            validation_dataset=validation,
             model=model,
             promote=promote,
             recipe=recipe.model_dump(mode="json"),
@@ -29,6 +33,7 @@ class JobRecords:
             created_at=now(),
         )
         with self._database.writing() as connection:
+            check_present(connection, [dataset] if validation is None else [dataset, validation])
             return _job(connection.execute(insert.returning(jobs)).one())
 
     def get(self, job_id: str) -> Job:
@@ -40,7 +45,7 @@ class JobRecords:
         return self._select(sa.select(jobs).order_by(jobs.c.position.desc()).limit(limit))
 
     def unfinished(self) -> list[Job]:
-        return self._select(sa.select(jobs).where(_UNFINISHED))
+        return self._select(sa.select(jobs).where(UNFINISHED))
 
     def counts(self) -> dict[str, int]:
         query = sa.select(jobs.c.status, sa.func.count().label("total")).group_by(jobs.c.status)
@@ -58,6 +63,9 @@ class JobRecords:
         with self._database.writing() as connection:
             row = connection.execute(claim.returning(jobs)).one_or_none()
         return (_job(row), Recipe.model_validate(row.recipe)) if row else None
+
+    def describe(self, job_id: str, data: Data) -> None:
+        self._update(job_id, data=data.model_dump(mode="json"))
 
     def advance(self, job_id: str, progress: float, training: Training) -> None:
         self._update(job_id, progress=progress, training=training.model_dump(mode="json"))
@@ -89,7 +97,7 @@ class JobRecords:
     def _update(self, job_id: str, **values: object) -> None:
         """A finished job never changes, so the first outcome to be recorded stands."""
         with self._database.writing() as connection:
-            connection.execute(jobs.update().where(jobs.c.id == job_id, _UNFINISHED).values(values))
+            connection.execute(jobs.update().where(jobs.c.id == job_id, UNFINISHED).values(values))
 
     def _select(self, query: sa.Select[*tuple[Any, ...]]) -> list[Job]:
         with self._database.reading() as connection:

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-from typing import BinaryIO
 
 from manyleaf.errors import ManyleafError
 from manyleaf.jobs.child import Child
@@ -11,8 +10,9 @@ from manyleaf.jobs.messages import Order, Update
 from manyleaf.jobs.records import JobRecords
 from manyleaf.model.model import Model
 from manyleaf.store.catalog import Catalog
-from manyleaf.store.files import Files, new_key
+from manyleaf.store.datasets import Datasets
 from manyleaf.store.names import CURRENT
+from manyleaf.tables.limits import Limits
 
 # A job that takes the machine down with it must not do so at every start.
 MAX_ATTEMPTS = 3
@@ -29,10 +29,18 @@ class Runner:
     """Assumes that no other runner uses these records, which ModelsFolder's lock ensures."""
 
     def __init__(
-        self, records: JobRecords, inputs: Files, catalog: Catalog, *, workers: int, niceness: int
+        self,
+        records: JobRecords,
+        datasets: Datasets,
+        catalog: Catalog,
+        limits: Limits,
+        *,
+        workers: int,
+        niceness: int,
     ) -> None:
         self._records = records
-        self._inputs = inputs
+        self._datasets = datasets
+        self._limits = limits
         self._catalog = catalog
         self._niceness = niceness
         # Held for every change of a job's status, so a cancel and a publish never cross.
@@ -43,8 +51,6 @@ class Runner:
 
     def start(self) -> None:
         self._settle_abandoned()
-        for key in self._inputs.stored_keys() - {job.id for job in self._records.unfinished()}:
-            self._inputs.delete(key)
         for worker in self._workers:
             worker.start()
 
@@ -58,15 +64,11 @@ class Runner:
         for worker in self._workers:
             worker.join()
 
-    def submit(self, model: str, promote: Promote, recipe: Recipe, data: BinaryIO) -> Job:
-        """The job and its input are on disk when this returns."""
-        job_id = new_key()
-        self._inputs.write(job_id, data)
-        try:
-            job = self._records.add(job_id, model, promote, recipe)
-        except Exception:
-            self._inputs.delete(job_id)
-            raise
+    def submit(
+        self, model: str, promote: Promote, recipe: Recipe, dataset: str, validation: str | None
+    ) -> Job:
+        """The data sets must be on disk already. The job is when this returns."""
+        job = self._records.add(model, promote, recipe, dataset, validation)
         with self._lock:
             self._lock.notify()
         return job
@@ -119,7 +121,7 @@ class Runner:
                 return None
             child = self._running[job.id] = Child("manyleaf.jobs.trainer", self._niceness)
         try:
-            return self._follow(job, child, Order(input=self._inputs.path(job.id), recipe=recipe))
+            return self._follow(job, child, self._order(job, recipe))
         except (EOFError, OSError):
             with self._lock:
                 if self._interrupted(job):
@@ -128,10 +130,25 @@ class Runner:
         finally:
             child.close()
 
+    def _order(self, job: Job, recipe: Recipe) -> Order:
+        path, validation = self._datasets.path, job.validation_dataset
+        return Order(
+            input=path(job.dataset),
+            validation=None if validation is None else path(validation),
+            recipe=recipe,
+            limits=self._limits,
+        )
+
     def _follow(self, job: Job, child: Child, order: Order) -> Model:
         child.channel.send(order.model_dump_json().encode())
-        while (update := Update.model_validate_json(child.channel.receive())).training:
-            self._records.advance(job.id, update.progress, update.training)
+        while True:
+            update = Update.model_validate_json(child.channel.receive())
+            if update.data:
+                self._records.describe(job.id, update.data)
+            elif update.training:
+                self._records.advance(job.id, update.progress, update.training)
+            else:
+                break
         if update.error is not None:
             raise JobError(update.error)
         return Model.from_bytes(child.channel.receive())
@@ -157,7 +174,7 @@ class Runner:
                 continue
             if version := self._catalog.version_made_by(job.model, job.id):
                 self._finish(job, "succeeded", version=version.number)
-            elif not self._inputs.path(job.id).exists():
+            elif not self._datasets.path(job.dataset).exists():
                 self._fail(job, "a restart interrupted it and its input is gone; submit it again")
             elif job.attempts >= MAX_ATTEMPTS:
                 self._fail(job, f"it was interrupted {job.attempts} times; see the server's log")
@@ -176,5 +193,5 @@ class Runner:
             entry = self._catalog.entries.get(job.model)
             live = entry.aliases[CURRENT].number if entry else None
             self._records.finish(job.id, status, version=version, live_version=live, error=error)
-            self._inputs.delete(job.id)
+            self._datasets.sweep()
         log.info("job %s for model %s: %s", job.id, job.model, status)

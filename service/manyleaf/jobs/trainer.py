@@ -3,16 +3,15 @@
 import logging
 import time
 
-from pydantic_core import from_json
-
 from manyleaf.errors import ManyleafError
 from manyleaf.jobs.channel import Channel
 from manyleaf.jobs.child import join_parent
-from manyleaf.jobs.job import Training
+from manyleaf.jobs.job import Data, Training
 from manyleaf.jobs.messages import Order, Update
-from manyleaf.tables.examples import Examples
-from manyleaf.tables.rows import examples_from_rows
-from manyleaf.tables.schema import Schema, Task
+from manyleaf.model.model import Model
+from manyleaf.tables.context import in_validation_set, naming_setting
+from manyleaf.tables.files import read_examples, read_validation
+from manyleaf.tables.limits import LimitError
 from manyleaf.training.params import Params
 from manyleaf.training.progress import Progress
 from manyleaf.training.train import train
@@ -22,9 +21,8 @@ SECONDS_BETWEEN_UPDATES = 0.25
 
 
 class _Reporter:
-    def __init__(self, channel: Channel, task: Task) -> None:
+    def __init__(self, channel: Channel) -> None:
         self._channel = channel
-        self._task = task
         self._due = 0.0
         self._unsent: Progress | None = None
 
@@ -37,7 +35,6 @@ class _Reporter:
         if (progress := self._unsent) is None:
             return
         training = Training(
-            task=self._task,
             stage=progress.stage,
             round=progress.round,
             rounds=progress.rounds,
@@ -53,11 +50,7 @@ def main() -> None:
     channel = join_parent()
     order = Order.model_validate_json(channel.receive())
     try:
-        schema, examples = _read(order)
-        reporter = _Reporter(channel, schema.task)
-        model = train(schema, examples, Params.parse(order.recipe.params), on_progress=reporter)
-        reporter.flush()
-        model_file = model.to_bytes()
+        model_file = _train(order, channel).to_bytes()
     except Exception as error:
         _send(channel, Update(error=_reason(error)))
     else:
@@ -65,18 +58,30 @@ def main() -> None:
         channel.send(model_file)
 
 
-def _read(order: Order) -> tuple[Schema, Examples]:
-    recipe = order.recipe
-    if recipe.format == "csv":
-        # Only CSV needs polars, which is slow to import.
-        from manyleaf.tables.files import read_examples
-
-        return read_examples(order.input, recipe.targets, recipe.options)
-    table = from_json(order.input.read_bytes())
-    return examples_from_rows(table["rows"], table.get("columns"), recipe.targets, recipe.options)
+def _train(order: Order, channel: Channel) -> Model:
+    recipe, limits = order.recipe, order.limits
+    schema, examples = read_examples(order.input, recipe.targets, recipe.options, limits)
+    data = Data(
+        **dict(examples.notes),
+        task=schema.task,
+        rows=len(examples.targets),
+        features=len(schema.features),
+        outputs=len(schema.outputs),
+    )
+    _send(channel, Update(data=data))
+    validation = None
+    if order.validation is not None:
+        with in_validation_set():
+            validation = read_validation(order.validation, schema, recipe.options, limits)
+    reporter, params = _Reporter(channel), Params.parse(recipe.params)
+    model = train(schema, examples, params, validation=validation, on_progress=reporter)
+    reporter.flush()
+    return model
 
 
 def _reason(error: Exception) -> str:
+    if isinstance(error, LimitError):
+        return naming_setting(error, f"MANYLEAF_{error.limit.upper()}")
     if isinstance(error, ManyleafError):
         return str(error)
     if isinstance(error, MemoryError):

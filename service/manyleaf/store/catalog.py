@@ -11,12 +11,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from manyleaf.model.model import Model
 from manyleaf.store.errors import NotFoundError, UnavailableError
 from manyleaf.store.names import CURRENT, check_alias, check_model_name
 from manyleaf.store.registry import Entry, Registry, Version
 from manyleaf.tables.rows import RowReader
+
+if TYPE_CHECKING:
+    from manyleaf.tables.output.frame import Layout
 
 # Aliased versions always stay loaded; of the others, only the last few to be loaded do.
 SPARE_VERSIONS = 8
@@ -32,6 +36,13 @@ class Loaded:
     @cached_property
     def reader(self) -> RowReader:
         return RowReader(self.model.schema)
+
+    @cached_property
+    def layout(self) -> "Layout":
+        # It needs polars, which is slow to import.
+        from manyleaf.tables.output.frame import Layout
+
+        return Layout(self.model.schema)
 
 
 class Catalog:

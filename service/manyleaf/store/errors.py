@@ -4,7 +4,7 @@ from manyleaf.errors import ManyleafError
 
 
 class NotFoundError(ManyleafError):
-    """No such model, version, alias or job."""
+    """No such model, version, alias, job or data set."""
 
 
 class UnavailableError(ManyleafError):

@@ -21,9 +21,9 @@ class ModelsFolder:
                 lock = opened.enter_context((path / "server.lock").open("a"))
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 self.versions = Files(path / "versions", ".manyleaf")
-                # Inputs are users' training data.
-                (path / "inputs").mkdir(mode=0o700, exist_ok=True)
-                self.inputs = Files(path / "inputs", ".input")
+                # Users' training data is for the server's eyes alone.
+                (path / "datasets").mkdir(mode=0o700, exist_ok=True)
+                self.datasets = Files(path / "datasets", ".data")
                 self.database = Database(path / "registry.sqlite3")
             except BlockingIOError:
                 raise FolderError(

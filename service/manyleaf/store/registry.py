@@ -1,8 +1,8 @@
 """The record of every model: immutable numbered versions, and aliases that point at them."""
 
-import io
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -15,6 +15,8 @@ from manyleaf.store.folder import ModelsFolder
 from manyleaf.store.names import CURRENT, check_alias, check_model_name
 from manyleaf.store.tables import aliases, models, now, versions
 from manyleaf.tables.schema import Schema
+
+CATEGORIES_SHOWN = 100
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,9 @@ class Description:
     """What is known of a version without reading its file."""
 
     created_at: datetime
+    # With no more than CATEGORIES_SHOWN categories for a feature.
     schema: Schema
+    category_counts: dict[str, int]
     report: Report
 
 
@@ -52,7 +56,7 @@ class Registry:
         check_model_name(name)
         key = new_key()
         # The file goes first: a crash can leave a stray file, never a version without one.
-        self._files.write(key, io.BytesIO(model.to_bytes()))
+        self._files.write(key, model.to_bytes())
         with self._database.writing() as connection:
             number = _take_next_number(connection, name)
             connection.execute(
@@ -61,7 +65,10 @@ class Registry:
                     version=number,
                     file_key=key,
                     job=job,
-                    schema=model.schema.model_dump(mode="json"),
+                    schema=_abridged(model.schema),
+                    category_counts={
+                        f.name: len(f.categories) for f in model.schema.features if f.categories
+                    },
                     report=model.report.model_dump(mode="json"),
                     created_at=now(),
                 )
@@ -92,6 +99,7 @@ class Registry:
             row.version: Description(
                 row.created_at,
                 Schema.model_validate(row.schema),
+                row.category_counts,
                 Report.model_validate(row.report),
             )
             for row in rows
@@ -107,6 +115,13 @@ class Registry:
                 f"{version.model}@{version.number} cannot be loaded from {path.name}: {reason}. "
                 "Restore that file, or use another version"
             ) from error
+
+
+def _abridged(schema: Schema) -> dict[str, Any]:
+    fields = schema.model_dump(mode="json")
+    for feature in fields["features"]:
+        del feature.get("categories", [])[CATEGORIES_SHOWN:]
+    return fields
 
 
 def _take_next_number(connection: sa.Connection, name: str) -> int:

@@ -39,6 +39,7 @@ versions = sa.Table(
     sa.Column("file_key", sa.String(32), nullable=False),
     sa.Column("job", sa.String(32), unique=True),
     sa.Column("schema", sa.JSON, nullable=False),
+    sa.Column("category_counts", sa.JSON, nullable=False),
     sa.Column("report", sa.JSON, nullable=False),
     sa.Column("created_at", UtcTime, nullable=False),
 )
@@ -52,6 +53,18 @@ aliases = sa.Table(
     sa.ForeignKeyConstraint(["model", "version"], ["versions.model", "versions.version"]),
 )
 
+datasets = sa.Table(
+    "datasets",
+    metadata,
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("id", sa.String(32), nullable=False, unique=True),
+    sa.Column("state", sa.String(16), nullable=False, index=True),
+    sa.Column("name", sa.Text),
+    sa.Column("bytes", sa.BigInteger),
+    sa.Column("sha256", sa.String(64)),
+    sa.Column("created_at", UtcTime, nullable=False),
+)
+
 jobs = sa.Table(
     "jobs",
     metadata,
@@ -59,10 +72,13 @@ jobs = sa.Table(
     sa.Column("id", sa.String(32), nullable=False, unique=True),
     sa.Column("model", sa.String(64), nullable=False),
     sa.Column("promote", sa.String(16), nullable=False),
+    sa.Column("dataset", sa.String(32), nullable=False),
+    sa.Column("validation_dataset", sa.String(32)),
     sa.Column("recipe", sa.JSON, nullable=False),
     sa.Column("status", sa.String(16), nullable=False, index=True),
     sa.Column("attempts", sa.Integer, nullable=False),
     sa.Column("progress", sa.Float, nullable=False),
+    sa.Column("data", sa.JSON),
     sa.Column("training", sa.JSON),
     sa.Column("version", sa.Integer),
     sa.Column("live_version", sa.Integer),
@@ -71,3 +87,5 @@ jobs = sa.Table(
     sa.Column("started_at", UtcTime),
     sa.Column("finished_at", UtcTime),
 )
+
+UNFINISHED = jobs.c.status.in_(["queued", "running"])

@@ -1,6 +1,8 @@
 """The registry: models, their versions and their aliases."""
 
+from collections.abc import Mapping
 from datetime import datetime
+from typing import Annotated
 
 from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -10,10 +12,19 @@ from manyleaf.api.problems import documented
 from manyleaf.api.services import Shared
 from manyleaf.model.report import Report
 from manyleaf.store.names import CURRENT
-from manyleaf.store.registry import Entry
+from manyleaf.store.registry import CATEGORIES_SHOWN, Entry
 from manyleaf.tables.schema import Schema, Task
 
 router = APIRouter(tags=["models"])
+AbridgedSchema = Annotated[
+    Schema,
+    Field(
+        serialization_alias="schema",
+        description=f"With the first {CATEGORIES_SHOWN} categories of each feature. "
+        "/models/{name}/schema has them all.",
+    ),
+]
+CategoryCounts = Annotated[dict[str, int], Field(description="How many each feature has in all.")]
 
 
 class ModelSummary(BaseModel):
@@ -28,7 +39,8 @@ class VersionDetail(BaseModel):
     created_at: datetime
     loaded: bool = Field(description="Whether it is in memory now.")
     error: str | None = Field(description="Why its file failed to load, if it did.")
-    table_schema: Schema = Field(serialization_alias="schema")
+    table_schema: AbridgedSchema
+    category_counts: CategoryCounts
     report: Report
 
 
@@ -40,8 +52,9 @@ class ModelDetail(BaseModel):
     task: Task
     inputs: list[str] = Field(description="The order of the values in an array row.")
     outputs: list[str]
-    table_schema: Schema = Field(serialization_alias="schema")
-    scores: dict[str, float] = Field(description="Each output's loss on held-out rows.")
+    table_schema: AbridgedSchema
+    category_counts: CategoryCounts
+    scores: Mapping[str, float | None] = Field(description="Each output's loss on held-out rows.")
     aliases: dict[str, int]
     versions: list[VersionDetail]
 
@@ -78,6 +91,7 @@ def get_model(name: str, services: Shared) -> ModelDetail:
         inputs=list(current.schema.feature_names),
         outputs=list(current.schema.outputs),
         table_schema=current.schema,
+        category_counts=current.category_counts,
         scores=current.report.scores,
         aliases=_summary(name, entry).aliases,
         versions=[
@@ -88,11 +102,19 @@ def get_model(name: str, services: Shared) -> ModelDetail:
                 loaded=version in catalog.loaded,
                 error=catalog.damaged.get(version),
                 table_schema=described[number].schema,
+                category_counts=described[number].category_counts,
                 report=described[number].report,
             )
             for number, version in entry.versions.items()
         ],
     )
+
+
+@router.get("/models/{name}/schema", responses=documented(404, 422, 503))
+def get_schema(name: str, services: Shared) -> Schema:
+    """With every category. The name may be "name@3" or "name@alias"."""
+    catalog = services.catalog
+    return catalog.load(catalog.resolve(name)).model.schema
 
 
 @router.put("/models/{name}/aliases/{alias}", responses=documented(400, 404, 413, 422, 503))

@@ -2,20 +2,25 @@
 
 import asyncio
 from functools import lru_cache
+from importlib import import_module
 from time import perf_counter
 from typing import Any
-from urllib.parse import parse_qsl
 
 from numpy.typing import NDArray
 from starlette.types import Receive, Scope, Send
 
-from manyleaf.api.bodies import INLINE_BYTES, read_body
-from manyleaf.api.decoding import Format, body_format, parse_prediction, read_npy
-from manyleaf.api.encoding import VALUES_AT_ONCE, Encoder, Headers, encoder_for
+from manyleaf.api.bodies import INLINE_BYTES, is_form, read_body
+from manyleaf.api.bulk_arrow import ARROW_STARTS, parse_arrow
+from manyleaf.api.bulk_npy import NPY_START, parse_npy
+from manyleaf.api.decoding import GZIP_MAGIC, parse_prediction, parse_query
+from manyleaf.api.encoding import Encoder, Headers, encoder_for
+from manyleaf.api.parser_pool import Decoded
 from manyleaf.api.problems import Refusal, refusal_for
+from manyleaf.api.requests import PredictQuery
 from manyleaf.api.services import Services
 from manyleaf.store.catalog import Loaded
 from manyleaf.tables.arrays import feature_matrix
+from manyleaf.tables.schema import Schema
 
 PATH = "/predict"
 # Rows x trees x outputs that the event loop predicts itself: a millisecond or so. For less, the
@@ -23,6 +28,8 @@ PATH = "/predict"
 INLINE_WORK = 4_000_000
 # Finding a row's leaf costs about as much as adding this many outputs.
 WALK_WORK = 16
+
+_ARRAY_STARTS = (NPY_START, *ARROW_STARTS)
 
 
 class Predict:
@@ -32,25 +39,29 @@ class Predict:
         self._metrics = services.metrics
         self._small_body = min(INLINE_BYTES, services.settings.max_body_bytes)
         self._max_values = services.settings.max_answer_values
+        self._max_rows = services.settings.max_rows
+        self._max_depth = services.settings.max_json_depth
+        self._has_polars = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = perf_counter()
         try:
             headers = dict(scope["headers"])
-            format_, encoder, reference = _terms(
+            query, encoder = _terms(
                 headers.get(b"content-type", b""),
+                headers.get(b"content-encoding", b""),
                 headers.get(b"accept", b""),
                 scope["query_string"],
             )
             length = headers.get(b"content-length")
             if length is not None and int(length) <= self._small_body:
                 body = await read_body(receive)
-                head, answer = await self._answer(body, format_, reference, encoder)
+                head, answer = await self._answer(body, query, encoder)
             else:
                 receive = self._services.within_body_limit(scope, receive)
                 async with self._services.large_bodies:
                     body = await read_body(receive)
-                    head, answer = await self._answer(body, format_, reference, encoder)
+                    head, answer = await self._answer(body, query, encoder)
         except Exception as error:
             refusal = refusal_for(error)
             self._metrics.count_error(refusal.status_code)
@@ -65,10 +76,10 @@ class Predict:
         self._metrics.routes[PATH].add(perf_counter() - started)
 
     async def _answer(
-        self, body: bytes, format_: Format, reference: str | None, encode: Encoder
+        self, body: bytes, query: PredictQuery, encoder: Encoder
     ) -> tuple[Headers, bytes]:
         started = perf_counter()
-        loaded, matrix = await self._decode(body, format_, reference)
+        loaded, matrix, unseen, kept = await self._decode(body, query)
         decoded = perf_counter()
 
         model, rows = loaded.model, len(matrix)
@@ -79,52 +90,75 @@ class Predict:
                 f"{rows:,} rows x {outputs:,} outputs is over the limit of {self._max_values:,} "
                 "values; send fewer rows at once, or raise MANYLEAF_MAX_ANSWER_VALUES",
             )
+        if rows > self._max_rows:
+            self._services.settings.check("max_rows", rows)
         if rows * (model.n_trees + 1) * (outputs + WALK_WORK) <= INLINE_WORK:
-            predictions = model.predict(matrix, 1)
+            predictions = model.predict_encoded(matrix, 1)
         else:
-            predictions = await asyncio.to_thread(model.predict, matrix)
+            predictions = await asyncio.to_thread(model.predict_encoded, matrix)
         predicted = perf_counter()
 
-        if rows * outputs <= VALUES_AT_ONCE:
-            answer = encode(loaded, predictions)
+        if encoder.needs_polars and not self._has_polars:
+            await asyncio.to_thread(import_module, "manyleaf.tables.output.writers")
+            self._has_polars = True
+        if rows * outputs <= encoder.inline_values:
+            answer = encoder.write(loaded, predictions, kept)
         else:
-            answer = await asyncio.to_thread(encode, loaded, predictions)
+            answer = await asyncio.to_thread(encoder.write, loaded, predictions, kept)
 
         metrics = self._metrics.models[loaded.version.model]
         metrics.encode.add(perf_counter() - predicted)
         metrics.predict.add(predicted - decoded)
         metrics.decode.add(decoded - started)
         metrics.rows += rows
+        if unseen:
+            metrics.count_unseen(unseen)
         return answer
 
-    async def _decode(
-        self, body: bytes, format_: Format, reference: str | None
-    ) -> tuple[Loaded, NDArray[Any]]:
-        small = len(body) <= INLINE_BYTES
-        if format_ == "json":
-            if not small:
-                return await self._services.parsers.json_matrix(body, reference)
-            reference, rows, columns = parse_prediction(body, reference)
+    async def _decode(self, body: bytes, query: PredictQuery) -> Decoded:
+        """Small JSON and arrays of plain numbers are read here, and the rest in a parser."""
+        reference, small = query.model, len(body) <= INLINE_BYTES
+        if not query.plain or body.startswith(GZIP_MAGIC):
+            pass
+        elif reference is not None and body.startswith(_ARRAY_STARTS):
             loaded = self._catalog.in_memory(reference) or await self._load(reference)
-            return loaded, loaded.reader.matrix(rows, columns)
-        if reference is None:
-            raise Refusal(422, "name the model in the address: /predict?model=name", field="model")
-        loaded = self._catalog.in_memory(reference) or await self._load(reference)
-        schema = loaded.model.schema
-        if format_ == "csv":
-            return loaded, await self._services.parsers.csv_matrix(body, schema)
-        if small:
-            return loaded, feature_matrix(read_npy(body), schema)
-        return loaded, await asyncio.to_thread(lambda: feature_matrix(read_npy(body), schema))
+            schema = loaded.model.schema
+            matrix = _view(body, schema) if small else await asyncio.to_thread(_view, body, schema)
+            if matrix is not None:
+                return loaded, matrix, {}, b""
+        elif small and (request := parse_prediction(body, reference, self._max_depth)):
+            reference, rows, columns = request
+            loaded = self._catalog.in_memory(reference) or await self._load(reference)
+            unseen: dict[str, int] = {}
+            return loaded, loaded.reader.matrix(rows, columns, unseen), unseen, b""
+        return await self._services.parsers.prediction(body, query)
 
     async def _load(self, reference: str) -> Loaded:
         return await asyncio.to_thread(self._catalog.load, self._catalog.resolve(reference))
 
 
+def _view(body: bytes, schema: Schema) -> NDArray[Any] | None:
+    if not schema.plain:
+        return None
+    if body.startswith(NPY_START):
+        array = parse_npy(body)
+        return None if array is None else feature_matrix(array, schema)
+    if (table := parse_arrow(body)) is None:
+        return None
+    names, matrix = table
+    if names == schema.feature_names:
+        return matrix
+    positions = {name: position for position, name in enumerate(names)}
+    if len(positions) < len(names) or not all(name in positions for name in schema.feature_names):
+        return None
+    return matrix[:, [positions[name] for name in schema.feature_names]]
+
+
 @lru_cache(maxsize=256)
-def _terms(content_type: bytes, accept: bytes, query: bytes) -> tuple[Format, Encoder, str | None]:
-    """The body's format, the answer's encoder, and the model that the address names."""
-    format_ = body_format(content_type)
-    if format_ is None or format_ == "form":
-        raise Refusal(415, "send application/json, application/x-npy or text/csv")
-    return format_, encoder_for(accept), dict(parse_qsl(query.decode("latin-1"))).get("model")
+def _terms(
+    content_type: bytes, encoding: bytes, accept: bytes, query_string: bytes
+) -> tuple[PredictQuery, Encoder]:
+    if is_form(content_type, encoding):
+        raise Refusal(415, "send the file itself as the body, as curl --data-binary @file does")
+    query = parse_query(PredictQuery, query_string)
+    return query, encoder_for(accept, keeps=bool(query.keep))

@@ -2,9 +2,10 @@
 
 from typing import Literal
 
-Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "arrow", "arrow-stream", "npy"]
+FileFormat = Literal["csv", "tsv", "json", "jsonl", "parquet", "arrow", "npy"]
+Format = FileFormat | Literal["arrow-stream"]
 
-SUFFIXES: dict[str, Format] = {
+SUFFIXES: dict[str, FileFormat] = {
     ".csv": "csv",
     ".txt": "csv",
     ".tsv": "tsv",

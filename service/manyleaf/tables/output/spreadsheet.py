@@ -1,6 +1,6 @@
 """CSV and TSV that are safe to open in a spreadsheet."""
 
-from typing import BinaryIO
+import io
 
 import polars as pl
 
@@ -11,15 +11,16 @@ _NEGATIVE_NUMBER = r"^-[0-9]+(\.[0-9]+)?$"
 _TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
 
 
-def write_header(names: list[str], stream: BinaryIO, separator: str) -> None:
-    cells = _as_text(pl.Series(names, dtype=pl.String))
-    cells.to_frame().transpose().write_csv(stream, include_header=False, separator=separator)
+def header_line(names: list[str], separator: str) -> memoryview:
+    return lines(pl.Series(names, dtype=pl.String).to_frame().transpose(), separator)
 
 
-def write_rows(frame: pl.DataFrame, stream: BinaryIO, separator: str) -> None:
+def lines(frame: pl.DataFrame, separator: str) -> memoryview:
     """Numbers take the shortest form that reads back exactly."""
     columns = [_as_text(c) if c.dtype in _TEXT_TYPES else c for c in frame.get_columns()]
-    pl.DataFrame(columns).write_csv(stream, include_header=False, separator=separator)
+    buffer = io.BytesIO()
+    pl.DataFrame(columns).write_csv(buffer, include_header=False, separator=separator)
+    return buffer.getbuffer()
 
 
 def _as_text(cells: pl.Series) -> pl.Series:

@@ -24,18 +24,28 @@ def table_bytes(frame: pl.DataFrame, format_: Format) -> bytes:
     return stream.getvalue()
 
 
+def table_from_stream(content: bytes) -> pl.DataFrame:
+    return pl.read_ipc_stream(content)
+
+
+def columns_json(frame: pl.DataFrame) -> str:
+    """An object with an array for each column."""
+    return frame.select(pl.all().implode()).write_json()[1:-1]
+
+
 def write_table(frames: Iterator[pl.DataFrame], format_: Format, stream: BinaryIO) -> None:
     """There must be at least one frame. Nothing is written before the first has come."""
     first = next(frames)
     frames = chain([first], frames)
+    # Text is not left to polars to write, since its errors would not say that a pipe has closed.
     if format_ in ("csv", "tsv"):
         separator = "," if format_ == "csv" else "\t"
-        spreadsheet.write_header(first.columns, stream, separator)
+        stream.write(spreadsheet.header_line(first.columns, separator))
         for frame in frames:
-            spreadsheet.write_rows(frame, stream, separator)
+            stream.write(spreadsheet.lines(frame, separator))
     elif format_ == "jsonl":
         for frame in frames:
-            frame.write_ndjson(stream)
+            stream.write(frame.write_ndjson().encode())
     elif format_ == "json":
         stream.write(b"[")
         for index, frame in enumerate(frame for frame in frames if frame.height):
