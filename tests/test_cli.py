@@ -8,13 +8,17 @@ from contextlib import contextmanager
 
 import httpx
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
 from manyleaf import load
 from manyleaf.api.settings import Settings
 from manyleaf.cli import main
+from manyleaf.tables.limits import Limits
+from manyleaf.tables.options import DataOptions
 from manyleaf.training.params import Params
+from tests.api.files import PRICES, WRITERS, sales
 
 COMMAND = [sys.executable, "-m", "manyleaf.cli"]
 X = np.random.default_rng(0).normal(size=(200, 2))
@@ -71,7 +75,7 @@ def test_train_prints_the_task_and_held_out_scores_and_a_bar_on_stderr(manyleaf)
     out, err = manyleaf(TRAIN)
     report = load("m.manyleaf").report
     assert "Task: regression" in out
-    assert f"Held-out rmse on {report.held_out_rows} rows:" in out
+    assert f"Held-out rmse on {report.held_out_rows} rows, a random share:" in out
     assert f"Mean over the targets: {report.loss:.6g} standard deviations" in out
     assert f"  v  {report.scores['v']:.6g}" in out
     assert "100%" in err
@@ -91,9 +95,10 @@ def test_a_header_alone_predicts_to_a_header_alone(manyleaf, folder):
     assert manyleaf("predict m.manyleaf empty.csv").out == "u,v\n"
 
 
-def test_every_parameter_is_a_flag(manyleaf):
+def test_every_parameter_data_option_and_limit_is_a_flag(manyleaf):
     words = manyleaf("train --help").out.split()
-    assert {f"--{name.replace('_', '-')}" for name in Params.model_fields} <= set(words)
+    fields = Params.model_fields | DataOptions.model_fields | Limits.model_fields
+    assert {f"--{name.replace('_', '-')}" for name in fields} <= set(words)
 
 
 def test_flags_reach_the_model(manyleaf):
@@ -107,7 +112,7 @@ def test_flags_reach_the_model(manyleaf):
 
 def test_data_options_choose_the_columns(manyleaf, folder):
     a, b = X.T
-    columns = {"id": ["x"] * 200, "a": a, "b": b, "w": a > 0, "y, 1": a > 0, "z": b > 0}
+    columns = {"id": ["x"] * 200, "a": a, "b": b, "w": 1 * (a > 0), "y, 1": a > 0, "z": b > 0}
     write_csv(folder / "wide.csv", **columns)
     start = "train wide.csv --out m.manyleaf --n-estimators 20 --targets z --targets"
     manyleaf(start, '"y, 1"', "--ignore", "id, b", "--weight-column", "w", "--task", "regression")
@@ -117,7 +122,7 @@ def test_data_options_choose_the_columns(manyleaf, folder):
     assert model.predict([[-3.0]])[0, 1] == pytest.approx(1)
     out = manyleaf(start, "w", "--features", "b,a").out
     assert "Task: multilabel" in out
-    assert "Left out: id, y, 1\n" in out
+    assert 'Left out:\n  "id", "y, 1": ' in out
     assert load("m.manyleaf").schema.feature_names == ("b", "a")
 
 
@@ -146,6 +151,13 @@ def test_names_and_labels_stay_text(manyleaf, folder):
         (f"{TRAIN} --out .", 1, "is a folder"),
         (f"{TRAIN} --out data.csv", 1, "exists and is not a .manyleaf file"),
         ("train absent.csv --targets u --out m.manyleaf", 1, "cannot read absent.csv"),
+        (f"{TRAIN} --kinds a", 1, "write it as name=value"),
+        (f"{TRAIN} --kinds a=colour", 1, "--kinds: should be 'number'"),
+        (f"{TRAIN} --max-rows 10", 1, "raise --max-rows"),
+        (f"{TRAIN} --validation absent.csv", 1, "the validation set: cannot read absent.csv"),
+        ("predict m.manyleaf data.csv --out data.csv", 1, "is also an input"),
+        ("predict m.manyleaf data.csv --out p.xlsx", 1, "cannot write .xlsx"),
+        ("predict m.manyleaf data.csv --out p.npy --keep a", 1, "only predictions"),
         ("predict absent.manyleaf data.csv", 1, "absent.manyleaf"),
         ("predict data.csv data.csv", 1, "data.csv is not a usable model file"),
         ("serve --port 70000", 1, "MANYLEAF_PORT"),
@@ -169,6 +181,50 @@ def test_a_bad_cell_stops_predict_before_any_output(manyleaf, folder):
     out, err = manyleaf("predict m.manyleaf bad.csv", status=1)
     assert out == ""
     assert 'row 2, column "b": "four" is not a number' in err
+
+
+SALES = "--targets price,load --out m.manyleaf --n-estimators 60 --min-samples-leaf 5"
+
+
+@pytest.mark.parametrize("format_", ["windows", "csv.gz", "parquet", "xlsx", "jsonl"])
+def test_any_format_trains_and_predicts_with_ids_and_unseen_counts(manyleaf, folder, format_):
+    (folder / "table").write_bytes(WRITERS[format_](sales()))
+    out = manyleaf(f"train table {SALES}").out
+    assert "Task: regression (inferred" in out
+    assert 'Left out:\n  "id": ' in out
+    asked = pl.DataFrame({"id": ["=1", "007", "x"], "kind": ["007", "new", None], "size": 0.5})
+    (folder / "table").write_bytes(WRITERS[format_](asked))
+    out, err = manyleaf("predict m.manyleaf table --keep id")
+    header, (seen, unseen, missing) = read_csv(out)
+    assert (header, seen[0], unseen[0]) == (["id", "price", "load"], "'=1", "007")
+    assert float(seen[1]) == pytest.approx(PRICES["007"], abs=3)
+    assert unseen[1:] == missing[1:]
+    assert 'unseen in training, read as missing: 1 in "kind"' in err
+
+
+def test_the_summary_says_how_rows_were_held_out(manyleaf, folder):
+    sales().with_columns(shop=pl.int_range(200) % 20).write_csv(folder / "sales.csv")
+    sales(31, seed=1).with_columns(shop=1, load=None).write_parquet(folder / "later.parquet")
+    start = f"train sales.csv {SALES} --kinds shop=category"
+    assert "whole groups of shop:" in manyleaf(f"{start} --group-column shop").out
+    out = manyleaf(f"{start} --validation later.parquet").out
+    assert "on 31 rows, the validation set:" in out
+    assert "load   no known value" in out
+    assert load("m.manyleaf").schema.feature_kinds == ("category", "number", "category")
+
+
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [("p.csv", pl.read_csv), ("p.parquet", pl.read_parquet), ("p.npy", np.load)],
+)
+def test_out_is_written_whole_or_left_as_it_was(manyleaf, folder, name, read):
+    manyleaf(TRAIN)
+    assert manyleaf(f"predict m.manyleaf data.csv --out {name}") == ("", "")
+    assert_array_equal(read(folder / name), load("m.manyleaf").predict(X))
+    (folder / "bad.csv").write_text("a,b\n" + "1,2\n" * 1000 + "3,four\n")
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    assert "row 1001" in manyleaf(f"predict m.manyleaf bad.csv --out {name}", status=1).err
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
 
 
 def test_predict_works_in_a_pipeline_that_closes_early(manyleaf):

@@ -1,0 +1,52 @@
+"""The `manyleaf` command. A run imports only the command that it names, to start quickly."""
+
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import typer
+
+from manyleaf.errors import ManyleafError
+from manyleaf.tables.context import naming_setting
+from manyleaf.tables.limits import LimitError
+from manyleaf.tables.messages import printable
+
+# Each is a function in the module of its own name.
+COMMANDS = ("serve", "train", "predict")
+
+
+def main() -> NoReturn:
+    # A name that the terminal cannot encode must not fail a finished run.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    arguments = sys.argv[1:] or ["--help"]
+    try:
+        sys.exit(_app(arguments[0])(arguments, prog_name="manyleaf", standalone_mode=False))
+    except typer.TyperException as error:
+        _fail(error.format_message().replace("Value error, ", ""), error.exit_code)
+    except LimitError as error:
+        _fail(naming_setting(error, f"--{error.limit.replace('_', '-')}"))
+    except ManyleafError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError:
+        _fail("out of memory; use fewer rows, columns or trees")
+
+
+def _app(first_word: str) -> typer.Typer:
+    app = typer.Typer(
+        help="Train and serve gradient-boosted trees that predict several targets at once.",
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        # Without one, an app with a single command would not expect its name.
+        callback=lambda: None,
+    )
+    for name in [first_word] if first_word in COMMANDS else COMMANDS:
+        app.command()(getattr(import_module(f"{__name__}.{name}"), name))
+    return app
+
+
+def _fail(message: str, status: int = 1) -> NoReturn:
+    print(f"error: {printable(' '.join(message.splitlines()))}", file=sys.stderr)
+    sys.exit(status)

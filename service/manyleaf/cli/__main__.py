@@ -1,0 +1,3 @@
+from manyleaf.cli import main
+
+main()
