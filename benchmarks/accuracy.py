@@ -1,5 +1,6 @@
 """Real sets through /train and /predict on a real server, against the peers' recorded losses."""
 
+import io
 import json
 import tempfile
 import time
@@ -16,11 +17,15 @@ from benchmarks.isolation import Failed
 from benchmarks.options import Options
 from benchmarks.report import NO_DATA, Table, duration, verdict
 
-_DEFAULT_SETS = ("scm20d", "yeast_ml", "letter")
+# Each default set's target: the most that its loss may be, as a multiple of the best peer's.
 _WITHIN = 1.05
+_DEFAULT_SETS = dict.fromkeys(["scm20d", "yeast_ml", "letter"], _WITHIN) | dict.fromkeys(
+    ["adult", "student_por", "california"], 1.03
+)
 _METHOD = (
-    "Default parameters, the train split uploaded as CSV, the test split sent as JSON. The peers' "
-    "losses are read from peers.json; they also had the valid split for stopping."
+    "Default parameters. The train and valid splits are uploaded as Parquet data sets with their "
+    "text columns untouched, and the test split is sent as JSON. The peers' losses are read from "
+    "peers.json; they too had the valid split for stopping."
 )
 
 
@@ -41,7 +46,8 @@ def run(options: Options) -> None:
             continue
         seconds, loss = result
         best, peer = min((entry["loss"], peer) for peer, entry in recorded[name].items())
-        target = verdict(f"{_WITHIN} at most", loss <= _WITHIN * best)
+        within = _DEFAULT_SETS.get(name, _WITHIN)
+        target = verdict(f"{within} at most", loss <= within * best)
         cells = [f"{loss:.4f}", f"{best:.4f} ({peer})", f"{loss / best:.3f}", target]
         table.add(name, duration(seconds), *cells)
 
@@ -51,14 +57,22 @@ def _train_and_score(
 ) -> tuple[float, float] | Failed:
     description = source.description()
     targets = description["targets"]
-    # Widened first, so that the CSV and the JSON spell the same numbers.
-    train, test = (part.cast({pl.Float32: pl.Float64}) for part in source.frames())
-    form = {"model": "bench", "targets": targets, "params": json.dumps({"n_jobs": options.threads})}
+    # Widened first, so that the files and the JSON hold the same numbers.
+    train, valid, test = (
+        source.split(name).cast({pl.Float32: pl.Float64}) for name in ("train", "valid", "test")
+    )
+    order = {
+        "model": "bench",
+        "targets": targets,
+        "dataset": _upload(client, train),
+        "validation_dataset": _upload(client, valid),
+        "params": {"n_jobs": options.threads},
+    }
     if description["task"] == "multiclass":
         # Classes that are digits would be regressed.
-        form["task"] = "multiclass"
+        order["task"] = "multiclass"
     start = time.perf_counter()
-    job = _answer(client.post("/train", data=form, files={"file": train.write_csv().encode()}))
+    job = _answer(client.post("/train", json=order))
     while job["status"] in ("queued", "running"):
         time.sleep(0.1)
         job = _answer(client.get(f"/jobs/{job['id']}"))
@@ -67,11 +81,13 @@ def _train_and_score(
         return Failed(str(job["error"]))
     request = {"model": "bench", "rows": test.drop(targets).to_dicts()}
     answer = _answer(client.post("/predict", json=request))
-    predictions = np.array(answer["predictions"])
-    if description["task"] in ("multiclass", "binary"):
-        # The loss numbers the classes in sorted order.
-        predictions = predictions[:, np.argsort(answer["outputs"])]
-    return seconds, source.load().loss(predictions)
+    # The model and the loss both number the classes in sorted order.
+    return seconds, source.load().loss(np.array(answer["predictions"]))
+
+
+def _upload(client: httpx.Client, frame: pl.DataFrame) -> str:
+    frame.write_parquet(content := io.BytesIO())
+    return str(_answer(client.post("/datasets", content=content.getvalue()))["id"])
 
 
 def _answer(response: httpx.Response) -> Any:

@@ -89,16 +89,15 @@ class Real:
             raise SystemExit(f"{self.folder} has no set {self.name!r}; it has {', '.join(sets)}")
         return sets[self.name]
 
-    def frames(self) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """The train and test splits."""
+    def split(self, name: str) -> pl.DataFrame:
         frame = pl.read_parquet(self.folder / "sets" / f"{self.name}.parquet")
-        train, test = (frame.filter(split=split).drop("split") for split in ("train", "test"))
-        return train.head(max(1, round(train.height * self.scale))), test
+        rows = frame.filter(split=name).drop("split")
+        return rows.head(max(1, round(rows.height * self.scale))) if name == "train" else rows
 
     def load(self) -> Problem:
         description = self.description()
         task, targets = description["task"], description["targets"]
-        train, test = self.frames()
+        train, test = self.split("train"), self.split("test")
         X, X_test = (part.drop(targets).to_numpy(order="c") for part in (train, test))
         Y = pl.concat([train, test]).select(targets).to_numpy(order="c")
         outputs = len(targets)

@@ -78,11 +78,17 @@ def _one_row(rig: Rig, table: Table) -> None:
 
 def _batch(rig: Rig, table: Table) -> None:
     rows = rig.options.scaled(_BATCH)
-    calls = {"JSON": rig.arrays(rows), "mlserver": rig.mlserver(rows), ".npy": rig.npy(rows)}
+    calls = {
+        "JSON": rig.arrays(rows),
+        "mlserver": rig.mlserver(rows),
+        ".npy": rig.npy(rows),
+        "Arrow": rig.arrow(rows),
+    }
     rates = _rates(calls, _BATCH_ROUNDS, 1, _BATCH_CONNECTIONS)
     for form, target in ("JSON", 2), (".npy", 20):
         line, peer = f"{rows:,} rows, {form}", "MLServer + XGBoost, JSON"
         _add_rates(table, line, rates[form], peer, rates.get("mlserver"), target)
+    _add_rates(table, f"{rows:,} rows, Arrow", rates["Arrow"], "as .npy", rates[".npy"], 0.8)
 
 
 def _while_training(rig: Rig, table: Table) -> None:

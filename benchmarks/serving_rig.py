@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import orjson
+import polars as pl
 
 from benchmarks import ours, servers
 from benchmarks.conversion import to_xgboost
@@ -16,7 +17,7 @@ from benchmarks.data import Array, Generated
 from benchmarks.options import Options
 from benchmarks.peers import Recipe
 from benchmarks.servers import Server
-from benchmarks.wrk import JSON, NPY, Call
+from benchmarks.wrk import ARROW, JSON, NPY, Call
 from manyleaf.store.folder import ModelsFolder
 from manyleaf.store.registry import Registry
 
@@ -63,6 +64,12 @@ class Rig:
         body, X = next(self._files).with_suffix(".npy"), self._rows(rows)
         np.save(body, X)
         return Call(self.server.url(f"/predict?model={_MODEL}"), body, NPY, self._model.predict(X))
+
+    def arrow(self, rows: int) -> Call:
+        body, X = next(self._files).with_suffix(".arrows"), self._rows(rows)
+        pl.DataFrame(X, self._model.schema.feature_names, orient="row").write_ipc_stream(body)
+        url = self.server.url(f"/predict?model={_MODEL}")
+        return Call(url, body, ARROW, self._model.predict(X))
 
     def no_model(self) -> Call:
         answer = self._write(self.arrays(1).send().json())

@@ -10,11 +10,13 @@ from pathlib import Path
 
 import httpx
 import numpy as np
+import polars as pl
 
 from benchmarks.data import Array
 
 JSON = "application/json"
 NPY = "application/x-npy"
+ARROW = "application/vnd.apache.arrow.stream"
 _SCRIPT = Path(__file__).with_suffix(".lua")
 _TIMEOUT_SECONDS = 30
 
@@ -81,6 +83,8 @@ class Call:
 def _predictions(response: httpx.Response) -> Array:
     if response.headers["Content-Type"] == NPY:
         return np.ravel(np.load(io.BytesIO(response.content)))
+    if response.headers["Content-Type"] == ARROW:
+        return np.ravel(pl.read_ipc_stream(response.content).to_numpy())
     answer = response.json()
     # MLServer speaks the Open Inference Protocol.
     return np.ravel(answer.get("predictions") or answer["outputs"][0]["data"])
