@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
-from manyleaf.api.bulk_arrow import parse_arrow
+from manyleaf.api.bulk_arrow import StreamWriter, parse_arrow
 
 FLOATS = pl.DataFrame(np.random.default_rng(0).normal(size=(21, 3)), ["a", "b", "größe"])
 MIXED = pl.DataFrame(
@@ -73,3 +73,11 @@ def test_a_garbled_body_raises_nothing_and_reads_only_itself(frame):
                 first, last = np.lib.array_utils.byte_bounds(np.frombuffer(body, np.uint8))
                 assert first <= low < high <= last
     assert 0 < read < 4000
+
+
+@pytest.mark.parametrize("rows", [0, 1, 7, 1000])
+def test_a_written_stream_reads_back_in_polars(rows):
+    matrix = np.random.default_rng(0).normal(size=(rows, 3))
+    frame = pl.read_ipc_stream(StreamWriter(stream(FLOATS)).write(matrix))
+    assert frame.schema == FLOATS.schema
+    assert_array_equal(frame, matrix, strict=True)

@@ -1,7 +1,7 @@
-"""Views an Arrow body of plain numbers as columns, with no frame and no other process.
+"""Arrow bodies and answers of plain numbers, for which a frame would cost as much as the trees.
 
-It refuses nothing: any other body is left to the general reader, which words the errors. Every
-offset goes through struct or NumPy, which check it, so a damaged body can do no harm here.
+Reading refuses nothing: any other body is left to the general reader, which words the errors.
+Every offset goes through struct or NumPy, which check it, so a damaged body can do no harm here.
 """
 
 import struct
@@ -77,6 +77,31 @@ def parse_arrow(body: bytes) -> tuple[tuple[str, ...], NDArray[Any]] | None:
     except (struct.error, ValueError, LookupError, TypeError, OverflowError):
         pass
     return None
+
+
+class StreamWriter:
+    """Writes float64 columns by changing the lengths in a stream that a library wrote."""
+
+    def __init__(self, example: bytes) -> None:
+        """`example` has the columns, and one batch with some rows and no nulls."""
+        _, batch_start = _metadata(example, 0)
+        header, data_start = _metadata(example, batch_start)
+        self._head = example[:data_start]
+        message, base = _Table(header, 0), data_start - len(header)
+        batch = message.table(2)
+        self._size_at, self._rows_at = base + message.place(3), base + batch.place(0)
+        self._nodes_at, self._buffers_at = (base + batch.vector(field)[0] for field in (1, 2))
+
+    def write(self, matrix: NDArray[np.float64]) -> bytes:
+        (rows, width), head = matrix.shape, bytearray(self._head)
+        struct.pack_into("<q", head, self._size_at, matrix.nbytes)
+        struct.pack_into("<q", head, self._rows_at, rows)
+        np.ndarray((width, 2), "<i8", head, self._nodes_at)[:, 0] = rows
+        buffers = np.ndarray((width, 4), "<i8", head, self._buffers_at)
+        buffers[:, 0] = buffers[:, 2] = np.arange(width) * (rows * 8)
+        buffers[:, 1], buffers[:, 3] = 0, rows * 8
+        columns = np.ascontiguousarray(matrix.T, "<f8")
+        return b"".join([head, columns.data, _MESSAGE_MARK, bytes(4)])
 
 
 def _metadata(body: bytes, start: int) -> tuple[bytes, int]:

@@ -60,6 +60,12 @@ def parse_prediction(
             raise _unnamed()
         check_json(body, document, document, max_depth)
         return in_query, document, None
+    if bulk is None and in_query is None and type(document) is dict and len(document) == 2:
+        # The usual request, for which the validator below would take as long as the parse.
+        named, rows = document.get("model"), document.get("rows")
+        if type(named) is str and type(rows) is list:
+            check_json(body, document, rows, max_depth)
+            return named, rows, None
     # One line of JSON Lines is an object too.
     if in_query is not None and type(document.get("rows")) is not list:
         return None

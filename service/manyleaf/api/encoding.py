@@ -1,7 +1,7 @@
 """Predictions to response bodies. polars is imported only for the answers that need it."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import orjson
 from numpy.typing import NDArray
 from python_multipart.multipart import parse_options_header
 
+from manyleaf.api.bulk_arrow import StreamWriter
 from manyleaf.api.problems import Refusal
 from manyleaf.store.catalog import Loaded
 from manyleaf.tables.output.formats import Format
@@ -76,9 +77,22 @@ def _table(
 ) -> tuple[Headers, bytes]:
     from manyleaf.tables.output.writers import table_bytes, table_from_stream
 
+    schema, format_ = loaded.model.schema, TABLE_TYPES[media_type]
+    if format_ == "arrow-stream" and schema.task == "regression" and not kept:
+        return _file_headers(media_type, loaded), _arrow_writer(schema.outputs).write(predictions)
     frame = loaded.layout.frame(predictions, table_from_stream(kept) if kept else None)
     charset = "; charset=utf-8" if media_type.startswith("text/") else ""
-    return _file_headers(media_type + charset, loaded), table_bytes(frame, TABLE_TYPES[media_type])
+    return _file_headers(media_type + charset, loaded), table_bytes(frame, format_)
+
+
+@lru_cache(maxsize=64)
+def _arrow_writer(outputs: tuple[str, ...]) -> StreamWriter:
+    import polars as pl
+
+    from manyleaf.tables.output.writers import table_bytes
+
+    example = pl.DataFrame({name: [0.0] for name in outputs})
+    return StreamWriter(table_bytes(example, "arrow-stream"))
 
 
 def _file_headers(media_type: str, loaded: Loaded) -> Headers:

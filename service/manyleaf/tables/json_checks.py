@@ -16,7 +16,6 @@ from manyleaf.tables.limits import Limits
 from manyleaf.tables.messages import error_at, show
 from manyleaf.tables.schema import first_repeated
 
-_UNMARKED = bytes(set(range(256)) - set(b":[{"))
 _CONTAINERS = {list, dict}
 # An object, its rows, and a row.
 _USUAL_DEPTH = 3
@@ -27,47 +26,52 @@ def check_json(text: bytes, document: Any, rows: list[Any], max_depth: int) -> N
 
     The caller refuses rows that are not all arrays or all objects.
     """
-    # Each key has a colon and each container a bracket. When flat rows and their wrapper account
-    # for every such mark in the text, nothing was dropped and nothing is nested.
-    marks = text.translate(None, _UNMARKED)
+    # Each key has a colon and each array a bracket. When flat rows and their wrapper account for
+    # all that the text has, nothing was dropped and nothing is nested.
+    colons, brackets = _count(text, b":"), _count(text, b"[")
+    objects = bool(rows) and type(rows[0]) is dict
     try:
-        outside = len(marks) - len(rows)
-        if rows and type(rows[0]) is dict:
-            outside -= sum(map(len, rows))
+        keys = sum(map(len, rows)) if objects else 0
     except TypeError:
         return
-    if max_depth >= _USUAL_DEPTH:
-        if outside == (1 if document is rows else 2 + len(document)):
-            return
-        if document is not rows and outside == _marks(document | {"rows": []}, max_depth):
-            return
-    colons = marks.count(b":")
-    if len(marks) - colons > 1 + len(rows) + (document is not rows) or max_depth < _USUAL_DEPTH:
-        _marks(document, max_depth)
-    if not _keeps_every_colon(text, colons, document):
+    outer_keys = 0 if document is rows else len(document)
+    flat = brackets == (1 if objects else 1 + len(rows))
+    if flat and colons == keys + outer_keys and max_depth > _USUAL_DEPTH:
+        return
+    wrapper = [] if document is rows else document | {"rows": []}
+    containers, outer_keys = _walk(wrapper, max_depth)
+    if brackets + _count(text, b"{") != containers + len(rows) or max_depth < _USUAL_DEPTH:
+        _walk(document, max_depth)
+    if colons != keys + outer_keys and not _keeps_every_colon(text, colons, document):
         _check_keys(text)
 
 
-def _marks(document: Any, max_depth: int) -> int:
-    """Counts the containers and keys, level by level down to the limit."""
+def _count(text: bytes, mark: bytes) -> int:
+    # replace skips from mark to mark with memchr, where count looks at each byte in turn.
+    return len(text) - len(text.replace(mark, b""))
+
+
+def _walk(document: Any, max_depth: int) -> tuple[int, int]:
+    """Counts the containers and the keys, level by level down to the limit."""
     level: list[Any] = [document]
-    marks = 0
+    containers = keys = 0
     for _ in range(max_depth):
-        if not level:
-            break
-        marks += len(level) + sum(len(value) for value in level if type(value) is dict)
+        containers += len(level)
+        keys += sum(len(value) for value in level if type(value) is dict)
         members: Iterable[Any] = (v.values() if type(v) is dict else v for v in level)
         level = [value for value in chain.from_iterable(members) if type(value) in _CONTAINERS]
-    if level:
+        if not level:
+            break
+    else:
         Limits(max_json_depth=max_depth).check("max_json_depth", max_depth + 1, "the JSON has")
-    return marks
+    return containers, keys
 
 
 def _keeps_every_colon(text: bytes, colons: int, document: Any) -> bool:
     """Times have colons too. A key that was dropped takes at least one with it."""
     try:
         # An escaped colon would be written plainly, and make up for a lost one.
-        return b"\\u003" not in text and orjson.dumps(document).count(b":") == colons
+        return b"\\u003" not in text and _count(orjson.dumps(document), b":") == colons
     except orjson.JSONEncodeError:
         return False
 
