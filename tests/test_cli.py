@@ -1,4 +1,5 @@
 import csv
+import gc
 import io
 import os
 import signal
@@ -56,7 +57,9 @@ def manyleaf(capfd, monkeypatch):
         assert (stopped.value.code or 0) == status, output.err
         return output
 
-    return run
+    thresholds = gc.get_threshold()
+    yield run
+    gc.set_threshold(*thresholds)
 
 
 TRAIN = "train data.csv --targets u,v --out m.manyleaf --n-estimators 20"

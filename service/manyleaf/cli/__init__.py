@@ -1,5 +1,7 @@
 """The `manyleaf` command. A run imports only the command that it names, to start quickly."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 from typing import NoReturn
@@ -13,12 +15,17 @@ from manyleaf.tables.messages import printable
 
 # Each is a function in the module of its own name.
 COMMANDS = ("serve", "train", "predict")
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def main() -> NoReturn:
     # A name that the terminal cannot encode must not fail a finished run.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     arguments = sys.argv[1:] or ["--help"]
+    if arguments[0] != "serve":
+        # Searching modules for cycles, as they load and at exit, is a third of a short run.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     try:
         sys.exit(_app(arguments[0])(arguments, prog_name="manyleaf", standalone_mode=False))
     except typer.TyperException as error:

@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
@@ -72,9 +73,10 @@ def predict(
     with (
         tidy_on_termination(),
         rereadable(file) as path,
+        ThreadPoolExecutor(1) as reader,
         nullcontext(sys.stdout.buffer) if out is None else replacing(out) as stream,
     ):
-        batches = read_batches(path, model.schema, options, limits, keep=kept_names)
+        batches = _read_ahead(reader, read_batches(path, model.schema, options, limits, kept_names))
         _write(_predictions(model, batches, n_jobs, unseen), model, format_, stream)
         stream.flush()
     if unseen:
@@ -88,6 +90,14 @@ def _format_of(out: Path | None) -> FileFormat:
         known = ", ".join(SUFFIXES)
         raise InputError(f"--out {out}: cannot write {out.suffix}; use {known}, or give --format")
     return SUFFIXES[out.suffix.lower()]
+
+
+def _read_ahead(reader: Executor, batches: Iterator[Batch]) -> Iterator[Batch]:
+    """The next batch is read while this one is predicted and written."""
+    coming = reader.submit(next, batches, None)
+    while (batch := coming.result()) is not None:
+        coming = reader.submit(next, batches, None)
+        yield batch
 
 
 def _predictions(
