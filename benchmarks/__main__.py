@@ -23,6 +23,7 @@ class Suite(StrEnum):
     memory = "memory"
     accuracy = "accuracy"
     serving = "serving"
+    reading = "reading"
 
 
 def main(

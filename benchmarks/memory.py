@@ -17,7 +17,7 @@ _ROWS, _FEATURES, _OUTPUTS = 1_000_000, 50, 16
 # The peak comes in the first rounds, and XGBoost needs minutes for a hundred at this size.
 _PEAK_ROUNDS = 10
 _MIB = 1 << 20
-_STATUS = Path("/proc/self/status")
+STATUS = Path("/proc/self/status")
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def _cells(usage: Usage | Capped | Failed) -> list[object]:
 def _usage(
     learner: Learner, rows: int, recipe: Recipe, cap: float | None
 ) -> Usage | Capped | Failed:
-    if not _STATUS.exists():
+    if not STATUS.exists():
         return Failed("memory is measured on Linux only")
     source = Generated(rows, _FEATURES, _OUTPUTS, recipe.seed)
     return isolated(partial(_measure, learner, source, recipe), cap)
@@ -99,12 +99,12 @@ def _measure(learner: Learner, source: Generated, recipe: Recipe, watch: Stopwat
     problem = source.load()
     # Resets the high-water mark, which generating the data has raised.
     Path("/proc/self/clear_refs").write_text("5")
-    before = _resident("VmRSS")
+    before = resident("VmRSS")
     with watch.lap():
         fitted = learner.fit(problem, recipe)
-    peak = _resident("VmHWM")
+    peak = resident("VmHWM")
     return Usage(watch.laps[0], problem.loss(fitted.predict(problem.X_test)), peak, peak - before)
 
 
-def _resident(field: str) -> int:
-    return 1024 * int(re.findall(rf"{field}:\s*(\d+) kB", _STATUS.read_text())[0])
+def resident(field: str) -> int:
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+) kB", STATUS.read_text())[0])

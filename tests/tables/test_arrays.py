@@ -5,12 +5,15 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
-from scipy.sparse import csr_matrix
+from scipy.sparse import coo_array, csc_matrix, csr_matrix
 
 from manyleaf.errors import InputError
 from manyleaf.tables.arrays import examples_from_arrays, feature_matrix
+from manyleaf.tables.options import DataOptions
+from tests.tables.saving import TARGETS, assert_same, learn, sales
 
 X = np.array([[1.5, 10], [np.nan, 20], [-np.inf, 30]])
 Y = np.array([0.5, 1.5, 2.5])
@@ -113,21 +116,14 @@ def test_zero_rows_predict_but_do_not_train(empty):
 @pytest.mark.parametrize(
     ("features", "message"),
     [
-        ([[1, 2], [3, "4"], [5, 6]], 'row 2, column "column_2": "4" is not a number'),
+        ([[1, 2], [3, "x"], [5, 6]], 'row 2, column "column_2": "x" is not a number'),
         ([[1, 2], [3], [5, 6]], "row 2: X has 1 value here and 2 in row 1"),
         ([1, 2, 3], "Reshape your data"),
         (np.zeros((3, 2, 2)), r"shape \(3, 2, 2\)"),
         (None, "of type NoneType"),
         (np.ones((3, 2), complex), r"\(1\+0j\) is not a number"),
-        (np.ones((3, 2), "M8[ns]"), "1970-01-01.* is not a number"),
-        (np.ones((3, 2), "m8[ns]"), "is not a number"),
-        (csr_matrix(np.ones((3, 2))), "sparse"),
         (pl.LazyFrame(COLUMNS), "collect it"),
         (pd.DataFrame(X, columns=["a", "a"]), '"a": the name appears twice'),
-        (pd.DataFrame({"a": Y, "b": list("xyz")}), 'row 1, column "b": "x" is not a number'),
-        (pd.DataFrame({"a": Y, "b": pd.Categorical([1, 2, 3])}), '"b": its type is categorical'),
-        (pd.DataFrame({"a": Y, "b": pd.date_range("2020", periods=3)}), '"b": .*2020'),
-        (pl.DataFrame({"a": Y, "b": [[1, 2]] * 3}).cast({"b": pl.Array(int, 2)}), '"b": an array'),
     ],
 )
 def test_features_that_are_not_a_table_of_numbers_are_refused(features, message):
@@ -210,13 +206,12 @@ def test_a_validation_class_unseen_in_training_is_named(trained, given):
     ("arguments", "message"),
     [
         ({"targets": [1, 2]}, "X has 3 rows but Y has 2"),
-        ({"targets": [[1, 2], [3, np.nan], [5, 6]]}, 'row 2, column "target_2": .* missing'),
         ({"targets": [1, np.inf, 3]}, 'row 2, column "target": the target is Infinity'),
         ({"targets": np.empty((3, 0))}, "no targets"),
         ({"features": np.empty((3, 0))}, "no feature columns"),
         ({"features": np.empty((3, 100_001))}, "over the limit of 100,000"),
         ({"weights": [1, 2]}, "X has 3 rows but sample_weight has 2"),
-        ({"weights": np.ones((3, 2))}, "one weight per row"),
+        ({"weights": np.ones((3, 2))}, "one value per row"),
         ({"weights": pd.Series([1, -1, 1])}, 'row 2, column "sample_weight": the weight is -1'),
     ],
 )
@@ -225,8 +220,82 @@ def test_mismatched_targets_and_weights_are_refused(arguments, message):
         regress(**arguments)
 
 
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda frame: frame,
+        pl.DataFrame.to_arrow,
+        pl.DataFrame.to_pandas,
+        lambda frame: frame.to_pandas(use_pyarrow_extension_array=True),
+        lambda frame: frame.to_pandas().astype(object),
+        lambda frame: frame.cast({pl.String: pl.Categorical}).to_pandas().convert_dtypes(),
+    ],
+)
+def test_a_frame_reads_like_its_file(convert):
+    features, targets = convert(sales().drop(TARGETS)), convert(sales().select(TARGETS))
+    schema, examples = regress(features, targets)
+    assert_same((schema, examples), learn(sales().write_csv(), TARGETS))
+    assert_array_equal(feature_matrix(features, schema), examples.features)
+    assert examples.notes.time_column == "day"
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame({"code": pd.Categorical([30, None, 4], categories=[30, 99, 4])}),
+        pl.DataFrame({"code": ["30", None, "4"]}, {"code": pl.Categorical}),
+        pa.table({"code": pa.array([30, None, 4]).dictionary_encode()}),
+    ],
+)
+def test_a_categorical_type_makes_categories_of_numbers(frame):
+    schema, examples = regress(frame)
+    assert schema.features[0].categories == ("30", "4")
+    assert_array_equal(examples.features[:, 0], [0, np.nan, 1])
+    assert_array_equal(feature_matrix(np.array([[4.0], [0.0]]), schema), [[1], [np.nan]])
+
+
+def test_options_name_the_columns_of_an_array():
+    wide = np.column_stack([X, [7, 7, 9]])
+    options = DataOptions(kinds={"column_2": "category"}, group_column="column_3")
+    schema, examples = examples_from_arrays(wide, Y, classify=False, options=options)
+    assert examples.groups.tolist() == [0, 0, 1]
+    for given in wide, X:
+        assert_array_equal(feature_matrix(given, schema), np.column_stack([X[:, 0], [0, 1, 2]]))
+    grouped = examples_from_arrays(X, Y, classify=False, groups=["b", "a", "b"])[1]
+    assert grouped.groups.tolist() == [1, 0, 1]
+
+
+def test_missing_targets_are_masked_and_the_callers_array_is_kept():
+    targets = np.array([[1, 2], [3, np.nan], [5, 6]])
+    _, examples = regress(targets=targets)
+    assert (examples.targets[1].tolist(), examples.known[1].tolist()) == ([3, 0], [True, False])
+    assert np.isnan(targets[1, 1])
+    schema, examples = classify(["?", None, "NA"])
+    assert (schema.targets[0].classes, examples.known[:, 0].tolist()) == (("?", "NA"), [1, 0, 1])
+
+
+def test_sparse_input_stays_sparse_and_becomes_canonical():
+    doubled = csc_matrix(([1.0, 2.0, 4.0], [2, 0, 2], [0, 3, 3]), shape=(3, 2))
+    for given in doubled, csr_matrix(doubled, dtype=np.int8), coo_array(doubled):
+        schema, examples = regress(given)
+        for found in examples.features, feature_matrix(given, schema):
+            assert (found.format, found.dtype.kind) == ("csc", "f")
+            assert (found.indices.tolist(), found.data.tolist()) == ([0, 2], [2, 5])
+    assert doubled.indices.tolist() == [2, 0, 2]
+    with pytest.raises(InputError, match="not a valid sparse matrix"):
+        regress(csc_matrix(([1.0], [7], [0, 1, 1]), shape=(3, 2)))
+
+
 def test_arrays_and_json_rows_import_no_frame_library():
-    code = "import sys, manyleaf.tables.arrays, manyleaf.tables.rows; print(*sys.modules)"
+    code = f"""
+import sys, numpy
+from manyleaf.tables import arrays, rows, schema
+arrays.examples_from_arrays(numpy.eye(3), [1, 2, 3], [1, 1, 2], classify=True)
+model = schema.Schema.model_validate_json({learn(sales().write_csv(), TARGETS)[0].model_dump_json()!r})
+rows.matrix_from_rows([["31 Jan 2024", "9:30", "Oslo", 701, "yes", "1,5", None]], model, None, dict())
+rows.matrix_from_rows(numpy.array([[20240131, numpy.nan, 1, 701, 1, 1, 1]]), model)
+print(*sys.modules)
+"""
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "numpy" in loaded
-    assert not {"polars", "pandas", "narwhals", "sklearn"} & set(loaded)
+    assert not {"polars", "pandas", "pyarrow", "scipy", "sklearn"} & set(loaded)

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from manyleaf.errors import InputError
-from manyleaf.tables.examples import DataOptions
+from manyleaf.tables.options import DataOptions
 from manyleaf.tables.rows import examples_from_rows
 
 COLUMNS = ["id", "a", "b", "weight", "price"]
@@ -31,7 +31,7 @@ def test_listed_features_keep_their_order():
     ("arguments", "message"),
     [
         ({"targets": []}, "no targets"),
-        ({"targets": ["Price"]}, r'"Price": not found \(the nearest is "price"\)'),
+        ({"targets": ["prices"]}, r'"prices": not found \(the nearest is "price"\)'),
         ({"targets": ["price", "price"]}, "listed twice in targets"),
         ({"features": ["a", "price"]}, "listed in both targets and features"),
         ({"features": []}, "no feature columns"),
@@ -51,8 +51,8 @@ def test_contradictory_or_misspelt_options_are_refused(arguments, message):
         ([1, -2, 1], 'row 2, column "weight": the weight is -2'),
         ([1, None, 1], 'row 2, column "weight": the weight is missing'),
         ([1, math.inf, 1], 'row 2, column "weight": the weight is Infinity'),
-        ([1, "2", 1], 'row 2, column "weight": "2" is not a number'),
-        ([1, True, 1], 'row 2, column "weight": true is not a number'),
+        ([1, "x", 1], 'row 2, column "weight": "x" is not a number'),
+        ([1, True, 1], 'row 2, column "weight": "true" is not a number'),
         ([0, 0, 0], "every weight is zero"),
     ],
 )

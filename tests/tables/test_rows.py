@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from manyleaf.errors import InputError
-from manyleaf.tables.examples import DataOptions
+from manyleaf.tables.options import DataOptions
 from manyleaf.tables.rows import examples_from_rows, matrix_from_rows
 from manyleaf.tables.schema import Feature, Schema, Target
 
@@ -44,6 +44,7 @@ def test_every_form_and_batch_size_gives_the_same_numbers(read, seed):
     expected = random.normal(size=(random.integers(1, 30), 3))
     rows = expected.tolist()
     specials = [(None, np.nan), (math.nan,) * 2, (-math.inf,) * 2, (0, 0), (1, 1), (2**70,) * 2]
+    specials += [("1.5", 1.5), ("N/A", np.nan)]
     for _ in range(seed % 4):
         row, column = random.integers(expected.shape)
         rows[row][column], expected[row, column] = specials[random.integers(len(specials))]
@@ -57,8 +58,7 @@ def test_every_form_and_batch_size_gives_the_same_numbers(read, seed):
     [
         (True, "true"),
         (False, "false"),
-        ("1.5", '"1.5"'),
-        ("", '""'),
+        ("abc", '"abc"'),
         ([2.5], "an array"),
         ({}, "an object"),
         pytest.param(10**400, "an integer of over 300 digits", id="huge"),
@@ -98,6 +98,7 @@ def test_an_array_among_objects_is_refused():
 
 def test_an_absent_key_is_an_error_that_suggests_the_misspelt_one():
     rows = [{"a": 1, "b": 2, "c": 3}, {"a": 1, "B": 2, "c": 3}]
+    assert matrix_from_rows(rows[1:], SCHEMA).tolist() == [[1, 2, 3]]
     with pytest.raises(InputError, match=r'row 2, column "b": not found \(the nearest is "B"\)'):
         matrix_from_rows(rows, SCHEMA)
 
@@ -150,13 +151,10 @@ def test_arrays_without_columns_are_numbered():
     ("rows", "columns", "message"),
     [
         ([], ["x", "y"], "no rows"),
-        ([[1, 2], [True, 3]], ["x", "y"], 'row 2, column "x": true is not a number'),
-        ([[1, 2], ["1.5", 3]], ["x", "y"], 'row 2, column "x": "1.5" is not a number'),
+        ([[1, 2], [True, 3]], ["x", "y"], 'row 2, column "x": "true" is not a number'),
         ([[1, 2], [10**400, 3]], ["x", "y"], 'row 2, column "x": an integer of over 300'),
-        ([[None, 2], ["red", 3]], ["x", "y"], 'row 2, column "x": "red" .* leave it out'),
         ([[1, 2], [1]], ["x", "y"], 'row 2, column "y": the row ends early'),
         ([[1, 2, 3]], ["x", "x", "y"], '"x": the name appears twice'),
-        ([[1, 2]], ["", "y"], "column 1 has no name"),
         ([[1, 2]], ["\ud800", "y"], "not valid Unicode"),
         ([3], None, "row 1: expected an array"),
         ([{"x": 1, "y": 2}, {"y": 3}], None, 'row 2, column "x": not found'),
@@ -167,3 +165,21 @@ def test_arrays_without_columns_are_numbered():
 def test_bad_training_rows_are_refused(rows, columns, message):
     with pytest.raises(InputError, match=message):
         examples_from_rows(rows, columns, ["y"], DataOptions())
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ([["a"], "2024-01-31", 1], '"c": an array is not a category'),
+        (["a", "soon", 1], '"d": "soon" is not a date'),
+        (["a", True, 1], '"d": true is not a date'),
+        (["a", "01/02/2024", 1], '"d": "01/02/2024" may have the day or the month first'),
+        (["a", None, True], '"x": true is not a number'),
+        (["a", None], '"x": the row ends early'),
+    ],
+)
+def test_a_bad_cell_beside_categories_and_dates_is_named(row, message):
+    category = Feature(name="c", kind="category", categories=("a",))
+    schema = schema_of(category, Feature(name="d", kind="date"), Feature(name="x"))
+    with pytest.raises(InputError, match=f"row 2, column {message}"):
+        matrix_from_rows([["a", "2024-01-31", 1], row], schema)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from manyleaf.errors import InputError
-from manyleaf.tables.examples import DataOptions
 from manyleaf.tables.limits import MAX_CLASSES, MAX_OUTPUTS
+from manyleaf.tables.options import DataOptions
 from manyleaf.tables.rows import examples_from_rows
 
 
@@ -24,7 +24,9 @@ def learn(task=None, **targets):
         ({"y": [4, 2, 4]}, "multiclass", ["y=2", "y=4"]),
         ({"y": [True, False, True]}, "multiclass", ["y=false", "y=true"]),
         ({"y": ["b", "c", "a"]}, "multiclass", ["y=a", "y=b", "y=c"]),
-        ({"y": ["2", "0", "1"]}, "multiclass", ["y=0", "y=1", "y=2"]),
+        ({"y": ["2", "0", "1"]}, "regression", ["y"]),
+        ({"y": ["$1", "$2", "$3"]}, "regression", ["y"]),
+        ({"y": [0, None, 1]}, "multiclass", ["y=0", "y=1"]),
         ({"y": list("abc"), "z": [0, 1, 0]}, "multiclass", ["y=a", "y=b", "y=c", "z=0", "z=1"]),
         ({"y": [0, 1, 1], "z": ["no", "yes", "no"]}, "multilabel", ["y", "z"]),
     ],
@@ -73,33 +75,40 @@ def test_class_positions_lead_back_to_the_original_values(seed):
 @pytest.mark.parametrize(
     ("task", "targets", "message"),
     [
-        (None, {"y": [1, None, 3]}, 'row 2, column "y": the target is missing'),
-        (None, {"y": [1, 2, math.nan]}, 'row 3, column "y": the target is missing'),
-        (None, {"y": ["a", math.nan, "b"]}, 'row 2, column "y": the target is missing'),
-        (None, {"y": ["a", "", "b"]}, 'row 2, column "y": the target is missing'),
         (None, {"y": [1, 2], "z": [None, None]}, 'column "z": the target has no values'),
         (None, {"y": [1, -math.inf, 3]}, 'row 2, column "y": the target is -Infinity'),
-        (None, {"y": [1, "two", 3]}, 'row 2, column "y": "two" is not a number like the rest'),
-        (None, {"y": [1, True, 3]}, 'row 2, column "y": true is not a number like the rest'),
-        (None, {"y": [[1], [2]]}, 'row 1, column "y": an array is not'),
-        (None, {"y": ["yes", "no", "N/A"]}, 'row 3, column "y": "N/A" looks like a missing'),
-        (None, {"y": ["$1", "$2", "$3"]}, r'row 1, column "y": "\$1" is text'),
-        (None, {"y": ["1.5", "2.5", "3"]}, 'row 1, column "y": "1.5" is text'),
+        (None, {"y": [1, "two", 3]}, 'row 2, column "y": "two" is not a number.*set task'),
+        (None, {"y": [1, True, 3]}, 'row 2, column "y": "true" is not a number'),
+        (None, {"y": [[1], [2]]}, 'column "y": it holds lists'),
         (None, {"y": [f"{n} kg" for n in range(40)]}, "nearly every row has its own text"),
         (None, {"y": list("aba"), "z": [1, 2, 3]}, '"y" holds classes.*"z" holds numbers'),
+        (None, {"y": ["2024-01-01", "2024-01-02"]}, "the target holds dates"),
+        ("regression", {"y": [1, 2], "z": [None, "NA"]}, 'column "z": the target has no values'),
+        ("multilabel", {"y": [0, 1], "z": [None, None]}, 'column "z": the target has no values'),
         (None, {"y": ["a", "a"]}, 'only one class, "a"'),
         ("multiclass", {"y": ["a=b", "c"], "y=a": ["b", "d"]}, '"y=a=b" appears twice'),
-        ("multiclass", {"y": ["a", 1, "b"]}, 'row 2, column "y": 1 is not text like the rest'),
-        ("multiclass", {"y": ["a", "\ud800"]}, "cannot be used"),
+        ("multiclass", {"y": ["a", "\ud800"]}, "not valid Unicode"),
         ("multiclass", {"y": [n / 7 for n in range(40)]}, "use regression"),
         ("multiclass", {"y": list(range(MAX_CLASSES + 1))}, "over the limit of 5,000 classes"),
-        ("multiclass", {name: list(range(4000)) for name in "uvw"}, "more than 10,000 classes"),
+        ("multiclass", {name: list(range(4000)) for name in "uvw"}, "over the limit of 10,000"),
         ("multilabel", {"y": [0, 1, 2]}, "a label has two values, but this has 0, 1, 2"),
         ("regression", {"y": ["a", "b"]}, 'row 1, column "y": "a" is not a number'),
-        ("regression", {"y": [1, True, 3]}, 'row 2, column "y": true is not a number'),
+        ("regression", {"y": [1, True, 3]}, 'row 2, column "y": "true" is not a number'),
         (None, {f"y{n}": [1] for n in range(MAX_OUTPUTS + 1)}, "over the limit of 10,000"),
     ],
 )
 def test_unusable_targets_are_refused(task, targets, message):
     with pytest.raises(InputError, match=message):
         learn(task, **targets)
+
+
+@pytest.mark.parametrize("gap", [None, math.nan, "", "N/A"])
+@pytest.mark.parametrize(
+    ("cells", "encoded"), [([5.5, 7, 9], [5.5, 7, 9]), ([4, 2, 4], [1, 0, 1]), ("cab", [2, 0, 1])]
+)
+def test_a_missing_target_is_masked_for_every_task(gap, cells, encoded):
+    _, examples = learn(y=[gap, *cells], z=[*cells, cells[0]])
+    assert examples.targets[:, 0].tolist() == [0, *encoded]
+    assert examples.known.tolist() == [[False, True], *[[True, True]] * 3]
+    assert "1 of 8 target cells are missing" in examples.notes.findings[0]
+    assert learn(y=cells)[1].known is None

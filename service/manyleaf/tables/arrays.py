@@ -136,7 +136,8 @@ def _learn(
     learned = _learn_targets(one_per_row(Y, "Y", rows), classify, options, limits)
     if isinstance(source, Table) or by_column or not is_numeric(source):
         table = source if isinstance(source, Table) else table_from_array(source)
-        roles, conventions = roles_among(table.names, (), options), training_conventions(options)
+        roles = roles_among(table.names, (), options, named=table.named)
+        conventions = training_conventions(options)
         # The caller holds these rows already.
         roomy = limits.for_streaming()
         return examples_from_table(table, roles, options, conventions, roomy, learned=learned)

@@ -1,6 +1,7 @@
 """Python values and NumPy arrays as Cells. Only numbers get by without polars."""
 
 import math
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
@@ -28,6 +29,10 @@ def cells_from_array(name: str, values: NDArray[Any]) -> Cells:
         import polars as pl
 
         return pl.Series(values.astype("M8[us]"))
+    if values.dtype.kind == "S":
+        values = np.char.decode(values, "utf-8", "replace")
+    if values.dtype.kind == "U" and (values.copy().view(np.uint32) > sys.maxunicode).any():
+        raise error_at(None, name, "the text is not valid Unicode; save the array again")
     return cells_from_list(name, values.tolist())
 
 

@@ -102,6 +102,11 @@ class Column:
             raise error_at(index, self.name, not_a(kind, show(self.cells[index])))
         return converted
 
+    def amounts(self) -> NDArray[Any]:
+        """The cells as numbers. A column of nothing but booleans counts as 0 and 1."""
+        boolean = self.storage == "boolean" or (self.storage == "text" and self.text.is_boolean())
+        return self.read("boolean" if boolean else "number")
+
     def values(self) -> Values:
         if self.storage == "nested":
             raise self._nested()
@@ -118,13 +123,13 @@ class Column:
     def positions(self, dictionary: Dictionary, values: Values) -> tuple[NDArray[Any], int]:
         """Each cell's place in a dictionary or else NaN, and how many cells it has never seen."""
         found = list(map(dictionary.__getitem__, values.distinct))
-        codes = np.array(found, np.float64)
+        codes = np.array(found, np.float32 if len(dictionary) < 2**24 else np.float64)
         unseen = np.zeros(len(codes), bool)
         for index in np.flatnonzero(np.isnan(codes)).tolist():
             word = word_of(values.distinct[index])
             unseen[index] = found[index] is UNSEEN and not self.conventions.is_marker(word)
         count = np.count_nonzero(unseen[values.places]) if unseen.any() else 0
-        return codes[values.places], int(count)
+        return codes.take(values.places), int(count)
 
     def _masked(self, numbers: NDArray[Any]) -> NDArray[Any]:
         if not (markers := self.conventions.missing_numbers):

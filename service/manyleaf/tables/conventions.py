@@ -1,10 +1,12 @@
 """What one table's cells mean: its missing markers, decimal mark and order of day and month."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
+from manyleaf.core.threads import available_threads
 from manyleaf.tables.numerals import DecimalMark, readings
 from manyleaf.tables.options import ReadOptions
 from manyleaf.tables.schema import Spelling
@@ -26,6 +28,9 @@ BOOLEAN_WORDS = {
     **dict.fromkeys(("true", "yes", "wahr", "vrai", "verdadero"), 1.0),
     **dict.fromkeys(("false", "no", "falsch", "faux", "falso"), 0.0),
 }
+_ROWS_FOR_THREADS = 200_000
+# Each thread holds a few copies of its column.
+_MOST_THREADS = 4
 _SHORT_CODE = re.compile("[A-Z]{2,5}").fullmatch
 
 
@@ -103,22 +108,31 @@ class Conventions:
             kept.add("NA")
         return kept
 
-    def each(self, total: int, read: Callable[[int], _Result]) -> Iterator[tuple[int, _Result]]:
-        """Reads columns by index, leaving the ambiguous ones until the others have been seen."""
-        undecided = []
+    def each(self, total: int, read: Callable[[int], _Result], rows: int = 0) -> list[_Result]:
+        """Reads columns by index, leaving the ambiguous ones until the others have been seen.
+
+        Columns of many rows are read by several threads, which changes no result or error.
+        """
+
+        def attempt(index: int) -> _Result | _UndecidedError:
+            try:
+                return read(index)
+            except _UndecidedError as undecided:
+                return undecided
+
         self.decimal.waiting = self.day_first.waiting = True
         try:
-            for index in range(total):
-                try:
-                    result = read(index)
-                except _UndecidedError:
-                    undecided.append(index)
-                else:
-                    yield index, result
+            if rows < _ROWS_FOR_THREADS:
+                results = list(map(attempt, range(total)))
+            else:
+                with ThreadPoolExecutor(min(available_threads(), _MOST_THREADS)) as pool:
+                    results = list(pool.map(attempt, range(total)))
         finally:
             self.decimal.waiting = self.day_first.waiting = False
-        for index in undecided:
-            yield index, read(index)
+        return [
+            read(index) if isinstance(result, _UndecidedError) else result
+            for index, result in enumerate(results)
+        ]
 
     def spelling(self, unnamed_columns: int | None) -> Spelling:
         return Spelling(

@@ -38,6 +38,9 @@ _TIME = re.compile(_CLOCK, _FLAGS).fullmatch
 # A number is a date only where a date is expected. Its size tells its form.
 _COMPACT_DAYS = (10_000_101, 30_000_000)
 _LEAST_SECONDS = 1e8
+# Excel counts days from 1899-12-30. These are 1982 to 2099.
+_EXCEL_DAYS = (30_000, 73_051)
+_EXCEL_1970 = 25_569
 
 
 def date_format(text: str, day_first: bool) -> str | None:
@@ -109,11 +112,13 @@ def _parse(text: str, layout: str) -> datetime:
 
 
 def dates_from_numbers(numbers: NDArray[Any]) -> NDArray[np.float64]:
-    """Reads 20240131, or Unix time in any unit from seconds to nanoseconds. Others become NaN."""
+    """Reads 20240131, Excel's 45322, or Unix time in seconds to nanoseconds. Others become NaN."""
     numbers = numbers.astype(np.float64)
     size = np.where(np.isinf(numbers), 0, np.abs(numbers))
     unit = np.select([size >= 1e17, size >= 1e14, size >= 1e11], [1e9, 1e6, 1e3], 1)
     seconds = np.where(size >= _LEAST_SECONDS, numbers / unit, np.nan)
+    serial = (numbers >= _EXCEL_DAYS[0]) & (numbers < _EXCEL_DAYS[1])
+    seconds[serial] = np.round((numbers[serial] - _EXCEL_1970) * SECONDS_A_DAY, 3)
     compact = (numbers >= _COMPACT_DAYS[0]) & (numbers < _COMPACT_DAYS[1])
     digits = numbers[compact].astype(np.int64)
     year, month, day = digits // 10_000, digits // 100 % 100, digits % 100

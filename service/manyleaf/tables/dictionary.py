@@ -20,7 +20,7 @@ _BOOLEANS = {"true": 1, "false": 0}
 def word_of(value: object) -> str:
     """A cell as a category's name. 7, 7.0 and "7" all give "7"; a missing cell gives ""."""
     if isinstance(value, str):
-        return without_neutral(unicodedata.normalize("NFC", value.strip()))
+        return without_neutral(unicodedata.normalize("NFC", value.rstrip("\0").strip()))
     if value is None or value != value:
         return ""
     if isinstance(value, bool):
@@ -28,12 +28,17 @@ def word_of(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
+def plain_spelling(word: str) -> str:
+    """The same for Oslo, OSLO and "Oslo."."""
+    return " ".join(unicodedata.normalize("NFKC", word).casefold().rstrip(".").split())
+
+
 def _loose_key(word: str) -> Hashable:
     if whole := _WHOLE(word):
         return int(whole[1])
     if _FRACTION(word):
         return float(word.replace(",", "."))
-    folded = " ".join(word.casefold().split())
+    folded = plain_spelling(word)
     return _BOOLEANS.get(folded, folded)
 
 
@@ -41,7 +46,7 @@ class Dictionary(dict[object, float]):
     """`dictionary[cell]` is a position, MISSING or UNSEEN. An exact hit runs no Python.
 
     Other cells match the one category, if there is just one, that has the same numeric value
-    or differs only in case: a spreadsheet turns 007 into 7.
+    or differs only in case or spacing: a spreadsheet turns 007 into 7.
     """
 
     def __init__(self, words: Sequence[str]) -> None:

@@ -1,6 +1,7 @@
 """A table's input columns as one matrix of floats."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from manyleaf.errors import InputError
 from manyleaf.tables.columns import Column, Values
 from manyleaf.tables.conventions import Conventions
-from manyleaf.tables.dictionary import word_of
+from manyleaf.tables.dictionary import plain_spelling, word_of
 from manyleaf.tables.limits import MAX_FEATURES, Limits
 from manyleaf.tables.messages import error_at, show
 from manyleaf.tables.options import KindOption
@@ -21,6 +22,7 @@ Matrix = NDArray[np.floating[Any]]
 
 NO_NAME = "it has no name, like a saved row index"
 _IDENTIFIER = "nearly every row has its own text, like an identifier or free text"
+_HAS_DIGIT = re.compile("[0-9]").search
 _WHOLE_AS_FLOAT = re.compile(r"-?(?:0|[1-9][0-9]*)\.0").fullmatch
 
 
@@ -49,32 +51,35 @@ def learn_features(
     columns = {
         i: Column(table.names[p], table.read(p), conventions) for i, p in enumerate(positions)
     }
-    matrix = _empty(table.rows, list(columns.values()), narrow=not kinds)
+    matrix = table.matrix
+    if matrix is None:
+        matrix = _empty(table.rows, list(columns.values()), narrow=not kinds)
 
-    def learn(index: int) -> Learned | str:
+    def learn(index: int) -> Feature | str:
         position = positions[index]
-        kind = kinds.get(position)
-        categorical = position in table.categorical
-        return learn_feature(columns[index], kind, limits, keep=keep_all, categorical=categorical)
-
-    found: dict[int, Feature] = {}
-    left_out = {}
-    for index, learned in conventions.each(len(columns), learn):
+        kind, categorical = kinds.get(position), position in table.categorical
+        learned = learn_feature(
+            columns[index], kind, limits, keep=keep_all, categorical=categorical
+        )
         del columns[index]
         if isinstance(learned, str):
-            left_out[positions[index]] = learned
-        else:
-            found[index], matrix[:, index] = learned
+            return learned
+        matrix[:, index] = learned.values
+        return learned.feature
+
+    results = conventions.each(len(columns), learn, table.rows)
+    found = {index: result for index, result in enumerate(results) if isinstance(result, Feature)}
+    left_out = {positions[i]: result for i, result in enumerate(results) if isinstance(result, str)}
     if not found:
         position, reason = min(left_out.items())
         raise InputError(
             f"no column is left to learn from. Column {show(table.names[position])} is left out: "
             f"{reason}; add other columns, or list it in features"
         )
-    for place, index in enumerate(sorted(found)):
+    for place, index in enumerate(found):
         if place != index:
             matrix[:, place] = matrix[:, index]
-    features = {positions[index]: found[index] for index in sorted(found)}
+    features = {positions[index]: feature for index, feature in found.items()}
     return features, matrix[:, : len(found)], left_out
 
 
@@ -118,16 +123,26 @@ def _is_empty(values: NDArray[Any]) -> bool:
 def _learn_categories(column: Column, limits: Limits, *, keep: bool) -> Learned | str:
     if not keep and column.storage == "text" and column.text.is_identifier():
         return _IDENTIFIER
-    if len(column) > limits.max_categories:
-        distinct = column.series.drop_nulls().n_unique()
-        limits.check("max_categories", distinct, f"column {show(column.name)} has")
-    values = column.values()
-    feature = Feature(name=column.name, kind="category", categories=_categories(column, values))
+    values, subject = column.values(), f"column {show(column.name)} has"
+    # The markers are among these, so this first check only spares the work on a hopeless column.
+    limits.check("max_categories", len(values.distinct) - len(column.conventions.markers), subject)
+    categories = _categories(column, values)
+    limits.check("max_categories", len(categories), subject)
+    feature = Feature(name=column.name, kind="category", categories=categories)
     return Learned(feature, column.positions(feature.dictionary, values)[0])
 
 
 def _categories(column: Column, values: Values) -> tuple[str, ...]:
-    words = column.conventions.categories_among(set(map(word_of, values.distinct)))
+    spelled = list(map(word_of, values.distinct))
+    words = column.conventions.categories_among(set(spelled))
+    # In short codes and in keys with digits, a capital can make another category.
+    names = [word for word in words if len(word) > 2 and not _HAS_DIGIT(word)]
+    if len(set(map(plain_spelling, names))) < len(names):
+        rows: Counter[str] = Counter()
+        for word, found in zip(spelled, np.bincount(values.places).tolist(), strict=False):
+            rows[word] += found
+        commonest = {plain_spelling(w): w for w in sorted(names, key=lambda w: (rows[w], w))}
+        words = words.difference(names).union(commonest.values())
     # pandas writes whole codes as 7.0 once their column has a gap.
     if all(map(_WHOLE_AS_FLOAT, words)):
         words = {word.removesuffix(".0") for word in words}
@@ -149,17 +164,19 @@ def matrix_from_table(
     ]
     matrix = _empty(table.rows, columns, narrow="date" not in schema.feature_kinds)
 
-    def encode(index: int) -> NDArray[Any]:
-        column, feature = columns[index], features[index]
-        if feature.kind != "category":
-            return column.read(feature.kind)
-        codes, strangers = column.positions(feature.dictionary, column.values())
+    def encode(index: int) -> int:
+        column, feature, strangers = columns[index], features[index], 0
+        if feature.kind == "category":
+            matrix[:, index], strangers = column.positions(feature.dictionary, column.values())
+        else:
+            matrix[:, index] = column.read(feature.kind)
+        return strangers
+
+    for feature, strangers in zip(
+        features, conventions.each(len(columns) if table.rows else 0, encode), strict=False
+    ):
         if strangers and unseen is not None:
             unseen[feature.name] = unseen.get(feature.name, 0) + strangers
-        return codes
-
-    for index, values in conventions.each(len(columns) if table.rows else 0, encode):
-        matrix[:, index] = values
     return matrix
 
 

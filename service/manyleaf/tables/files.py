@@ -39,7 +39,7 @@ def read_examples(
         as_text.add(roles.groups)
     if options.task in ("multiclass", "multilabel"):
         as_text.update(roles.targets)
-    table = source.whole(roles.used, as_text)
+    table = source.whole(roles.used, as_text, roles.features)
     conventions = source.request.conventions
     return examples_from_table(table, roles, options, conventions, limits, findings=source.findings)
 
@@ -133,7 +133,7 @@ def _open_for_training(
     wanted = [*targets, *(options.features or ()), *options.ignore]
     source = open_source(file, Request(options, limits, training_conventions(options), wanted))
     with source.explaining_names():
-        return source, assign_roles(source.names, targets, options)
+        return source, assign_roles(source.names, targets, options, named=source.named)
 
 
 def _open_for_model(

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from manyleaf.tables.dictionary import plain_spelling
 from manyleaf.tables.features import Matrix
 from manyleaf.tables.messages import show, show_some
-from manyleaf.tables.schema import Schema
+from manyleaf.tables.schema import Schema, first_repeated
 from manyleaf.tables.targets import Answers
 
 # A column is judged on a sample first, so that large tables pay only for suspects.
@@ -31,6 +32,14 @@ def find_all(schema: Schema, matrix: Matrix, answers: Answers) -> Iterator[str]:
             f"column {show(schema.feature_names[index])} is an exact linear combination of the "
             f"targets ({show_some(sources)}); list it in ignore unless it is known before they are"
         )
+    for target in schema.targets:
+        words = [label for label in target.classes if isinstance(label, str) and len(label) > 2]
+        if (twice := first_repeated(list(map(plain_spelling, words)))) is not None:
+            alike = [word for word in words if plain_spelling(word) == twice]
+            yield (
+                f"target {show(target.name)} has the separate classes {show_some(alike)}; "
+                "if they are one, spell them alike"
+            )
     for feature in schema.features:
         if len(feature.categories) >= _LEAST_ROWS and all(map(_WITH_UNIT, feature.categories)):
             yield (

@@ -52,9 +52,13 @@ def examples_from_table(
     def column(position: int, name: str | None = None) -> Column:
         return Column(name or table.names[position], table.read(position), conventions)
 
-    positions = roles.features if table.named else sorted(roles.features)
     found, matrix, unusable = learn_features(
-        table, positions, roles.kinds, conventions, limits, keep_all=options.features is not None
+        table,
+        roles.features,
+        roles.kinds,
+        conventions,
+        limits,
+        keep_all=options.features is not None,
     )
     features = list(found.values())
     targets = [column(position, name) for position, name in roles.targets.items()]

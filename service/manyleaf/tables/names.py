@@ -8,7 +8,8 @@ from manyleaf.errors import InputError
 from manyleaf.tables.messages import count, error_at, nearest_hint, show_some
 from manyleaf.tables.schema import Schema, default_names, first_repeated
 
-_GAPS = re.compile(r"[\s_\u200b\ufeff]+")
+# NumPy starts a header with #.
+_GAPS = re.compile(r"^#|[\s_\u200b\ufeff]+")
 # What pandas calls a column that had no name, once it has been read or saved again.
 _PLACEHOLDER = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 

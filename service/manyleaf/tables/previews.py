@@ -29,14 +29,14 @@ def describe(source: Source) -> Preview:
     except InputError as error:
         findings.append(str(error))
     conventions = source.request.conventions
-    columns = dict(conventions.each(len(table.names), lambda p: _column(source, table, p)))
+    columns = conventions.each(len(table.names), lambda p: _column(source, table, p))
     shown = {"decimal": conventions.decimal.usual(), "day_first": conventions.day_first.usual()}
     return Preview(
         format=source.format,
         dialect=source.dialect.model_copy(update=shown),
         rows=rows,
         rows_read=table.rows,
-        columns=[columns[position] for position in sorted(columns)],
+        columns=columns,
         findings=findings,
     )
 

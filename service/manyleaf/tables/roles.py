@@ -42,12 +42,16 @@ class Roles:
         return sorted({*self.features, *self.targets, *(p for p in special if p is not None)})
 
 
-def assign_roles(names: Sequence[str], targets: Sequence[str], options: DataOptions) -> Roles:
+def assign_roles(
+    names: Sequence[str], targets: Sequence[str], options: DataOptions, *, named: bool = True
+) -> Roles:
     check_target_count(len(targets))
-    return roles_among(names, targets, options)
+    return roles_among(names, targets, options, named=named)
 
 
-def roles_among(names: Sequence[str], targets: Sequence[str], options: DataOptions) -> Roles:
+def roles_among(
+    names: Sequence[str], targets: Sequence[str], options: DataOptions, *, named: bool = True
+) -> Roles:
     """The same for a table whose targets may lie elsewhere."""
     check_names(names)
     if options.time_column and options.group_column:
@@ -63,7 +67,8 @@ def roles_among(names: Sequence[str], targets: Sequence[str], options: DataOptio
                 where = f"twice in {option}" if other == option else f"in both {other} and {option}"
                 raise error_at(None, names[position], f"it is listed {where}; list it once")
             uses.setdefault(position, option)
-    features = found["features"]
+    # Columns without names are known by their order, so it must stay.
+    features = found["features"] if named else sorted(found["features"])
     if options.features is None:
         free = (None, "time_column")
         features = [p for p, name in enumerate(names) if name and uses.get(p) in free]

@@ -16,7 +16,7 @@ _WEIGHT_REMEDY = "a weight is a finite number, zero or more"
 
 
 def read_weights(column: Column) -> NDArray[np.float64]:
-    weights = np.asarray(column.read("number"), np.float64)
+    weights = np.asarray(column.amounts(), np.float64)
     valid = np.isfinite(weights) & (weights >= 0)
     if not valid.all():
         index = int(valid.argmin())

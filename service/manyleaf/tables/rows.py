@@ -190,7 +190,7 @@ def examples_from_rows(
     table = replace(table, names=list(map(unless_placeholder, table.names)))
     conventions = training_conventions(options)
     conventions.origin = "json"
-    roles = assign_roles(table.names, targets, options)
+    roles = assign_roles(table.names, targets, options, named=table.named)
     return examples_from_table(table, roles, options, conventions, limits)
 
 

@@ -24,3 +24,5 @@ class Table:
     named: bool = True
     # Where the source's own type is categorical, even if the values look like numbers.
     categorical: Collection[int] = ()
+    # Room for the training features, in their order, in which a reader has put the plain ones.
+    matrix: NDArray[Any] | None = None

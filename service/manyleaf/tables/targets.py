@@ -83,13 +83,10 @@ def _measurements(columns: Sequence[Column]) -> Answers:
     shape = len(columns[0]), len(columns)
     values = np.empty(shape, np.float32 if narrow else np.float64, order="F")
 
-    def read(index: int) -> NDArray[Any]:
-        column = columns[index]
-        boolean = column.storage != "number" and column.infer(strict=False)[0] == "boolean"
-        return column.read("boolean" if boolean else "number")
+    def read(index: int) -> None:
+        values[:, index] = columns[index].amounts()
 
-    for index, numbers in columns[0].conventions.each(len(columns), read):
-        values[:, index] = numbers
+    columns[0].conventions.each(len(columns), read, shape[0])
     known = np.isfinite(values)
     if known.all():
         return Answers(values, None)
@@ -126,8 +123,8 @@ def _class_positions(
 
 
 def _infer_goal(columns: Sequence[Column]) -> Literal["regression", "classification"]:
-    sorts = dict(columns[0].conventions.each(len(columns), lambda index: _sort_of(columns[index])))
-    example = {sort: columns[index].name for index, sort in sorted(sorts.items(), reverse=True)}
+    sorts = columns[0].conventions.each(len(columns), lambda index: _sort_of(columns[index]))
+    example = {sort: columns[sorts.index(sort)].name for sort in set(sorts)}
     if "text" in example and "measured" in example:
         raise InputError(
             f"target {show(example['text'])} holds classes, but {show(example['measured'])} holds "

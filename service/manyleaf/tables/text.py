@@ -36,8 +36,13 @@ class Distinct(NamedTuple):
 def distinct(cells: pl.Series) -> Distinct:
     """The different strings of a column. Null becomes the empty string."""
     cells = cells.fill_null("")
-    values = cells.unique(maintain_order=True)
-    return Distinct(values, cells.cast(pl.Enum(values)).to_physical().to_numpy())
+    # When a sample has few values, it likely has them all, which saves a pass.
+    values = _sample(cells, 20 * _SAMPLE).unique(maintain_order=True)
+    few = len(values) <= _SAMPLE or len(cells) <= 20 * _SAMPLE
+    if not few or (places := cells.cast(pl.Enum(values), strict=False)).has_nulls():
+        values = cells.unique(maintain_order=True)
+        places = cells.cast(pl.Enum(values))
+    return Distinct(values, places.to_physical().to_numpy())
 
 
 class Text:
@@ -45,7 +50,8 @@ class Text:
 
     def __init__(self, name: str, cells: pl.Series, conventions: Conventions) -> None:
         self._name, self._cells, self._conventions = name, cells, conventions
-        varied = _sample(cells).n_unique() > 0.95 * min(len(cells), _SAMPLE)
+        sample = _sample(cells, max(_SAMPLE, len(cells) // 100))
+        varied = sample.n_unique() > 0.95 * len(sample)
         self._distinct = None if varied else distinct(cells)
         words = (cells if self._distinct is None else self._distinct.values).str.strip_chars()
         gap = _is_among(words, conventions.gaps).fill_null(True)
@@ -57,10 +63,14 @@ class Text:
     def distinct(self) -> Distinct:
         return self._distinct or distinct(self._cells)
 
+    def is_boolean(self) -> bool:
+        return all(_is_among(w, BOOLEAN_WORDS).all() for w in (self.words.head(9), self.words))
+
     def is_identifier(self) -> bool:
         """Whether nearly every filled row has its own text."""
         rows = int(self._rows_per_word().sum())
-        return rows >= _ROWS_TO_JUDGE and self.words.n_unique() > 0.9 * rows
+        most = 0.9 * rows
+        return rows >= _ROWS_TO_JUDGE and len(self.words) > most and self.words.n_unique() > most
 
     def read(self, kind: FeatureKind) -> Floats:
         """Every row's value, or an error at the first cell that is not of this kind."""
@@ -81,13 +91,12 @@ class Text:
         """The kind that the cells suggest, and their values unless it is a category."""
         if self.words.is_empty():
             return "number", self._spread(np.empty(0))
-        sample = _sample(self.words)
-        if _is_among(sample, BOOLEAN_WORDS).all() and _is_among(self.words, BOOLEAN_WORDS).all():
+        if self.is_boolean():
             return "boolean", self.read("boolean")
         if self._are_codes():
             return "category", None
         kind: FeatureKind
-        for kind in self._likely_kinds(sample):
+        for kind in self._likely_kinds(_sample(self.words)):
             values = self._values(kind)
             unread = np.isnan(values)
             if not unread.any():
@@ -145,7 +154,8 @@ class Text:
         if not (bare := self._bare).str.contains("[.,]").any():
             return _numbers(bare, ".")
         # 1.234 is a fraction, unless the table's dialect or numbers such as 987 beside it say no.
-        plain = not conventions.semicolons and bare.str.contains(r"^[^,]*\.[^,]*$").all()
+        pattern = r"^[^,]*\.[^,]*$" if conventions.origin == "text" else "^[^,]*$"
+        plain = not conventions.semicolons and bare.str.contains(pattern).all()
         marks: list[numerals.DecimalMark] = [".", ","]
         read = partial(_numbers, bare)
         return self._either(kind, conventions.decimal, marks, read, "." if plain else None)
@@ -207,7 +217,7 @@ class Text:
     def _spread(self, values: NDArray[Any]) -> Floats:
         spread = np.full(self._size, np.nan)
         spread[self._filled] = values
-        return spread if self._distinct is None else spread[self._distinct.places]
+        return spread if self._distinct is None else spread.take(self._distinct.places)
 
 
 def _sample(cells: pl.Series, size: int = _SAMPLE) -> pl.Series:

@@ -1,6 +1,8 @@
 import csv
+import errno
 import io
 import json
+import os
 
 import numpy as np
 import polars as pl
@@ -53,6 +55,15 @@ def test_a_readers_error_comes_through_as_it_is(format_):
 
     with pytest.raises(InputError, match=r"^row 2 is bad$"):
         write_table(frames(), format_, io.BytesIO())
+
+
+@pytest.mark.parametrize("format_", READERS)
+def test_a_pipe_that_has_closed_is_reported_as_such(format_):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing, "wb", buffering=0) as stream, pytest.raises(BrokenPipeError) as failure:
+        write_table(iter([pl.DataFrame({"u": [1.0]})]), format_, stream)
+    assert failure.value.errno == errno.EPIPE
 
 
 def test_no_rows_are_an_empty_json_array():

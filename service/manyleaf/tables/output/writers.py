@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator
 from itertools import chain
-from typing import BinaryIO
+from typing import Any, BinaryIO, cast
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -58,19 +58,29 @@ def write_table(frames: Iterator[pl.DataFrame], format_: Format, stream: BinaryI
 def _sink(
     frames: Iterator[pl.DataFrame], schema: pl.Schema, format_: Format, stream: BinaryIO
 ) -> None:
+    # polars would raise errors of its own in place of the reader's and the stream's.
     failures: list[BaseException] = []
 
     def source(*_: object) -> Iterator[pl.DataFrame]:
-        # polars would raise an error of its own in place of the reader's.
         try:
             yield from frames
         except Exception as error:
             failures.append(error)
 
-    table = register_io_source(source, schema=schema)
-    if format_ == "parquet":
-        table.sink_parquet(stream)
-    else:
-        table.sink_ipc(stream, compat_level=_OLDEST)
-    for failure in failures:
-        raise failure
+    class Sink(io.RawIOBase):
+        def write(self, chunk: Any) -> int:
+            try:
+                return stream.write(chunk)
+            except OSError as error:
+                failures.append(error)
+                raise
+
+    table, sink = register_io_source(source, schema=schema), cast(BinaryIO, Sink())
+    try:
+        if format_ == "parquet":
+            table.sink_parquet(sink)
+        else:
+            table.sink_ipc(sink, compat_level=_OLDEST)
+    finally:
+        if failures:
+            raise failures[0] from None

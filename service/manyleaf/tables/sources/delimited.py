@@ -1,14 +1,18 @@
 """CSV and its relatives, read in blocks so that memory follows the numbers and not the text."""
 
 import csv
+import mmap
 import re
 from collections.abc import Collection, Generator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from itertools import islice
 
+import numpy as np
 import polars as pl
 
 from manyleaf.errors import InputError
+from manyleaf.tables.features import Matrix
 from manyleaf.tables.messages import rows_after
 from manyleaf.tables.sources import layout
 from manyleaf.tables.sources.decoding import TextStream
@@ -21,9 +25,10 @@ from manyleaf.tables.sources.records import (
     records_with_ends,
 )
 from manyleaf.tables.sources.source import Request, Source, reading
-from manyleaf.tables.table import Table
+from manyleaf.tables.sources.streams import read_ahead
+from manyleaf.tables.table import Cells, Table
 
-BLOCK_BYTES = 16 << 20
+BLOCK_BYTES = 8 << 20
 # No real row is this long. An unclosed quote makes one of the rest of the file.
 _LONGEST_RECORD = 256 << 20
 _SURVEY_CELLS = 10_000
@@ -68,7 +73,7 @@ class Delimited(Source):
         names, separator = self.names, self._separator
         numbers = PlainNumbers(len(names), separator, self.request.conventions)
         earlier = 0
-        with closing(self._blocks()) as blocks:
+        with closing(read_ahead(self._blocks())) as blocks:
             for index, block in enumerate(blocks):
                 if index == 0:
                     with reading("CSV", csv.Error):
@@ -86,15 +91,57 @@ class Delimited(Source):
                 self.dialect.encoding = self._text.encoding or "utf-8"
                 yield self._table(frame, positions)
 
-    def whole(self, positions: Sequence[int], as_text: Collection[int]) -> Table:
-        tables = list(self.batches(positions, as_text))
-        # A column that turned out to be text is needed as written from its first row.
-        first, last = tables[0], tables[-1]
-        turned = {p for p in positions if _is_text(last, p) and not _is_text(first, p)}
-        if turned:
-            del tables, first, last
-            return self.whole(positions, {*as_text, *turned})
-        return self.joined(tables)
+    def whole(
+        self, positions: Sequence[int], as_text: Collection[int], features: Sequence[int] = ()
+    ) -> Table:
+        found = self._gather(positions, as_text, features)
+        # A column that turns out to be text is needed as written from its first row.
+        return found if isinstance(found, Table) else self.whole(positions, found, features)
+
+    def _gather(
+        self, positions: Sequence[int], as_text: Collection[int], features: Sequence[int]
+    ) -> Table | set[int]:
+        """Numeric features go straight to their places in the matrix, so they are held once."""
+        matrix: Matrix = np.empty((0, len(features)), order="F")
+        places = {position: place for place, position in enumerate(features)}
+        others: list[Table] = []
+        texts: list[set[int]] = []
+        rows = 0
+        with closing(read_ahead(self.batches(positions, as_text))) as tables:
+            for table in tables:
+                columns = {position: pl.Series(table.read(position)) for position in positions}
+                texts.append({p for p, cells in columns.items() if cells.dtype == pl.String})
+                if texts[-1] != texts[0]:
+                    continue
+                if rows + table.rows > len(matrix):
+                    matrix = self._with_room(matrix[:rows], table.rows)
+                part = matrix[rows : rows + table.rows]
+                for position in places.keys() - texts[0]:
+                    part[:, places[position]] = columns.pop(position).to_numpy()
+                others.append(replace(table, read=columns.__getitem__))
+                rows += table.rows
+        if texts[-1] != texts[0]:
+            return texts[-1]
+        rest, matrix, placed = self.joined(others), matrix[:rows], places.keys() - texts[0]
+
+        def read(position: int) -> Cells:
+            return matrix[:, places[position]] if position in placed else rest.read(position)
+
+        return replace(rest, read=read, matrix=matrix)
+
+    def _with_room(self, filled: Matrix, more: int) -> Matrix:
+        """Room that is never written takes no memory, so the guess is generous."""
+        stream, rows = self._text.stream, len(filled) + more
+        if len(filled):
+            rows *= 2
+        elif stream.size > BLOCK_BYTES:
+            rows = int(rows * stream.size / BLOCK_BYTES * (4 if stream.compression else 1.2))
+        rows = min(rows, max(len(filled) + more, self.request.limits.max_cells // len(self.names)))
+        # NumPy would ask for huge pages, and the first write to one claims all of it.
+        memory = mmap.mmap(-1, 8 * rows * filled.shape[1] or 1, access=mmap.ACCESS_COPY)
+        matrix = np.ndarray((rows, filled.shape[1]), np.float64, memory, order="F")
+        matrix[: len(filled)] = filled
+        return matrix
 
     def _table(self, frame: pl.DataFrame, positions: Sequence[int]) -> Table:
         columns = frame.get_columns()
@@ -109,7 +156,8 @@ class Delimited(Source):
         while True:
             with closing(self._text.chunks(size)) as chunks:
                 head, is_all = next(chunks, b""), not next(chunks, b"")
-            if b"\0" in head:
+            # Further down, a NUL may be the padding of a fixed-width export.
+            if b"\0" in head.partition(b"\n")[0]:
                 raise InputError(
                     "the file is not text, a workbook, Parquet, Arrow or .npy; "
                     "if it is UTF-16 with no byte-order mark, set encoding to utf-16-le"
@@ -152,13 +200,9 @@ class Delimited(Source):
                 break
             starts.append(start)
             bottom.insert(0, next(records(line, self._separator)))
-        rows = layout.footer_rows(bottom, len(self.names))
+        rows = layout.footer_rows(bottom, len(self.names), self.request.schema)
         self.findings[:] = layout.footer_finding(bottom[len(bottom) - rows :])
         return block[: starts[rows]]
-
-
-def _is_text(table: Table, position: int) -> bool:
-    return bool(table.read(position).dtype == pl.String)
 
 
 def _check_record(size: int) -> None:

@@ -54,7 +54,9 @@ class Json(Source):
                 yield table
                 earlier += len(rows)
 
-    def whole(self, positions: Sequence[int], as_text: Collection[int]) -> Table:
+    def whole(
+        self, positions: Sequence[int], as_text: Collection[int], features: Sequence[int] = ()
+    ) -> Table:
         if self._held is None:
             self._held = [row for rows in self._lines() for row in rows]
         return self._table(self._held)
@@ -78,8 +80,11 @@ class Json(Source):
     def _open_document(self, text: bytes) -> None:
         document = _parse(text)
         rows, columns = _rows_of(document)
-        wrapped = rows is document or document.get("rows") is rows
-        check_json(text, document, rows if wrapped else [], self.request.limits.max_json_depth)
+        depth = self.request.limits.max_json_depth
+        if rows is document or document.get("rows") is rows:
+            check_json(text, document, rows, depth)
+        else:
+            check_json(b"[%b]" % text, whole := [document], whole, depth + 1)
         self._held, self.rows = rows, len(rows)
         self._name_columns(rows, columns)
 

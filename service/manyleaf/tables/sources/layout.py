@@ -48,7 +48,8 @@ def find_layout(
             # A title may be the very name of the target.
             roomy = [index for index in rows if filled[index] > 1 or widest < 3]
             named = _best_named(top, roomy, wanted)
-        start = next((i for i in rows if not _is_title(top, filled, i, widest)), rows[0])
+        titles = (_is_title(top, filled, index, widest, schema) for index in rows)
+        start = next((i for i, title in zip(rows, titles, strict=True) if not title), rows[0])
     else:
         start = rows[0]
         named = _best_named(top, [start], wanted)
@@ -74,7 +75,7 @@ def holds_values(row: Sequence[str]) -> bool:
     return 2 * sum(map(_is_value, cells)) >= len(cells) > 0
 
 
-def footer_rows(bottom: Grid, width: int) -> int:
+def footer_rows(bottom: Grid, width: int, schema: Schema | None) -> int:
     """How many of the last rows are blank, notes or totals."""
     if width < 2:
         return 0
@@ -89,13 +90,15 @@ def footer_rows(bottom: Grid, width: int) -> int:
             continue
         text = _first_cell(row)
         sentence = " " in text and (apart or len(row) == 1)
-        if _is_value(text) or not (sentence or _NOTE(text) or (apart and len(row) < width)):
+        is_note = sentence or _NOTE(text) or (apart and len(row) < width)
+        if not is_note or _is_value(text) or _is_category(text, schema):
             stop = index + 1
     if stop == end and end > 1:
         labels = [_first_cell(row) for row in bottom[:end]]
         others = [cell.strip() for cell in bottom[end - 1] if cell.strip()][1:]
         # Where other rows say Total too, it is a category.
-        if _TOTAL(labels[-1]) and labels.count(labels[-1]) == 1 and all(map(readings, others)):
+        is_label = labels.count(labels[-1]) == 1 and not _is_category(labels[-1], schema)
+        if _TOTAL(labels[-1]) and is_label and all(map(readings, others)):
             return 1 + len(bottom) - end
     return len(bottom) - stop
 
@@ -117,9 +120,12 @@ def _best_named(top: Grid, rows: Sequence[int], wanted: Sequence[str]) -> int | 
     return best
 
 
-def _is_title(top: Grid, filled: Sequence[int], index: int, widest: int) -> bool:
+def _is_title(
+    top: Grid, filled: Sequence[int], index: int, widest: int, schema: Schema | None
+) -> bool:
     row = top[index]
-    if filled[index] == widest or _is_value(_first_cell(row)):
+    text = _first_cell(row)
+    if filled[index] == widest or _is_value(text) or _is_category(text, schema):
         return False
     if row[0].startswith("#") or len(row) < widest:
         return True
@@ -135,13 +141,17 @@ def _has_header(row: Sequence[str], schema: Schema) -> bool:
     cells = [cell.strip() for cell in row if cell.strip()]
     if len(cells) > 1 and cells == [str(number) for number in range(len(cells))]:
         raise InputError("the first row, 0, 1 and so on, may be names or values; set header")
-    categories = [feature.dictionary for feature in schema.features if feature.kind == "category"]
     return not any(
         _is_value(cell)
         or cell.lower() in ("true", "false", "nan", "na", "?")
-        or any(cell in known for known in categories)
+        or _is_category(cell, schema)
         for cell in cells[:200]
     )
+
+
+def _is_category(cell: str, schema: Schema | None) -> bool:
+    features = () if schema is None or schema.plain else schema.features
+    return any(cell in feature.dictionary for feature in features if feature.categories)
 
 
 def _is_value(cell: str) -> bool:

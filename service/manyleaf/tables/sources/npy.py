@@ -57,7 +57,9 @@ class Npy(Source):
         for start in range(0, max(1, len(self._array)), step):
             yield self._table(self._array[start : start + step])
 
-    def whole(self, positions: Sequence[int], as_text: Collection[int]) -> Table:
+    def whole(
+        self, positions: Sequence[int], as_text: Collection[int], features: Sequence[int] = ()
+    ) -> Table:
         return self._table(self._array)
 
     def _table(self, array: NDArray[Any]) -> Table:

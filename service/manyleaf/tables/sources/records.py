@@ -89,12 +89,6 @@ def read_carefully(data: bytes, separator: str, names: Sequence[str]) -> pl.Data
     least = next((position + 1 for position in reversed(range(width)) if names[position]), 1)
     rows: list[list[str]] = []
     try:
-        # Spaces after a closing quote are harmless, but the strict reader stops at them.
-        data = (
-            re.sub(rb'" +(?=[%b\r\n])' % re.escape(separator.encode()), b'"', data)
-            if separator != " "
-            else data
-        )
         for row in records(data, separator, strict=True):
             if width > 1 and not "".join(row).strip():
                 continue
@@ -111,6 +105,10 @@ def read_carefully(data: bytes, separator: str, names: Sequence[str]) -> pl.Data
                 row = (row + [""] * width)[:width]
             rows.append(row)
     except csv.Error as error:
+        # Spaces after a closing quote are harmless, but the strict reader stops at them.
+        closer = re.sub(rb'" +(?=[%b\r\n])' % re.escape(separator.encode()), b'"', data)
+        if closer != data:
+            return read_carefully(closer, separator, names)
         problem = (
             f"this is not valid CSV ({error}); pair up its quotes, and double any within a cell"
         )

@@ -57,7 +57,10 @@ class Source(ABC):
     def batches(self, positions: Sequence[int], as_text: Collection[int]) -> Generator[Table]:
         """At least one."""
 
-    def whole(self, positions: Sequence[int], as_text: Collection[int]) -> Table:
+    def whole(
+        self, positions: Sequence[int], as_text: Collection[int], features: Sequence[int] = ()
+    ) -> Table:
+        """All the rows. A reader may make the Table's matrix, for the columns in `features`."""
         tables = list(self.batches(positions, as_text))
         return tables[0] if len(tables) == 1 else self.joined(tables)
 
@@ -91,6 +94,10 @@ class Source(ABC):
         try:
             yield
         except InputError as error:
+            if self.format == "csv" and self.names[0].startswith(("{", "[{", "[[")):
+                raise InputError(
+                    "the file looks like JSON under other lines; remove them"
+                ) from None
             self.check_header()
             numbered = any(name.startswith("column_") for name in self.request.wanted)
             if self.dialect.header and numbered and self.request.schema is None:

@@ -7,16 +7,20 @@ import lzma
 import zipfile
 import zlib
 from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from manyleaf.errors import InputError
 from manyleaf.tables.limits import Limits
 from manyleaf.tables.messages import show_some
 
 File = str | PathLike[str] | bytes
+
+_Item = TypeVar("_Item")
 
 _CHUNK = 1 << 20
 _OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {
@@ -35,8 +39,8 @@ class Stream:
         self._file = file if isinstance(file, bytes) else _rereadable(file, limits)
         self.compression: str | None = None
         self._member: str | None = None
-        size = len(self._file) if isinstance(self._file, bytes) else self._file.stat().st_size
-        limits.check("max_bytes", size, "the file has")
+        self.size = len(self._file) if isinstance(self._file, bytes) else self._file.stat().st_size
+        limits.check("max_bytes", self.size, "the file has")
         start = self.start(10)
         if start.startswith(b"\x1f\x8b"):
             self.compression = "gzip"
@@ -54,7 +58,7 @@ class Stream:
     def chunks(self, size: int = _CHUNK) -> Generator[bytes]:
         total = 0
         with self._open() as stream:
-            while chunk := stream.read(size):
+            while chunk := stream.read(size if self.compression else _to_line_end(stream, size)):
                 total += len(chunk)
                 self._limits.check("max_bytes", total, "the decompressed file has")
                 yield chunk
@@ -89,6 +93,26 @@ class Stream:
         if len(names) != 1:
             raise InputError(f"the zip archive holds {show_some(names)}; give one table's file")
         return names[0]
+
+
+def read_ahead(items: Generator[_Item]) -> Generator[_Item]:
+    """Makes the next item while the caller works on this one. A lone item needs no thread."""
+    with closing(items), ThreadPoolExecutor(1) as pool:
+        yield from islice(items, 1)
+        item = next(items, None)
+        while item is not None:
+            ahead = pool.submit(next, items, None)
+            yield item
+            item = ahead.result()
+
+
+def _to_line_end(stream: IO[bytes], size: int) -> int:
+    """A little more than `size`. A chunk of whole lines can be parsed without being copied."""
+    start = stream.tell()
+    stream.seek(start + size)
+    more = len(stream.readline(size // 16))
+    stream.seek(start)
+    return size + more
 
 
 def open_binary(file: Path | bytes) -> IO[bytes]:

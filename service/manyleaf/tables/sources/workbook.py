@@ -20,11 +20,11 @@ from manyleaf.tables.sources.source import Request, Source, reading
 from manyleaf.tables.sources.streams import DAMAGE, Stream, open_binary
 from manyleaf.tables.table import Cells, Table
 
-_CELL_START = re.compile(rb"<(?:\w+:)?c[\s>/]")
-_COLUMN_LETTERS = re.compile(rb"""r\s*=\s*["']([A-Za-z]+)[0-9]""")
-_ROW_NUMBERS = re.compile(rb"""r\s*=\s*["'][A-Za-z]*([0-9]{4,18})""")
+# The far places of filled cells. A cell that is only formatted ends in />.
+_FAR_COLUMNS = re.compile(rb"""r=["']([A-Z]{2,8})[0-9]+["'][^>/]{0,200}>""")
+_FAR_ROWS = re.compile(rb"""r=["'][A-Z]+([0-9]{4,18})["'][^>/]{0,200}>""")
 # A sheet is held as a full rectangle, at 32 bytes a cell, however few of them are filled.
-_CELL_BYTES = 32
+_MOST_EMPTY_CELLS = 30_000_000
 
 
 class Workbook(Source):
@@ -33,11 +33,13 @@ class Workbook(Source):
 
     def __init__(self, stream: Stream, request: Request) -> None:
         super().__init__(stream, request)
-        with reading(".xlsx", CalamineError, *DAMAGE), open_binary(stream.seekable()) as file:
+        with (
+            reading(".xlsx", CalamineError, UnicodeError, *DAMAGE),
+            open_binary(stream.seekable()) as file,
+        ):
             _check_sizes(file, request.limits)
             file.seek(0)
             sheet = _choose_sheet(CalamineWorkbook.from_filelike(file), request.options.sheet)
-            request.limits.check_shape(sheet.height, sheet.width)
             rows = sheet.to_python(empty_as_none=True)
         # The rows start at the first cell that is filled, but skip_rows counts from the top.
         above = sheet.start[0] if sheet.start else 0
@@ -47,9 +49,10 @@ class Workbook(Source):
         top = _as_text(rows[: (options.skip_rows or 0) + 2 * layout.MARGIN_ROWS])
         found = layout.find_layout(top, options, request.wanted, request.schema)
         self.names, self.named = found.names, found.header
+        _fill_merged(rows, found.first_row, sheet)
         rows = rows[found.first_row :]
         bottom = _as_text(rows[-layout.MARGIN_ROWS :])
-        footer = layout.footer_rows(bottom, len(self.names))
+        footer = layout.footer_rows(bottom, len(self.names), request.schema)
         self.findings += layout.footer_finding(bottom[len(bottom) - footer :])
         rows = rows[: len(rows) - footer]
         if len(self.names) > 1:
@@ -73,6 +76,22 @@ class Workbook(Source):
         return cells
 
 
+def _fill_merged(rows: list[list[Any]], first_row: int, sheet: Any) -> None:
+    """Cells merged down a column show one value for several rows, but only the first holds it."""
+    above, left = sheet.start
+    reached: dict[int, int] = {}
+    for (top, column), (bottom, last_column) in sorted(sheet.merged_cell_ranges or ()):
+        top, place = top - above, column - left
+        if (
+            column == last_column
+            and 0 <= place < sheet.width
+            and top >= reached.get(place, first_row)
+        ):
+            reached[place] = bottom - above + 1
+            for row in rows[top + 1 : reached[place]]:
+                row[place] = rows[top][place]
+
+
 def _is_filled(cell: object) -> bool:
     return cell is not None and not (isinstance(cell, str) and not cell.strip())
 
@@ -90,11 +109,11 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | None) -> Any:
             raise InputError(
                 f"there is no sheet {show(wanted)}; set sheet to one of {show_some(names)}"
             )
-        return book.get_sheet_by_name(matches[0])
+        return book.get_sheet_by_name(matches[0], load_merged_cells=True)
     visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
     filled, chosen = [], None
     for name in visible:
-        if (sheet := book.get_sheet_by_name(name)).height:
+        if (sheet := book.get_sheet_by_name(name, load_merged_cells=True)).height:
             filled.append(name)
             chosen = sheet
     if len(filled) > 1:
@@ -116,21 +135,19 @@ def _check_sizes(file: IO[bytes], limits: Limits) -> None:
             "max_bytes", sum(part.file_size for part in parts), "the unzipped workbook has"
         )
         for part in parts:
-            rows, columns, text = 1000, 1, b""
+            rows, columns, text = 999, 26, b""
             # zipfile stops at the stated size, and then fails if the checksum says there is more.
             with archive.open(part) as stream:
                 while chunk := stream.read(1 << 22):
-                    text = text[-64:] + chunk
-                    if _CELL_START.search(text):
-                        rows = max([rows, *map(int, set(_ROW_NUMBERS.findall(text)))])
-                        columns = max([columns, *map(_column, set(_COLUMN_LETTERS.findall(text)))])
-            limits.check(
-                "max_bytes",
-                rows * columns * _CELL_BYTES if rows > 1000 else 0,
-                "a sheet's range takes",
-            )
-            limits.check("max_columns", columns)
+                    text = text[-256:] + chunk
+                    rows = max([rows, *map(int, set(_FAR_ROWS.findall(text)))])
+                    columns = max([columns, *map(_column, set(_FAR_COLUMNS.findall(text)))])
+            if rows * columns > _MOST_EMPTY_CELLS + part.file_size:
+                raise InputError(
+                    f"a sheet reaches {rows:,} rows and {columns:,} columns but is nearly empty; "
+                    "delete the cells that lie far from the table"
+                )
 
 
 def _column(letters: bytes) -> int:
-    return sum((letter - 64) * 26**power for power, letter in enumerate(letters.upper()[:8][::-1]))
+    return sum((letter - 64) * 26**power for power, letter in enumerate(letters[::-1]))
