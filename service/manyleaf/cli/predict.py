@@ -60,7 +60,7 @@ def predict(
     options, limits = parse(ReadOptions, flags), parse(Limits, flags).for_streaming()
     kept_names = list(dict.fromkeys(names(keep or [])))
     format_ = format_ or _format_of(out)
-    if format_ == "npy" and (kept_names or out is None):
+    if format_ == "npy" and (kept_names or out is None or out.is_fifo()):
         raise InputError(".npy holds only predictions and needs a file; give --out and no --keep")
     if out is not None:
         check_destination(out, model_file, file)
