@@ -1,6 +1,16 @@
 import http.client
 from contextlib import closing
 
+from manyleaf.api.metrics import NAMED_FEATURES, ModelMetrics
+
+
+def test_unseen_categories_in_any_number_of_features_make_few_series():
+    metrics = ModelMetrics()
+    for _ in range(2):
+        metrics.count_unseen({f"feature {number}": 1 for number in range(1000)})
+    assert len(metrics.unseen) == NAMED_FEATURES + 1
+    assert (metrics.unseen["feature 0"], sum(metrics.unseen.values())) == (2, 2000)
+
 
 def test_a_prediction_is_timed_by_route_model_and_stage(server):
     before = server.samples()

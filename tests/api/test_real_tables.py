@@ -168,6 +168,20 @@ def test_a_key_given_twice_in_training_rows_is_named(server):
     assert "twice" in problem(server.post("/train", content=body), 422)["detail"]
 
 
+SPARSE = [{"kind": "007", "size": 1}, {"kind": "007"}]
+
+
+def test_a_json_file_may_leave_out_a_key_whose_value_is_missing(server):
+    expected = server.predict("shelf", [["007", 1], ["007", None]]).json()
+    assert ask(server, json.dumps(SPARSE)).json() == expected
+
+
+@pytest.mark.parametrize("query", [{}, {"keep": "kind"}])
+def test_a_request_row_that_lacks_a_key_is_refused(server, query):
+    refusal = problem(ask(server, json.dumps({"rows": SPARSE}), **query), 422)
+    assert (refusal["row"], refusal["column"]) == (2, "size")
+
+
 def test_an_unnamed_row_of_the_wrong_width_is_refused(server):
     assert problem(server.predict("shelf", [["007", 1, 2]]), 422)["row"] == 1
 

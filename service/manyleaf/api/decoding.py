@@ -25,6 +25,7 @@ GZIP_MAGIC = b"\x1f\x8b"
 
 _Model = TypeVar("_Model", bound=BaseModel)
 _JSON_START = re.compile(rb"\s*[{\[]")
+_OBJECT_START = re.compile(rb"\s*{")
 _JSON_FIELDS = ("params", "kinds")
 _check_prediction = TypeAdapter(PredictRequest).validator.validate_python
 
@@ -41,7 +42,7 @@ def parse_prediction(
     body: bytes, in_query: str | None, max_depth: int
 ) -> tuple[str, Rows, list[str] | None] | None:
     """The model's reference, the rows and their columns. None for a file to the query's model."""
-    if in_query is not None and not _JSON_START.match(body):
+    if in_query is not None and not _OBJECT_START.match(body):
         return None
     bulk = parse_bulk(body) if len(body) >= BULK_BYTES else None
     try:
@@ -56,10 +57,7 @@ def parse_prediction(
                 raise
             raise _unnamed() from None
     if type(document) is list:
-        if in_query is None:
-            raise _unnamed()
-        check_json(body, document, document, max_depth)
-        return in_query, document, None
+        raise _unnamed()
     if bulk is None and in_query is None and type(document) is dict and len(document) == 2:
         # The usual request, for which the validator below would take as long as the parse.
         named, rows = document.get("model"), document.get("rows")
@@ -84,6 +82,18 @@ def parse_prediction(
         detail = f"the body names {show(reference)} but ?model= names {show(in_query)}"
         raise Refusal(422, f"{detail}; keep one", field="model")
     return reference, request["rows"] if bulk is None else bulk.matrix, request.get("columns")
+
+
+def parse_array(body: bytes, max_depth: int) -> list[Any] | None:
+    """The rows of a body that is a bare JSON array."""
+    try:
+        rows = orjson.loads(body)
+    except orjson.JSONDecodeError:
+        return None
+    if type(rows) is not list:
+        return None
+    check_json(body, rows, rows, max_depth)
+    return rows
 
 
 def parse_training(body: bytes, limits: Limits) -> TrainOrder:

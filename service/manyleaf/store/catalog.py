@@ -9,7 +9,6 @@ import reprlib
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -28,14 +27,12 @@ SPARE_VERSIONS = 8
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, eq=False)
 class Loaded:
-    version: Version
-    model: Model
-
-    @cached_property
-    def reader(self) -> RowReader:
-        return RowReader(self.model.schema)
+    def __init__(self, version: Version, model: Model) -> None:
+        self.version = version
+        self.model = model
+        # Made now, since indexing many categories would stall the first request and all behind it.
+        self.reader = RowReader(model.schema)
 
     @cached_property
     def layout(self) -> "Layout":

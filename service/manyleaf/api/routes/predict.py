@@ -1,6 +1,7 @@
 """POST /predict. It is the hot path, so it is a bare ASGI callable: decode, predict, encode."""
 
 import asyncio
+from contextlib import suppress
 from functools import lru_cache
 from importlib import import_module
 from time import perf_counter
@@ -12,12 +13,13 @@ from starlette.types import Receive, Scope, Send
 from manyleaf.api.bodies import INLINE_BYTES, is_form, read_body
 from manyleaf.api.bulk_arrow import ARROW_STARTS, parse_arrow
 from manyleaf.api.bulk_npy import NPY_START, parse_npy
-from manyleaf.api.decoding import GZIP_MAGIC, parse_prediction, parse_query
+from manyleaf.api.decoding import GZIP_MAGIC, parse_array, parse_prediction, parse_query
 from manyleaf.api.encoding import Encoder, Headers, encoder_for
 from manyleaf.api.parser_pool import Decoded
 from manyleaf.api.problems import Refusal, refusal_for
 from manyleaf.api.requests import PredictQuery
 from manyleaf.api.services import Services
+from manyleaf.errors import InputError
 from manyleaf.store.catalog import Loaded
 from manyleaf.tables.arrays import feature_matrix
 from manyleaf.tables.schema import Schema
@@ -131,6 +133,13 @@ class Predict:
             loaded = self._catalog.in_memory(reference) or await self._load(reference)
             unseen: dict[str, int] = {}
             return loaded, loaded.reader.matrix(rows, columns, unseen), unseen, b""
+        elif small and reference is not None and (array := parse_array(body, self._max_depth)):
+            loaded = self._catalog.in_memory(reference) or await self._load(reference)
+            # This is a file, which may leave keys out and has its own way of writing dates.
+            if "date" not in loaded.model.schema.feature_kinds:
+                with suppress(InputError):
+                    unseen = {}
+                    return loaded, loaded.reader.matrix(array, None, unseen), unseen, b""
         return await self._services.parsers.prediction(body, query)
 
     async def _load(self, reference: str) -> Loaded:
