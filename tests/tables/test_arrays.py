@@ -287,12 +287,13 @@ def test_sparse_input_stays_sparse_and_becomes_canonical():
 
 
 def test_arrays_and_json_rows_import_no_frame_library():
+    stored = learn(sales().write_csv(), TARGETS)[0].model_dump_json()
     code = f"""
 import sys, numpy
 from manyleaf.tables import arrays, rows, schema
 arrays.examples_from_arrays(numpy.eye(3), [1, 2, 3], [1, 1, 2], classify=True)
-model = schema.Schema.model_validate_json({learn(sales().write_csv(), TARGETS)[0].model_dump_json()!r})
-rows.matrix_from_rows([["31 Jan 2024", "9:30", "Oslo", 701, "yes", "1,5", None]], model, None, dict())
+model = schema.Schema.model_validate_json({stored!r})
+rows.matrix_from_rows([["31 Jan 2024", "9:30", "Oslo", 701, "yes", "1,5", None]], model)
 rows.matrix_from_rows(numpy.array([[20240131, numpy.nan, 1, 701, 1, 1, 1]]), model)
 print(*sys.modules)
 """

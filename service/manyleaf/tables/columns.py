@@ -117,6 +117,8 @@ class Column:
 
             words, places = self._text.distinct() if self._text else distinct(self.series)
             return Values(words.to_list(), places)
+        if self.cells.dtype.is_integer() and not self.cells.has_nulls() and len(self.cells):
+            return _array_values(_numbers(self.cells, "number"))
         ranks = self.cells.rank("dense").fill_null(0)
         return Values([None, *self.cells.drop_nulls().unique().sort()], ranks.to_numpy())
 

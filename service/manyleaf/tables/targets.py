@@ -134,12 +134,14 @@ def _infer_goal(columns: Sequence[Column]) -> Literal["regression", "classificat
         return "regression"
     if "text" in example:
         return "classification"
+    if "constant" not in example:
+        return "classification"
     # A constant is a label only if its other value can be told.
     pairs = _with_unseen_halves([classes_of(column, read_labels(column)) for column in columns])
     return "classification" if all(len(pair) == 2 for pair in pairs) else "regression"
 
 
-def _sort_of(column: Column) -> Literal["text", "measured", "two-valued"]:
+def _sort_of(column: Column) -> Literal["text", "measured", "two-valued", "constant"]:
     try:
         kind, values = column.infer()
     except PlacedError as error:
@@ -156,6 +158,8 @@ def _sort_of(column: Column) -> Literal["text", "measured", "two-valued"]:
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     if np.isnan(low):
         raise _no_values(column)
+    if low == high:
+        return "constant"
     return "measured" if ((values > low) & (values < high)).any() else "two-valued"
 
 

@@ -153,6 +153,13 @@ def test_a_column_that_changes_far_down_is_read_as_a_whole(monkeypatch):
     assert examples.features[[1, -1]].tolist() == [[1, 1, 1.5], [0.5, 7, 1234]]
 
 
+def test_a_leading_zero_far_down_makes_a_column_of_codes(monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 8000)
+    schema, _ = learn("zip,n,y\n" + "90210,10,1\n10001,11,2\n" * 3000 + "02134,9,3\n")
+    assert schema.feature_kinds == ("category", "number")
+    assert schema.features[0].categories == ("02134", "10001", "90210")
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

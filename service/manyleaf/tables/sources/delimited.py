@@ -72,16 +72,17 @@ class Delimited(Source):
     def batches(self, positions: Sequence[int], as_text: Collection[int]) -> Generator[Table]:
         names, separator = self.names, self._separator
         numbers = PlainNumbers(len(names), separator, self.request.conventions)
+        learning = self.request.schema is None
+        # A model has its kinds already, and a request's few rows should not be read twice.
+        surveyed = 3 + _SURVEY_CELLS // len(names) // (1 if learning else 10)
         earlier = 0
         with closing(read_ahead(self._blocks())) as blocks:
             for index, block in enumerate(blocks):
                 if index == 0:
                     with reading("CSV", csv.Error):
-                        rows = list(
-                            islice(records(block, separator), 3 + _SURVEY_CELLS // len(names))
-                        )
+                        rows = list(islice(records(block, separator), surveyed))
                     wanted = set(positions).difference(as_text)
-                    numbers.survey(rows, wanted, block, learning=self.request.schema is None)
+                    numbers.survey(rows, wanted, block, learning=learning)
                 frame = None if self._is_spaced or not block else numbers.read(block)
                 if frame is None:
                     with rows_after(earlier):

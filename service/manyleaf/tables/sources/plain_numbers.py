@@ -30,6 +30,8 @@ class PlainNumbers:
         self._separator, self._conventions = separator, conventions
         self._types: list[type[pl.DataType]] = [pl.String] * width
         self._mark: DecimalMark | None = None
+        # For whole numbers of one length so far, which may be codes: the least of that length.
+        self._least: dict[int, int] = {}
         # polars takes one marker for each column.
         self._marker: str | None = None
 
@@ -75,20 +77,28 @@ class PlainNumbers:
             self._mark = "."
         integers = chosen & (whole | gap).all(axis=0)
         floats = plain[self._mark] & ~integers if self._mark else np.zeros(width, bool)
-        if learning:
-            integers &= ~self._may_be_codes(np.where(gap, length.max(axis=0), length), block)
+        if learning and len(block) <= _SMALL_FILE and self._has_padding(block):
+            integers[:] = False
+        elif learning:
+            digits = np.where(gap, 0, length).max(axis=0)
+            even = integers & ((length == digits) | gap).all(axis=0) & (digits > 1)
+            self._least = {p: 10 ** int(digits[p] - 1) for p in np.flatnonzero(even).tolist()}
         for position in np.flatnonzero(integers | floats).tolist():
             self._types[position] = pl.Int64 if integers[position] else pl.Float64
         self._note_marker(cells["cell"].filter((gap & (integers | floats)).ravel()))
 
-    def _may_be_codes(self, lengths: np.ndarray, block: bytes) -> np.ndarray:
-        """Where a later row may have a leading zero, which makes its column a category."""
-        if len(block) > _SMALL_FILE:
-            same: np.ndarray = (lengths == lengths[0]).all(axis=0) & (lengths[0] > 2)
-            return same
+    def _has_padding(self, block: bytes) -> bool:
+        """Whether some whole number has a leading zero, which makes its column a category."""
         edge = rb'[%b"\s]' % re.escape(self._separator.encode())
-        padded = re.search(rb"0(?<=%b0)[0-9]+%b" % (edge, edge), block)
-        return np.full(lengths.shape[1], padded is not None)
+        return re.search(rb"0(?<=%b0)[0-9]+%b" % (edge, edge), b"\n%b\n" % block) is not None
+
+    def _may_hold_codes(self, frame: pl.DataFrame, block: bytes) -> bool:
+        shorter = [p for p, least in self._least.items() if (frame.to_series(p) < least).any()]
+        if shorter and self._has_padding(block):
+            return True
+        for position in shorter:
+            del self._least[position]
+        return False
 
     def read(self, block: bytes) -> pl.DataFrame | None:
         """The block's rows; None if it has blank or ragged lines or stray quotes."""
@@ -102,6 +112,8 @@ class PlainNumbers:
         frame = self._parse(block, self._types)
         # With a decimal comma, polars would still take the point of 1.234 for a decimal mark.
         if frame is not None and self._mark == "," and _outside_text(block, frame, "."):
+            frame = None
+        if frame is not None and self._may_hold_codes(frame, block):
             frame = None
         parsed = frame is not None
         if frame is None and (frame := self._parse(block, [pl.String] * width)) is None:
@@ -122,6 +134,11 @@ class PlainNumbers:
                 continue
             cells = columns[position].str.strip_chars()
             numbers = self._cast(cells, expected)
+            if position in self._least and (numbers < self._least[position]).any():
+                del self._least[position]
+                if cells.str.contains("^0[0-9]+$").any():
+                    self._types[position] = pl.String
+                    continue
             if numbers.null_count() > cells.null_count() and self._mark and expected == pl.Int64:
                 wider = self._cast(cells, pl.Float64)
                 if wider.null_count() < numbers.null_count() and not (wider.abs() > 2**53).any():
@@ -130,6 +147,8 @@ class PlainNumbers:
             if unread.str.to_lowercase().is_in(list(self._conventions.gaps)).all():
                 columns[position] = numbers
                 self._note_marker(unread)
+            else:
+                self._least.pop(position, None)
             self._types[position] = type(columns[position].dtype)
         return pl.DataFrame(columns)
 
