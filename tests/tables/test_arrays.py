@@ -1,6 +1,8 @@
+import datetime as dt
 import subprocess
 import sys
 from decimal import Decimal
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -252,6 +254,23 @@ def test_a_categorical_type_makes_categories_of_numbers(frame):
     assert schema.features[0].categories == ("30", "4")
     assert_array_equal(examples.features[:, 0], [0, np.nan, 1])
     assert_array_equal(feature_matrix(np.array([[4.0], [0.0]]), schema), [[1], [np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("cells", "classes"),
+    [
+        (pd.Series([np.int64(3), None, np.int64(1)], dtype=object), (1, 3)),
+        ([2.5, "a", "a"], ("2.5", "a")),
+        (pl.Series([dt.timedelta(minutes=n) for n in (1, 2, 1)]), (60.0, 120.0)),
+        (
+            pd.Series(pd.to_datetime(["2024-01-02", None, "2024-01-01"])),
+            ("2024-01-01", "2024-01-02"),
+        ),
+        ([UUID(int=n) for n in (1, 2, 1)], (str(UUID(int=1)), str(UUID(int=2)))),
+    ],
+)
+def test_unusual_types_make_plain_classes(cells, classes):
+    assert repr(classify(cells)[0].targets[0].classes) == repr(classes)
 
 
 def test_options_name_the_columns_of_an_array():

@@ -182,5 +182,17 @@ def test_the_users_markers_hold_in_every_source():
     assert np.isnan(feature_matrix(np.array([[-200.0]]), numeric)).all()
 
 
+def test_a_date_can_be_a_marker():
+    days = pl.DataFrame({"x": [dt.date(1900, 1, 1), dt.date(1970, 1, 2)], "y": [1, 2]})
+    schema, examples = learn(saved(days, "write_parquet"), missing=["1900-01-01"])
+    rows = [["1900-01-01T00:00:00"], ["1970-01-02"]]
+    for found in (
+        examples.features,
+        matrix(days.write_csv(), schema),
+        matrix_from_rows(rows, schema),
+    ):
+        assert_array_equal(found, [[NAN], [86_400]])
+
+
 def test_the_default_markers_can_be_turned_off():
     assert read(["?", "!", ""], default_missing=False)[0].features[0].categories == ("!", "?")

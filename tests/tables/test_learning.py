@@ -18,10 +18,11 @@ def learn_sales(frame=SALES, **options):
     return learn(frame.write_csv(), TARGETS, **options)
 
 
-def test_columns_with_nothing_to_learn_are_left_out_and_reported():
+@pytest.mark.parametrize("method", ["write_json", "write_parquet"])
+def test_columns_with_nothing_to_learn_are_left_out_and_reported(method):
     order = pl.format("A-{}", pl.int_range(40))
     frame = SALES.with_columns(order=order, blank=None, tags=pl.lit([1, 2]))
-    schema, examples = learn(saved(frame, "write_json"), TARGETS, ignore=["zip"])
+    schema, examples = learn(saved(frame, method), TARGETS, ignore=["zip"])
     assert schema.feature_names == ("day", "opens", "city", "member", "area", "visits")
     reasons = examples.notes.left_out
     assert list(reasons) == ["zip", "order", "blank", "tags"]

@@ -9,6 +9,7 @@ from decimal import Decimal
 from numbers import Integral, Real
 from types import NoneType
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,10 +63,10 @@ def _series(name: str, values: Sequence[Any], types: set[type]) -> Cells:
 
     if types <= {bool, np.bool_}:
         return pl.Series(np.array(values, np.float64), nan_to_null=True).cast(pl.Boolean)
-    if types <= {int}:
+    if all(issubclass(found, Integral) and _is_number(found) for found in types):
         with suppress(OverflowError, TypeError):
             return pl.Series(values, dtype=pl.Int64)
-    if types <= {list, tuple, dict, np.ndarray}:
+    if types <= {list, tuple, dict, np.ndarray, bytes}:
         return pl.Series([[]] * len(values), dtype=pl.List(pl.Null))
     if types in ({date}, {time}):
         return pl.Series(values)
@@ -86,6 +87,8 @@ def _text(name: str, index: int, value: Any) -> str | None:
         return value
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
+    if isinstance(value, UUID):
+        return str(value)
     if isinstance(value, timedelta):
         value = value.total_seconds()
     if _is_number(type(value)):

@@ -73,23 +73,20 @@ class Column:
         if self.storage != "text":
             return self.storage, self.read(self.storage)
         kind, values = self.text.infer(strict=strict)
-        return kind, self._masked(values) if kind == "number" and values is not None else values
+        return kind, None if values is None else self._masked(values, kind)
 
     def read(self, kind: FeatureKind) -> NDArray[Any]:
         """The cells as a kind other than category. NaN is missing."""
         if self.storage == "nested":
             raise self._nested()
         if self.storage == "text":
-            values = self.text.read(kind)
-            return self._masked(values) if kind == "number" else values
-        values = _numbers(self.cells, self.storage)
-        if self.storage == "number":
-            values = self._masked(values)
+            return self._masked(self.text.read(kind), kind)
+        values = self._masked(_numbers(self.cells, self.storage), self.storage)
         converted: NDArray[Any]
         match self.storage, kind:
             case stored, wanted if stored == wanted or (stored, wanted) == ("number", "boolean"):
                 return values
-            case "boolean", "number" if self.conventions.origin == "typed":
+            case "boolean", "number" if self.conventions.origin in ("typed", "python"):
                 return values
             case "date", "time":
                 return values % SECONDS_A_DAY
@@ -117,7 +114,10 @@ class Column:
 
             words, places = self._text.distinct() if self._text else distinct(self.series)
             return Values(words.to_list(), places)
-        if self.cells.dtype.is_integer() and not self.cells.has_nulls() and len(self.cells):
+        # NumPy would make floats of whole numbers with gaps.
+        if self.storage == "number" and not (
+            self.cells.dtype.is_integer() and self.cells.has_nulls()
+        ):
             return _array_values(_numbers(self.cells, "number"))
         ranks = self.cells.rank("dense").fill_null(0)
         return Values([None, *self.cells.drop_nulls().unique().sort()], ranks.to_numpy())
@@ -133,8 +133,12 @@ class Column:
         count = np.count_nonzero(unseen[values.places]) if unseen.any() else 0
         return codes.take(values.places), int(count)
 
-    def _masked(self, numbers: NDArray[Any]) -> NDArray[Any]:
-        if not (markers := self.conventions.missing_numbers):
+    def _masked(self, numbers: NDArray[Any], kind: FeatureKind) -> NDArray[Any]:
+        by_kind = {
+            "number": self.conventions.missing_numbers,
+            "date": self.conventions.missing_dates,
+        }
+        if not (markers := by_kind.get(kind)):
             return numbers
         # A marker such as -999.9 is rounded in a column of float32.
         with np.errstate(over="ignore"):

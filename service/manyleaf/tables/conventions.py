@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
 from manyleaf.core.threads import available_threads
+from manyleaf.tables.dates import date_readings
 from manyleaf.tables.numerals import DecimalMark, readings
 from manyleaf.tables.options import ReadOptions
 from manyleaf.tables.schema import Spelling
@@ -15,7 +16,7 @@ _Way = TypeVar("_Way")
 _Result = TypeVar("_Result")
 
 # In text, every cell is a string and its type must be guessed. JSON has types, but people quote.
-Origin = Literal["text", "json", "typed"]
+Origin = Literal["text", "json", "typed", "python"]
 
 # Missing in any column.
 _MARKERS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "?", "null", "NULL", "NaN", "nan", "NaT", "\\N")
@@ -77,7 +78,7 @@ class Choice(Generic[_Way]):
 
 class Conventions:
     def __init__(
-        self, options: ReadOptions | None, trained: Spelling, origin: Origin = "typed"
+        self, options: ReadOptions | None, trained: Spelling, origin: Origin = "python"
     ) -> None:
         options = options or ReadOptions()
         self.origin = origin
@@ -91,6 +92,8 @@ class Conventions:
         self.gaps = {word.lower() for word in (*self.markers, *(_GAPS if self._defaults else ()))}
         values = (readings(marker) for marker in self._own)
         self.missing_numbers = [next(iter(found.values())) for found in values if found]
+        moments = (set(date_readings(marker).values()) for marker in self._own)
+        self.missing_dates = [found.pop() for found in moments if len(found) == 1]
 
     def is_marker(self, word: str) -> bool:
         """Whether a category's cell is missing."""

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Hashable, Sequence
+from datetime import datetime
 from functools import cached_property
 
 from manyleaf.tables.numerals import without_neutral
@@ -23,6 +24,8 @@ def word_of(value: object) -> str:
         return without_neutral(unicodedata.normalize("NFC", value.rstrip("\0").strip()))
     if value is None or value != value:
         return ""
+    if isinstance(value, datetime):
+        return str(value).removesuffix("+00:00").removesuffix(" 00:00:00")
     if isinstance(value, bool):
         return str(value).lower()
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)

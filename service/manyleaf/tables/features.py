@@ -98,7 +98,8 @@ def learn_feature(
     if values is None:
         return _learn_categories(column, limits, keep=keep)
     # A Python caller's columns of numbers all count, so that an array can stand for the frame.
-    if not keep and column.conventions.origin != "typed" and _is_empty(values):
+    keep = keep or (column.conventions.origin == "python" and column.storage != "text")
+    if not keep and _is_empty(values):
         return "it is empty"
     return Learned(Feature(name=name, kind=kind), values)
 

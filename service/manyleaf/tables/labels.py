@@ -8,6 +8,7 @@ from manyleaf.tables.columns import Column, Values
 from manyleaf.tables.dictionary import word_of
 from manyleaf.tables.limits import MAX_CLASSES, MAX_FRACTIONAL_CLASSES
 from manyleaf.tables.messages import error_at, show
+from manyleaf.tables.numerals import without_neutral
 from manyleaf.tables.schema import Label
 
 
@@ -25,7 +26,6 @@ def read_labels(column: Column, *, as_text: bool = False) -> Values:
     else:
         gaps = column.conventions.missing_numbers if column.storage == "number" else ()
         labels = [None if value != value or value in gaps else value for value in distinct]
-        # A decimal column gives Decimal objects.
         labels = [v if v is None or isinstance(v, int) else _finite(column, v) for v in labels]
     return Values(labels, places)
 
@@ -43,7 +43,10 @@ def _from_text(column: Column, values: Values, *, as_text: bool) -> list[Any]:
     words = [word if word in kept else None for word in spelled]
     if column.conventions.origin != "text":
         # These strings were strings at their source, so they come back exactly.
-        return [word and cell for word, cell in zip(words, values.distinct, strict=True)]
+        return [
+            word and without_neutral(cell)
+            for word, cell in zip(words, values.distinct, strict=True)
+        ]
     if as_text or not kept:
         return words
     kind, numbers = column.infer(strict=False)

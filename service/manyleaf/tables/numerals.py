@@ -30,6 +30,7 @@ REWRITES = (
     (" ?%$", "e-2"),
 )
 
+_LONGEST = 500
 _MATCHERS = {mark: re.compile(pattern).match for mark, pattern in PATTERNS.items()}
 NEUTRAL = "^-?[0-9]{17}e[+-][0-9]{4}$"
 _NEUTRAL = re.compile(NEUTRAL).match
@@ -37,6 +38,9 @@ _NEUTRAL = re.compile(NEUTRAL).match
 
 def readings(text: str) -> dict[DecimalMark, float]:
     """One cell's value under each decimal mark that can read it."""
+    # Some rewrites are quadratic, and a cell may come from a request.
+    if len(text) > _LONGEST:
+        return {}
     if not any(match(text) for match in _MATCHERS.values()):
         for pattern, replacement in REWRITES:
             text = re.sub(pattern, replacement.replace("$", "\\"), text)

@@ -30,11 +30,11 @@ class CellReader:
     def _date(self, cell: Any) -> float:
         try:
             # fromisoformat is quick, and takes more forms than a file may have.
-            if cell[7] == "-" and not self._spelling.missing:
-                return dates.seconds_of(datetime.fromisoformat(cell))
+            seconds = dates.seconds_of(datetime.fromisoformat(cell)) if cell[7] == "-" else None
         except (TypeError, LookupError, ValueError):
-            pass
-        return self._read(cell, "date")
+            seconds = None
+        seconds = self._read(cell, "date") if seconds is None else seconds
+        return math.nan if seconds in self.conventions.missing_dates else seconds
 
     def _read(self, cell: Any, kind: FeatureKind) -> float:
         value: float | None = None

@@ -17,6 +17,8 @@ from manyleaf.tables.schema import Label, Schema, Target, Task, label_text
 # "classification" leaves the choice between multiclass and multilabel to the data.
 Goal = Task | Literal["classification"] | None
 
+# These nearly always show that a target is a measurement.
+_FIRST_ROWS = 100
 _CLASSES_REMEDY = "set task to multiclass if these are classes"
 
 
@@ -142,6 +144,10 @@ def _infer_goal(columns: Sequence[Column]) -> Literal["regression", "classificat
 
 
 def _sort_of(column: Column) -> Literal["text", "measured", "two-valued", "constant"]:
+    if column.storage == "number" and len(column) > _FIRST_ROWS:
+        first = Column(column.name, column.cells[:_FIRST_ROWS], column.conventions).read("number")
+        if len(np.unique(first[first == first])) > 2:
+            return "measured"
     try:
         kind, values = column.infer()
     except PlacedError as error:

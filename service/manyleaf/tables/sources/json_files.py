@@ -12,6 +12,7 @@ from pydantic_core import from_json
 from manyleaf.errors import InputError
 from manyleaf.tables import row_shapes
 from manyleaf.tables.json_checks import check_json
+from manyleaf.tables.limits import Limits
 from manyleaf.tables.messages import error_at, rows_after, show_some
 from manyleaf.tables.names import find, unless_placeholder
 from manyleaf.tables.schema import default_names
@@ -79,7 +80,7 @@ class Json(Source):
 
     def _open_document(self, text: bytes) -> None:
         document = _parse(text)
-        rows, columns = _rows_of(document)
+        rows, columns = _rows_of(document, self.request.limits)
         depth = self.request.limits.max_json_depth
         if rows is document or document.get("rows") is rows:
             check_json(text, document, rows, depth)
@@ -164,7 +165,7 @@ def _parse_lines(text: bytes, lines: Sequence[bytes]) -> list[Any]:
     raise InputError("the JSON is nested too deeply; flatten the rows")
 
 
-def _rows_of(document: Any) -> tuple[list[Any], Sequence[str] | None]:
+def _rows_of(document: Any, limits: Limits) -> tuple[list[Any], Sequence[str] | None]:
     """The rows and column names of the layouts that APIs and pandas write."""
     if type(document) is list:
         return document, None
@@ -181,6 +182,7 @@ def _rows_of(document: Any) -> tuple[list[Any], Sequence[str] | None]:
     if forms == {dict}:
         # pandas' default: {column: {row label: value}}.
         labels = dict.fromkeys(label for column in document.values() for label in column)
+        limits.check_shape(len(labels), len(document))
         columns = [list(map(column.get, labels)) for column in document.values()]
     elif forms == {list} and not any(document[key] for key in tables):
         columns = list(document.values())
