@@ -89,7 +89,7 @@ class Column:
             case "boolean", "number" if self.conventions.origin in ("typed", "python"):
                 return values
             case "date", "time":
-                return values % SECONDS_A_DAY
+                return np.asarray(values % SECONDS_A_DAY)
             case "number", "date":
                 converted = dates_from_numbers(values)
             case _:
