@@ -273,6 +273,15 @@ def test_unusual_types_make_plain_classes(cells, classes):
     assert repr(classify(cells)[0].targets[0].classes) == repr(classes)
 
 
+def test_weights_in_two_dimensions_weigh_cells():
+    targets, weights = (
+        pd.DataFrame({"u": Y, "v": Y}),
+        pd.DataFrame({"v": [1, 2, 3], "u": [0, 0, 4]}),
+    )
+    _, examples = regress(targets=targets, weights=weights)
+    assert (examples.weights, examples.cell_weights.tolist()) == (None, [[0, 1], [0, 2], [4, 3]])
+
+
 def test_options_name_the_columns_of_an_array():
     wide = np.column_stack([X, [7, 7, 9]])
     options = DataOptions(kinds={"column_2": "category"}, group_column="column_3")
@@ -280,6 +289,8 @@ def test_options_name_the_columns_of_an_array():
     assert examples.groups.tolist() == [0, 0, 1]
     for given in wide, X:
         assert_array_equal(feature_matrix(given, schema), np.column_stack([X[:, 0], [0, 1, 2]]))
+    again = examples_from_arrays(wide, Y, classify=False, schema=schema, options=options)[1]
+    assert again.groups.tolist() == [0, 0, 1]
     grouped = examples_from_arrays(X, Y, classify=False, groups=["b", "a", "b"])[1]
     assert grouped.groups.tolist() == [1, 0, 1]
 

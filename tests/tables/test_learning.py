@@ -125,6 +125,22 @@ def test_validation_is_read_by_the_training_schema():
         read_validation(b"c,y\na,9\n", schema)
 
 
+def test_cell_weights_and_groups_are_read_for_training_and_validation():
+    text = "x,w,g,y,z\n1,0.5,a,1,4\n2,0,b,2,5\n3,2,a,3,6\n"
+    options = {"cell_weight_columns": {"z": "w"}, "group_column": "g"}
+    schema, examples = learn(text, ["y", "z"], **options)
+    assert schema.feature_names == ("x",)
+    for found in examples, read_validation(text.encode(), schema, DataOptions(**options)):
+        assert found.cell_weights.tolist() == [[1, 0.5], [1, 0], [1, 2]]
+        assert found.groups.tolist() == [0, 1, 0]
+    bare = read_validation(b"x,y,z\n1,2,3\n", schema, DataOptions(**options))
+    assert (bare.cell_weights, bare.groups) == (None, None)
+    with pytest.raises(InputError, match='"x" is not a target'):
+        learn(text, cell_weight_columns={"x": "w"})
+    with pytest.raises(InputError, match='"g": every row has the same group'):
+        learn(text.replace(",b,", ",a,"), group_column="g")
+
+
 def test_names_are_checked_without_reading_cells():
     check_columns(b"a,y\n1,2,3,4\n", ["y"])
     with pytest.raises(InputError, match='"z": not found'):

@@ -62,3 +62,11 @@ def test_json_and_pickle_keep_the_type_of_every_class():
 def test_an_inconsistent_schema_is_refused(task, classes, features, message):
     with pytest.raises(ValidationError, match=message):
         build(task, *classes, features=features)
+
+
+def test_only_a_regression_can_name_its_outputs():
+    fields = {"features": [{"name": "x"}], "output_names": ["low", "high"]}
+    schema = Schema(task="regression", targets=[{"name": "y"}], **fields)
+    assert Schema.model_validate_json(schema.model_dump_json()).outputs == ("low", "high")
+    with pytest.raises(ValueError, match="only a regression"):
+        Schema(task="multilabel", targets=[{"name": "y", "classes": [0, 1]}], **fields)

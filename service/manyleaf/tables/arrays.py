@@ -23,13 +23,12 @@ from manyleaf.tables.conventions import Conventions
 from manyleaf.tables.examples import DataNotes, Examples
 from manyleaf.tables.features import Matrix, check_feature_count, matrix_from_table
 from manyleaf.tables.findings import find_all, missing_targets
-from manyleaf.tables.frames import table_from_frame
 from manyleaf.tables.learning import examples_from_table, make_schema, training_conventions
 from manyleaf.tables.limits import DEFAULT_LIMITS, Limits
 from manyleaf.tables.names import check_width, feature_positions, find, positions_of
 from manyleaf.tables.options import DataOptions
 from manyleaf.tables.roles import check_has_rows, roles_among
-from manyleaf.tables.row_facts import read_groups, read_weights
+from manyleaf.tables.row_facts import read_groups, read_weights, with_row_facts
 from manyleaf.tables.schema import Feature, FeatureKind, Schema, Spelling, Target, default_names
 from manyleaf.tables.table import Table
 from manyleaf.tables.targets import (
@@ -41,16 +40,9 @@ from manyleaf.tables.targets import (
 )
 
 _NO_OPTIONS = DataOptions()
+_ROW_FACTS = ("time_column", "group_column", "weight_column", "cell_weight_columns")
 # The options that make a matrix of numbers go column by column.
-_BY_COLUMN = (
-    "missing",
-    "features",
-    "ignore",
-    "kinds",
-    "time_column",
-    "group_column",
-    "weight_column",
-)
+_BY_COLUMN = ("missing", "features", "ignore", "kinds", *_ROW_FACTS)
 
 
 def feature_matrix(X: Any, schema: Schema, unseen: dict[str, int] | None = None) -> Matrix:
@@ -111,12 +103,15 @@ def examples_from_arrays(
             options = options.model_copy(update={"time_column": ""})
         schema, examples = _learn(X, Y, classify, options, limits)
     else:
-        examples = _validation(X, Y, schema, options)
+        examples = _validation(X, Y, schema)
+        if any(getattr(options, name) for name in _ROW_FACTS) and (table := _with_names(X, schema)):
+            conventions = Conventions(None, schema.spelling)
+            examples = with_row_facts(examples, table, schema.target_names, options, conventions)
     rows = len(examples.targets)
     if weights is not None:
-        examples = replace(examples, weights=read_weights(_single(weights, "sample_weight", rows)))
+        examples = _weighted(examples, weights, schema)
     if groups is not None:
-        examples = replace(examples, groups=read_groups(_single(groups, "groups", rows)))
+        examples = replace(examples, groups=read_groups(_per_row(groups, "groups", rows)[0]))
     return schema, examples
 
 
@@ -174,19 +169,15 @@ def _learn_targets(
     return learn_targets(columns, "classification" if classify else "regression", limits)
 
 
-def _validation(X: Any, Y: Any, schema: Schema, options: DataOptions) -> Examples:
+def _validation(X: Any, Y: Any, schema: Schema) -> Examples:
     matrix = feature_matrix(X, schema)
     check_has_rows(rows := matrix.shape[0])
-    weights = None
-    if (name := options.weight_column) and (frame := table_from_frame(X)):
-        position = find([name], frame.names)[0]
-        weights = None if position is None else read_weights(_column(frame, position, name))
     source, wanted = one_per_row(Y, "Y", rows), schema.target_names
     regress, missing = schema.task == "regression", schema.spelling.missing
     if isinstance(source, np.ndarray):
         check_width(source.shape[1], wanted, "target")
         if regress and not missing and _is_finite(source):
-            return Examples(matrix, as_floats(source), weights)
+            return Examples(matrix, as_floats(source))
         source = table_from_array(source, wanted)
     positions: Sequence[int] = range(len(wanted))
     if source.named and set(find(wanted, source.names)) != {None}:
@@ -196,7 +187,7 @@ def _validation(X: Any, Y: Any, schema: Schema, options: DataOptions) -> Example
     answers = encode_targets(
         _target_columns(source, positions, wanted, missing, not regress), schema
     )
-    return Examples(matrix, answers.values, weights, answers.known)
+    return Examples(matrix, answers.values, known=answers.known)
 
 
 def _target_columns(
@@ -221,17 +212,32 @@ def _is_zero_one(block: NDArray[Any]) -> bool:
     return is_numeric(block) and bool((block == (block != 0)).all())
 
 
-def _single(data: Any, role: str, rows: int) -> Column:
+def _with_names(X: Any, schema: Schema) -> Table | None:
+    """X under the names of training, which an array has only if it has all the same columns."""
+    source = None if sparse.is_sparse(X) else table_or_array(X, "X")
+    table = table_from_array(source) if isinstance(source, np.ndarray) else source
+    width = schema.spelling.unnamed_columns or len(schema.features)
+    return table if table and (table.named or len(table.names) == width) else None
+
+
+def _weighted(examples: Examples, weights: Any, schema: Schema) -> Examples:
+    columns = _per_row(weights, "sample_weight", len(examples.targets), schema.target_names)
+    if len(columns) == 1:
+        return replace(examples, weights=read_weights(columns[0]))
+    if examples.cell_weights is not None:
+        raise InputError("give a 2-D sample_weight or cell_weight_columns, not both")
+    return replace(examples, cell_weights=np.column_stack(list(map(read_weights, columns))))
+
+
+def _per_row(data: Any, role: str, rows: int, targets: Sequence[str] = ()) -> list[Column]:
+    """One column, or else one for each of the targets."""
     source = one_per_row(data, role, rows)
-    table = (
-        table_from_array(source, [role] * source.shape[1])
-        if isinstance(source, np.ndarray)
-        else source
-    )
-    if len(table.names) != 1:
-        raise InputError(f"{role} has {len(table.names)} columns; give one value per row")
-    return _column(table, 0, role)
-
-
-def _column(table: Table, position: int, name: str) -> Column:
-    return Column(name, table.read(position), Conventions(None, Spelling()))
+    if isinstance(source, np.ndarray):
+        source = table_from_array(source, [role] * source.shape[1])
+    positions: Sequence[int] = range(width := len(source.names))
+    if width not in (1, len(targets) or 1):
+        others = ", or one per row and target" if len(targets) > 1 else ""
+        raise InputError(f"{role} has {width} columns; give one value per row{others}")
+    if width > 1 and source.named and None not in find(targets, source.names):
+        positions = positions_of(targets, source.names)
+    return [Column(role, source.read(p), Conventions(None, Spelling())) for p in positions]

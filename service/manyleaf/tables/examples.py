@@ -40,6 +40,8 @@ class Examples:
     # (rows,), codes from 0: validation takes whole groups.
     groups: NDArray[np.int64] | None = None
     notes: DataNotes = field(default_factory=DataNotes)
+    # (rows, targets), finite and not negative. They multiply `weights`.
+    cell_weights: NDArray[np.float64] | None = None
 
 
 class Batch(NamedTuple):

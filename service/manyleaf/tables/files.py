@@ -13,11 +13,11 @@ from manyleaf.tables.features import matrix_from_table
 from manyleaf.tables.learning import examples_from_table, training_conventions
 from manyleaf.tables.limits import DEFAULT_LIMITS, Limits
 from manyleaf.tables.messages import rows_after
-from manyleaf.tables.names import check_names, feature_positions, find, positions_of
+from manyleaf.tables.names import check_names, feature_positions, positions_of
 from manyleaf.tables.options import DataOptions, ReadOptions
 from manyleaf.tables.previews import describe
 from manyleaf.tables.roles import Roles, assign_roles, check_has_rows
-from manyleaf.tables.row_facts import read_weights
+from manyleaf.tables.row_facts import fact_positions, with_row_facts
 from manyleaf.tables.schema import Schema, Spelling
 from manyleaf.tables.sources.formats import open_source
 from manyleaf.tables.sources.source import Request, Source
@@ -57,24 +57,25 @@ def check_columns(
 def read_validation(
     file: File, schema: Schema, options: DataOptions = _NO_OPTIONS, limits: Limits = DEFAULT_LIMITS
 ) -> Examples:
-    """Rows to score a model on. They are weighted if they have the weight column."""
+    """Rows to score a model on. The columns of weights, times and groups may be absent."""
     source = _open_for_model(file, schema, options, limits, schema.target_names)
     with source.explaining_names():
         check_names(source.names)
         features = feature_positions(source.names, schema, named=source.named)
         targets = positions_of(schema.target_names, source.names)
-    weights = [p for p in find([options.weight_column or ""], source.names) if p is not None]
+    facts = fact_positions(source.names, options)
     as_text = _text_features(schema, features)
+    as_text.update(position for name, position in facts.items() if name == options.group_column)
     if schema.task != "regression":
         as_text.update(targets)
-    table = source.whole(sorted({*features, *targets, *weights}), as_text)
+    table = source.whole(sorted({*features, *targets, *facts.values()}), as_text)
     check_has_rows(table.rows)
     conventions = source.request.conventions
     matrix = matrix_from_table(table, features, schema, conventions)
-    columns = [Column(table.names[p], table.read(p), conventions) for p in (*targets, *weights)]
-    answers = encode_targets(columns[: len(targets)], schema)
-    row_weights = read_weights(columns[-1]) if weights else None
-    return Examples(matrix, answers.values, row_weights, answers.known)
+    columns = [Column(table.names[p], table.read(p), conventions) for p in targets]
+    answers = encode_targets(columns, schema)
+    examples = Examples(matrix, answers.values, known=answers.known)
+    return with_row_facts(examples, table, schema.target_names, options, conventions)
 
 
 def read_batches(

@@ -1,9 +1,9 @@
 """A training table as a Schema and Examples."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from manyleaf.errors import InputError
@@ -15,7 +15,7 @@ from manyleaf.tables.findings import find_all
 from manyleaf.tables.limits import Limits
 from manyleaf.tables.options import DataOptions
 from manyleaf.tables.roles import Roles, check_has_rows
-from manyleaf.tables.row_facts import read_groups, read_times, read_weights, sorting_date
+from manyleaf.tables.row_facts import check_divisible, sorting_date, with_row_facts
 from manyleaf.tables.schema import Feature, Schema, Spelling
 from manyleaf.tables.table import Table
 from manyleaf.tables.targets import LearnedTargets, learn_targets
@@ -49,9 +49,6 @@ def examples_from_table(
     check_has_rows(table.rows)
     limits.check_shape(table.rows, len(table.names))
 
-    def column(position: int, name: str | None = None) -> Column:
-        return Column(name or table.names[position], table.read(position), conventions)
-
     found, matrix, unusable = learn_features(
         table,
         roles.features,
@@ -61,19 +58,20 @@ def examples_from_table(
         keep_all=options.features is not None,
     )
     features = list(found.values())
-    targets = [column(position, name) for position, name in roles.targets.items()]
+    targets = [Column(name, table.read(p), conventions) for p, name in roles.targets.items()]
     learned = learned or learn_targets(targets, options.task, limits)
-    weights = None if roles.weights is None else read_weights(column(roles.weights))
-    groups = None if roles.groups is None else read_groups(column(roles.groups))
-    times: NDArray[np.float64] | None = None
-    time_column = None
-    if roles.times is not None:
-        times = read_times(column(roles.times), roles.kinds.get(roles.times))
-        time_column = table.names[roles.times]
-    elif options.time_column is None and groups is None:
-        index = sorting_date(features, matrix)
-        if index is not None:
-            times, time_column = matrix[:, index].astype(np.float64), features[index].name
+    values, known = learned.answers
+    names = [target.name for target in learned.targets]
+    examples = Examples(matrix, values, known=known)
+    examples = with_row_facts(examples, table, names, options, conventions)
+    time_column = None if roles.times is None else table.names[roles.times]
+    group_column = None if roles.groups is None else table.names[roles.groups]
+    check_divisible(examples.times, time_column, "time")
+    check_divisible(examples.groups, group_column, "group")
+    by_default = options.time_column is None and group_column is None
+    if by_default and (index := sorting_date(features, matrix)) is not None:
+        examples = replace(examples, times=matrix[:, index].astype(np.float64))
+        time_column = features[index].name
 
     layout_differs = not table.named and len(features) != len(table.names)
     spelling = conventions.spelling(len(table.names) if layout_differs else None)
@@ -85,8 +83,7 @@ def examples_from_table(
         },
         findings=(*findings, *find_all(schema, matrix, learned.answers)),
         time_column=time_column,
-        group_column=None if roles.groups is None else table.names[roles.groups],
+        group_column=group_column,
         task_inferred=bool(targets) and options.task is None,
     )
-    values, known = learned.answers
-    return schema, Examples(matrix, values, weights, known, times, groups, notes)
+    return schema, replace(examples, notes=notes)

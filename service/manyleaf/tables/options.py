@@ -93,3 +93,6 @@ class DataOptions(ReadOptions):
     weight_column: str | None = Field(
         default=None, description="The column that holds each row's weight."
     )
+    cell_weight_columns: dict[str, str] = Field(
+        default={}, description="By target, the column that weighs its cells. Others weigh 1."
+    )

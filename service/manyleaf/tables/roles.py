@@ -8,6 +8,7 @@ from manyleaf.tables.features import NO_NAME, check_feature_count
 from manyleaf.tables.messages import error_at
 from manyleaf.tables.names import check_names, positions_of
 from manyleaf.tables.options import DataOptions, KindOption
+from manyleaf.tables.row_facts import weighted_targets
 from manyleaf.tables.targets import check_target_count
 
 # A time or group column can be a feature as well, or be ignored as one.
@@ -19,6 +20,7 @@ _SHARED = {
 _REASONS = {
     "ignore": "it is listed in ignore",
     "weight_column": "it holds the weights",
+    "cell_weight_columns": "it holds a target's weights",
     "group_column": "it holds the groups",
 }
 
@@ -35,10 +37,11 @@ class Roles:
     groups: int | None
     kinds: dict[int, KindOption]
     left_out: dict[int, str]
+    cell_weights: list[int]
 
     @property
     def used(self) -> list[int]:
-        special = {self.weights, self.times, self.groups}
+        special = {self.weights, self.times, self.groups, *self.cell_weights}
         return sorted({*self.features, *self.targets, *(p for p in special if p is not None)})
 
 
@@ -59,6 +62,9 @@ def roles_among(
     listed = {"targets": targets, "features": options.features or [], "ignore": options.ignore}
     for option in "weight_column", "time_column", "group_column":
         listed[option] = [name] if (name := getattr(options, option)) else []
+    listed["cell_weight_columns"] = list(dict.fromkeys(options.cell_weight_columns.values()))
+    if targets:
+        weighted_targets(options, targets)
     found = {option: positions_of(wanted, names) for option, wanted in listed.items()}
     uses: dict[int, str] = {}
     for option, positions in found.items():
@@ -87,7 +93,16 @@ def roles_among(
         for option in ("weight_column", "time_column", "group_column")
     )
     named_targets = dict(zip(found["targets"], targets, strict=True))
-    return Roles(features, named_targets, weights, times, groups, kinds, left_out)
+    return Roles(
+        features,
+        named_targets,
+        weights,
+        times,
+        groups,
+        kinds,
+        left_out,
+        found["cell_weight_columns"],
+    )
 
 
 def check_has_rows(rows: int) -> None:

@@ -115,9 +115,13 @@ class Schema(_Frozen):
     features: tuple[Feature, ...] = Field(min_length=1, max_length=MAX_FEATURES)
     targets: tuple[Target, ...] = Field(min_length=1, max_length=MAX_OUTPUTS)
     spelling: Spelling = Spelling()
+    # For a regression whose outputs are not its targets, such as quantiles.
+    output_names: tuple[_Name, ...] = Field(default=(), max_length=MAX_OUTPUTS, exclude_if=not_)
 
     @model_validator(mode="after")
     def _check_consistency(self) -> Self:
+        if self.output_names and self.task != "regression":
+            raise ValueError("only a regression can name its outputs")
         allowed = {"regression": (0,), "multilabel": (2,), "multiclass": range(2, MAX_CLASSES + 1)}
         for target in self.targets:
             if len(target.classes) not in allowed[self.task]:
@@ -159,7 +163,7 @@ class Schema(_Frozen):
     @cached_property
     def outputs(self) -> tuple[str, ...]:
         if self.task != "multiclass":
-            return self.target_names
+            return self.output_names or self.target_names
         return tuple(
             f"{target.name}={label_text(label)}"
             for target in self.targets
@@ -203,4 +207,4 @@ class Schema(_Frozen):
         return hash(self._fields())
 
     def _fields(self) -> tuple[object, ...]:
-        return self.task, self.features, self.targets, self.spelling
+        return self.task, self.features, self.targets, self.spelling, self.output_names

@@ -61,6 +61,7 @@ FILES = {
     "json strings": saved(SALES.cast(pl.String), "write_json"),
     "json lines": saved(SALES, "write_ndjson"),
     "json lines without nulls": saved(SALES, "write_ndjson").replace(b'"area":null,', b""),
+    "json lines with cr": saved(SALES, "write_ndjson").replace(b"\n", b"\r"),
     "json request": json.dumps({"columns": SALES.columns, "rows": AS_TEXT.rows()}).encode(),
     "json envelope": json.dumps({"n": 40, "items": AS_TEXT.to_dicts()}, indent=1).encode(),
     "json columns": json.dumps(AS_TEXT.to_dict(as_series=False)).encode(),
@@ -172,10 +173,11 @@ def test_a_matrix_has_numbered_columns(layout):
         (b'{"x": 1, "y": 2}\n{"x": 1, "x": 2}\n', 'row 2, column "x": the row has this key twice'),
         (b'{"data": [{"x": 1, "x": 2}]}', '"x" appears twice'),
         (b'[{"x": 1, "y": 2}, [1, 2]]', "row 2: expected an object"),
+        (b'{"rows": [{"x": 1, "y": 2}, {"y": 3}]}', 'row 2, column "x": not found'),
         (b'{"x": [1, 2], "y": [1]}', "differ in length"),
         (b'{"a": [{"y": 1}], "b": [{"y": 2}]}', 'several tables \\("a", "b"\\)'),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_file_that_is_no_table_is_refused(content, message):
     with pytest.raises(InputError, match=message):

@@ -33,6 +33,8 @@ class Json(Source):
         self._text = text
         self._held: list[Any] | None = None
         self._keys: Sequence[str] = ()
+        # An export leaves out the keys of its nulls. In a request, an absent key is a mistake.
+        self._is_request = False
         with closing(self._blocks()) as blocks:
             start = next(blocks) + next(blocks, b"")
             self.format = "jsonl" if _LINES(start) else "json"
@@ -73,7 +75,7 @@ class Json(Source):
         self.request.limits.check_shape(len(rows), len(self._keys))
         if self._objects:
             row_shapes.check_all(rows, dict)
-            table = row_shapes.table_from_objects(rows, self._keys, complete=False)
+            table = row_shapes.table_from_objects(rows, self._keys, complete=self._is_request)
         else:
             table = row_shapes.table_from_arrays(rows, self._keys, named=self.named)
         return replace(table, names=self.names)
@@ -82,7 +84,8 @@ class Json(Source):
         document = _parse(text)
         rows, columns = _rows_of(document, self.request.limits)
         depth = self.request.limits.max_json_depth
-        if rows is document or document.get("rows") is rows:
+        self._is_request = rows is not document and document.get("rows") is rows
+        if rows is document or self._is_request:
             check_json(text, document, rows, depth)
         else:
             check_json(b"[%b]" % text, whole := [document], whole, depth + 1)
@@ -135,6 +138,8 @@ class Json(Source):
         parts: list[bytes] = []
         with closing(self._text.chunks(BLOCK_BYTES)) as chunks:
             for chunk in chunks:
+                if b"\n" not in chunk:
+                    chunk = chunk.replace(b"\r", b"\n")
                 if len(chunk) >= BLOCK_BYTES // 2 and (end := chunk.rfind(b"\n") + 1):
                     yield b"".join([*parts, chunk[:end]])
                     parts, chunk = [], chunk[end:]

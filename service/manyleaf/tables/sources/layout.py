@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from manyleaf.errors import InputError
 from manyleaf.tables.dates import date_format
-from manyleaf.tables.messages import count, show
+from manyleaf.tables.messages import count, error_at, show
 from manyleaf.tables.names import fold, tidy
 from manyleaf.tables.numerals import readings
 from manyleaf.tables.options import ReadOptions
@@ -59,6 +59,11 @@ def find_layout(
     if header is None:
         header = named is not None or schema is None or _has_header(top[start], schema)
     if header:
+        below = next((row for row in top[start + 1 :] if _filled(row)), ())
+        if len(below) > 1 and set(map(str.strip, below)) == {"", "-"}:
+            raise error_at(
+                0, None, "it has only dashes, like a row of units; remove it, or write NA"
+            )
         return Layout([tidy(cell) for cell in top[start]], True, start)
     return Layout(default_names(len(top[start])), False, start)
 
