@@ -25,14 +25,15 @@ class _Tree:
 
 
 def _trees(model: Model) -> list[_Tree]:
-    arrays = model.trees.arrays
+    (part,) = model.parts
+    arrays, leaf_values = part.trees.arrays, part.leaves.dense().values
     trees = []
     for index, (start, stop) in enumerate(pairwise(arrays["first_node"])):
         left, exact = arrays["left"][start:stop], arrays["threshold"][start:stop]
         is_leaf = left < 0
         # Every tree has one more leaf than it has splits.
         leaves = slice((start + index) // 2, (stop + index + 1) // 2)
-        values = arrays["values"][leaves] * model.output_map.scale
+        values = leaf_values[leaves] * part.scale
         if index == 0:
             # As a base score, TL2cgen would add the first output's offset to every output.
             values += model.output_map.offset

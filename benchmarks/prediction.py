@@ -136,7 +136,7 @@ def _train(source: Generated, recipe: Recipe, folder: Path, _: Stopwatch) -> int
     """Saves the model for the predictors, and returns its number of leaves."""
     model = ours.learner().fit(source.load(), recipe).model
     model.save(folder / "model.manyleaf")
-    return len(model.trees.arrays["values"])
+    return len(model.parts[0].leaves)
 
 
 def _measure(

@@ -64,7 +64,7 @@ static inline uint64_t ml_hash(uint64_t key, uint64_t item) {
     return bits ^ (bits >> 31);
 }
 
-typedef enum { ML_DRAW_ROWS, ML_DRAW_FEATURES, ML_DRAW_SKETCH } ml_draw;
+typedef enum { ML_DRAW_ROWS, ML_DRAW_FEATURES, ML_DRAW_SKETCH, ML_DRAW_TREE_FEATURES } ml_draw;
 
 static inline uint64_t ml_round_key(uint64_t seed, int32_t round, ml_draw draw) {
     return ml_hash(ml_hash(ml_hash(0, seed), (uint64_t)round), draw);

@@ -23,11 +23,12 @@ static inline int32_t ml_bin_sum(ml_feature_sums feature, int32_t bin, int32_t l
 }
 
 static inline int64_t ml_set_scratch_doubles(int32_t lanes) {
-    return (int64_t)(ML_MAX_BINS + 5) * lanes;
+    return (int64_t)(ML_MAX_BINS + 6) * lanes;
 }
 
-/* Writes the bins that go left, and returns the split's score; 0 if no split is allowed. */
+/* Writes the bins that go left, and returns the split's score; 0 if no split is allowed.
+ * Where thresholds are drawn, so is the set, from `key`. */
 float ml_best_set(const ml_criterion *criterion, ml_feature_sums feature, const double *totals,
-                  double *scratch, ml_set *left_bins);
+                  uint64_t key, double *scratch, ml_set *left_bins);
 
 #endif

@@ -1,4 +1,6 @@
 /* Trees may come from a file that anyone wrote. Nothing walks them before this has passed. */
+#include <stdlib.h>
+
 #include "forest.h"
 
 static const char *node_defect(const ml_trees *trees, int32_t features, int32_t first,
@@ -26,54 +28,104 @@ static const char *node_defect(const ml_trees *trees, int32_t features, int32_t 
     return trees->missing_left[at] > 1 ? "the direction for missing values is not 0 or 1" : NULL;
 }
 
-static const char *size_defect(const ml_trees *trees, const ml_output_map *map) {
-    if (trees->trees < 0 || trees->width < 1 || trees->width > INT32_MAX / 2 || map->outputs < 1) {
-        return "a count of trees or outputs is out of range";
+static ml_defect trees_defect(const ml_trees *trees, const ml_columns *columns,
+                              uint8_t *has_parent) {
+    if (trees->trees < 0 || trees->first_node[0] != 0 ||
+        trees->first_node[trees->trees] != trees->nodes) {
+        return (ml_defect){"the trees do not cover the nodes", -1, -1};
     }
-    if (trees->first_node[0] != 0 || trees->first_node[trees->trees] != trees->nodes) {
-        return "the trees do not cover the nodes";
+    int32_t sets = 0;
+    for (int32_t tree = 0; tree < trees->trees; tree++) {
+        int32_t first = trees->first_node[tree], end = trees->first_node[tree + 1];
+        if (end <= first || end > trees->nodes) {
+            return (ml_defect){"the range of nodes is empty or out of bounds", tree, -1};
+        }
+        for (int32_t node = 0; node < end - first; node++) {
+            const char *reason =
+                node_defect(trees, columns->count, first, end - first, node, has_parent);
+            if (reason) {
+                return (ml_defect){reason, tree, node};
+            }
+            sets += ml_is_set_split(trees, columns, first + node);
+        }
     }
-    if (2 * (int64_t)trees->leaves != (int64_t)trees->nodes + trees->trees) {
-        return "the number of leaf vectors does not match the nodes";
+    return (ml_defect){sets == trees->set_count
+                           ? NULL
+                           : "the number of sets does not match the splits on categories",
+                       -1, -1};
+}
+
+ml_status ml_check_trees(const ml_trees *trees, const ml_columns *columns, int32_t inputs,
+                         ml_defect *defect) {
+    uint8_t *has_parent = calloc((size_t)trees->nodes + 1, 1);
+    if (!has_parent) {
+        return ML_NO_MEMORY;
     }
-    if ((int64_t)trees->leaves * ml_padded_width(trees->width) > INT32_MAX) {
-        return "there are more than 2^31 leaf values";
-    }
-    if (!map->mixes && map->outputs != trees->width) {
-        return "the leaves and the outputs differ in width";
-    }
+    const char *reason = ml_columns_defect(columns, inputs, -1);
+    *defect = reason ? (ml_defect){reason, -1, -1} : trees_defect(trees, columns, has_parent);
+    free(has_parent);
+    return defect->reason ? ML_BAD_INPUT : ML_OK;
+}
+
+const char *ml_map_defect(const ml_output_map *map) {
     int64_t linked = 0;
     for (const ml_link *link = map->links; link < map->links + map->link_count; link++) {
-        if (link->outputs < 1 || (unsigned)link->kind > ML_LINK_SOFTMAX) {
+        if (link->outputs < 1 || (unsigned)link->kind > ML_LINK_SORT) {
             return "a link is empty or unknown";
         }
         linked += link->outputs;
     }
-    return linked == map->outputs ? NULL : "the links do not cover the outputs";
+    return linked == map->outputs && linked > 0 ? NULL : "the links do not cover the outputs";
 }
 
-bool ml_check_trees(const ml_trees *trees, const ml_columns *columns, int32_t inputs,
-                    const ml_output_map *map, uint8_t *has_parent, ml_defect *defect) {
-    const char *reason = ml_columns_defect(columns, inputs, -1);
-    *defect = (ml_defect){reason ? reason : size_defect(trees, map), -1, -1};
-    memset(has_parent, 0, trees->nodes);
-    for (int32_t tree = 0; tree < trees->trees && !defect->reason; tree++) {
-        int32_t first = trees->first_node[tree], end = trees->first_node[tree + 1];
-        if (end <= first || end > trees->nodes) {
-            *defect = (ml_defect){"the range of nodes is empty or out of bounds", tree, -1};
+static const char *leaves_defect(const ml_part *part) {
+    if (part->value_count > INT32_MAX) {
+        return "there are more than 2^31 leaf values";
+    }
+    if (!part->leaf_start) {
+        bool fits = part->value_count == (int64_t)part->leaves * ml_padded_width(part->width);
+        return fits ? NULL : "the leaves do not cover their values";
+    }
+    bool fits = part->leaf_start[0] == 0 && part->leaf_start[part->leaves] == part->value_count;
+    for (int32_t leaf = 0; leaf < part->leaves; leaf++) {
+        fits &= part->leaf_start[leaf] <= part->leaf_start[leaf + 1];
+    }
+    for (int64_t at = 0; at < part->value_count; at++) {
+        if (part->value_column[at] >= part->width) {
+            return "a sparse leaf names a column that is out of range";
         }
-        for (int32_t node = 0; !defect->reason && node < end - first; node++) {
-            *defect = (ml_defect){
-                node_defect(trees, columns->count, first, end - first, node, has_parent), tree,
-                node};
+    }
+    return fits ? NULL : "the leaves do not cover their values";
+}
+
+static const char *part_defect(const ml_part *part, const int32_t *first_node, int32_t outputs) {
+    if (part->width < 1 || part->width > UINT16_MAX || part->output_count < 1 ||
+        (!part->mixes && part->output_count != part->width)) {
+        return "the leaves and the outputs differ in width";
+    }
+    if (2 * (int64_t)part->leaves !=
+        (int64_t)first_node[part->trees] - first_node[0] + part->trees) {
+        return "the number of leaf vectors does not match the nodes";
+    }
+    for (int32_t at = 0; at < part->output_count; at++) {
+        if (part->outputs[at] < 0 || part->outputs[at] >= outputs) {
+            return "a part names an output that is out of range";
         }
     }
-    int32_t sets = 0;
-    for (int32_t node = 0; !defect->reason && node < trees->nodes; node++) {
-        sets += ml_is_set_split(trees, columns, node);
+    return leaves_defect(part);
+}
+
+const char *ml_parts_defect(const ml_part *parts, int32_t count, const ml_trees *trees,
+                            int32_t outputs) {
+    int32_t first = 0;
+    for (const ml_part *part = parts; part < parts + count; first += part++->trees) {
+        if (part->trees < 0 || part->trees > trees->trees - first) {
+            return "the parts do not cover the trees";
+        }
+        const char *reason = part_defect(part, trees->first_node + first, outputs);
+        if (reason) {
+            return reason;
+        }
     }
-    if (!defect->reason && sets != trees->set_count) {
-        *defect = (ml_defect){"the number of sets does not match the splits on categories", -1, -1};
-    }
-    return !defect->reason;
+    return count > 0 && first == trees->trees ? NULL : "the parts do not cover the trees";
 }

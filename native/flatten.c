@@ -50,8 +50,7 @@ ml_trees ml_flatten(ml_flat_tree *flat, const ml_leaves *leaves) {
     for (int64_t leaf = 0; leaf < tree->leaf_count; leaf++) {
         float *values = flat->values + leaf * stride;
         memset(values + objective->outputs, 0, (stride - objective->outputs) * sizeof(float));
-        for (const ml_loss_head *head = objective->heads;
-             head < objective->heads + objective->count; head++) {
+        ML_EACH_HEAD(head, objective) {
             memcpy(values + head->first_output,
                    leaves->values + leaf * objective->columns + head->first_column,
                    head->given.outputs * sizeof(float));
@@ -59,9 +58,7 @@ ml_trees ml_flatten(ml_flat_tree *flat, const ml_leaves *leaves) {
     }
     return (ml_trees){.trees = 1,
                       .nodes = tree->node_count,
-                      .leaves = tree->leaf_count,
                       .set_count = set_count,
-                      .width = objective->outputs,
                       .first_node = flat->first_node,
                       .left = flat->left,
                       .feature = flat->feature,
@@ -69,6 +66,5 @@ ml_trees ml_flatten(ml_flat_tree *flat, const ml_leaves *leaves) {
                       .missing_left = flat->missing_left,
                       .gain = flat->gain,
                       .cover = flat->cover,
-                      .values = flat->values,
                       .sets = (const uint8_t *)flat->sets};
 }

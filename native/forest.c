@@ -57,7 +57,7 @@ static void rank_feature(ml_forest *forest, ml_column column, cut *cuts, int32_t
 /* Makes the rankers, and gives each split its test. */
 static void rank_thresholds(ml_forest *forest, const ml_trees *trees, const ml_columns *columns,
                             ml_arena *temporary) {
-    int32_t splits = trees->nodes - trees->leaves, features = columns->count;
+    int32_t splits = (trees->nodes - trees->trees) / 2, features = columns->count;
     cut *cuts = ML_NEW(temporary, cut, splits);
     int32_t *starts = ML_NEW(temporary, int32_t, features + 1);
     int64_t most_rankers = ML_MIN(features, splits) + splits / ML_MAX_THRESHOLDS;
@@ -119,13 +119,13 @@ static bool has_set(const ml_forest *forest, uint32_t node) {
 
 /* Also labels each node as its leftmost leaf, so that labelling ends on the leaves' numbers. */
 static void compile_walk(ml_forest *forest, const ml_trees *trees, ml_compiled_tree *tree,
-                         int32_t leaves, node_facts *facts) {
+                         int32_t leaves, int32_t leaf_stride, node_facts *facts) {
     for (int32_t node = tree->root + 2 * leaves - 2; node >= (int32_t)tree->root; node--) {
         ml_walk_node *own = &forest->walk_nodes[node];
         if (trees->left[node] < 0) {
             *own = (ml_walk_node){make_test(0, ML_MAX_THRESHOLDS), node};
             facts[node] = (node_facts){0, (uint8_t)--leaves};
-            forest->leaf_starts[node] = tree->first_value + leaves * forest->stride;
+            forest->leaf_starts[node] = tree->first_value + leaves * leaf_stride;
         } else {
             bool ranks_missing_low = trees->missing_left[node] && !has_set(forest, node);
             own->test += ranks_missing_low ? 0 : forest->second_columns * ML_BLOCK_ROWS;
@@ -181,8 +181,8 @@ static void compile_steps(const ml_forest *forest, ml_compiled_tree *tree, node_
     tree->set_nodes = set_nodes;
 }
 
-static void compile_tables(const ml_forest *forest, ml_compiled_tree *tree, ml_leaf_table *tables) {
-    const uint8_t *bytes = (const uint8_t *)(forest->values + tree->first_value);
+static void compile_tables(const float *values, ml_compiled_tree *tree, ml_leaf_table *tables) {
+    const uint8_t *bytes = (const uint8_t *)(values + tree->first_value);
     memset(tables, 0, ml_table_count(tree) * sizeof *tables);
     for (int32_t leaf = 0; leaf <= tree->step_count; leaf++) {
         for (size_t byte = 0; byte < sizeof(float); byte++) {
@@ -196,58 +196,77 @@ static int32_t leaf_count(const ml_trees *trees, int32_t tree) {
     return (trees->first_node[tree + 1] - trees->first_node[tree] + 1) / 2;
 }
 
-static void compile_trees(ml_forest *forest, const ml_trees *trees, node_facts *facts) {
+/* `first` is the number of the part's first tree. */
+static void compile_part(ml_forest *forest, ml_compiled_part *part, const ml_trees *all,
+                         int32_t first, node_facts *facts) {
+    const ml_part *given = &part->given;
     int64_t step_count = 0, exit_count = 0, table_count = 0;
-    forest->has_tables = forest->stride == 1;
-    for (int32_t index = 0, first_leaf = 0; index < trees->trees; index++) {
-        int32_t leaves = leaf_count(trees, index);
-        ml_compiled_tree *tree = &forest->trees[index];
-        *tree = (ml_compiled_tree){.root = trees->first_node[index],
-                                   .first_value = first_leaf * forest->stride,
+    ml_compiled_tree *trees = ML_NEW(&forest->arena, ml_compiled_tree, given->trees);
+    part->trees = trees;
+    part->has_tables = part->stride == 1 && !given->leaf_start;
+    for (int32_t index = 0, first_leaf = 0; trees && index < given->trees; index++) {
+        int32_t leaves = leaf_count(all, first + index);
+        ml_compiled_tree *tree = &trees[index];
+        *tree = (ml_compiled_tree){.root = all->first_node[first + index],
+                                   .first_value = first_leaf * part->leaf_stride,
                                    .step_count = leaves > MAX_LABELS ? TOP_STEPS : leaves - 1};
-        compile_walk(forest, trees, tree, leaves, facts);
+        compile_walk(forest, all, tree, leaves, part->leaf_stride, facts);
         first_leaf += leaves;
         step_count += tree->step_count;
         exit_count += leaves > MAX_LABELS ? TOP_STEPS + 1 : 0;
         table_count += ml_table_count(tree);
-        forest->has_tables &= leaves <= MAX_TABLES * ML_TABLE_LEAVES;
+        part->has_tables &= leaves <= MAX_TABLES * ML_TABLE_LEAVES;
     }
     ml_step *steps = ML_NEW(&forest->arena, ml_step, step_count);
     uint32_t *exits = ML_NEW(&forest->arena, uint32_t, exit_count);
-    uint32_t *set_nodes = ML_NEW(&forest->arena, uint32_t, trees->set_count);
-    ml_leaf_table *tables = ML_NEW(&forest->arena, ml_leaf_table, forest->has_tables * table_count);
-    forest->row_cycles = 6.0 * forest->ranker_count + 4.0 * forest->map.outputs;
-    for (int32_t index = 0; index < trees->trees && !forest->arena.failed; index++) {
-        ml_compiled_tree *tree = &forest->trees[index];
-        bool is_deep = leaf_count(trees, index) > MAX_LABELS;
+    uint32_t *set_nodes = ML_NEW(&forest->arena, uint32_t, ML_MIN(all->set_count, step_count));
+    ml_leaf_table *tables = ML_NEW(&forest->arena, ml_leaf_table, part->has_tables * table_count);
+    double add_cycles = given->leaf_start ? 2.0 * given->value_count / ML_MAX(given->leaves, 1)
+                                          : part->stride / 8.0;
+    for (int32_t index = 0; index < given->trees && !forest->arena.failed; index++) {
+        ml_compiled_tree *tree = &trees[index];
+        bool is_deep = leaf_count(all, first + index) > MAX_LABELS;
         compile_steps(forest, tree, facts, steps, is_deep ? exits : NULL, set_nodes);
         set_nodes += tree->set_step_count;
         steps += tree->step_count;
         exits += is_deep ? TOP_STEPS + 1 : 0;
-        if (forest->has_tables) {
-            compile_tables(forest, tree, tables);
+        if (part->has_tables) {
+            compile_tables(given->values, tree, tables);
             tables += ml_table_count(tree);
         }
         forest->row_cycles +=
-            tree->step_count / 25.0 + 4.0 * tree->depth_past_exits + 0.5 + forest->stride / 8.0;
+            tree->step_count / 25.0 + 4.0 * tree->depth_past_exits + 0.5 + add_cycles;
     }
 }
 
-static ml_status compile(ml_forest *forest, const ml_trees *trees, const ml_columns *columns,
-                         ml_arena *temporary, ml_defect *defect) {
-    uint8_t *has_parent = ML_NEW(temporary, uint8_t, trees->nodes);
-    node_facts *facts = ML_NEW(temporary, node_facts, trees->nodes);
-    if (temporary->failed) {
-        return ML_NO_MEMORY;
+static void compile_parts(ml_forest *forest, const ml_part *parts, const ml_trees *trees,
+                          node_facts *facts) {
+    forest->row_cycles = 6.0 * forest->ranker_count + 4.0 * forest->map.outputs;
+    for (int32_t index = 0, first = 0; index < forest->part_count; first += parts[index++].trees) {
+        ml_compiled_part *part = &forest->parts[index];
+        int32_t stride = ml_padded_width(parts[index].width);
+        *part = (ml_compiled_part){parts[index], stride, parts[index].leaf_start ? 1 : stride,
+                                   .is_whole = parts[index].output_count == forest->map.outputs};
+        for (int32_t at = 0; at < part->given.output_count; at++) {
+            part->is_whole &= part->given.outputs[at] == at;
+        }
+        forest->max_stride = ML_MAX(forest->max_stride, stride);
+        compile_part(forest, part, trees, first, facts);
     }
-    if (!ml_check_trees(trees, columns, forest->inputs, &forest->map, has_parent, defect)) {
+}
+
+static ml_status compile(ml_forest *forest, const ml_trees *trees, const ml_part *parts,
+                         const ml_columns *columns, ml_arena *temporary, ml_defect *defect) {
+    ml_status status = ml_check_trees(trees, columns, forest->inputs, defect);
+    if (status != ML_OK) {
+        return status;
+    }
+    if ((defect->reason = ml_map_defect(&forest->map)) ||
+        (defect->reason = ml_parts_defect(parts, forest->part_count, trees, forest->map.outputs))) {
         return ML_BAD_INPUT;
     }
-    forest->tree_count = trees->trees;
-    forest->width = trees->width;
-    forest->stride = ml_padded_width(trees->width);
-    forest->values = trees->values;
-    forest->trees = ML_NEW(&forest->arena, ml_compiled_tree, trees->trees);
+    node_facts *facts = ML_NEW(temporary, node_facts, trees->nodes);
+    forest->parts = ML_NEW(&forest->arena, ml_compiled_part, forest->part_count);
     forest->walk_nodes = ML_NEW(&forest->arena, ml_walk_node, trees->nodes);
     forest->leaf_starts = ML_NEW(&forest->arena, uint32_t, trees->nodes);
     rank_thresholds(forest, trees, columns, temporary);
@@ -255,21 +274,21 @@ static ml_status compile(ml_forest *forest, const ml_trees *trees, const ml_colu
         compile_sets(forest, trees, columns);
     }
     if (!temporary->failed && !forest->arena.failed) {
-        compile_trees(forest, trees, facts);
+        compile_parts(forest, parts, trees, facts);
     }
     return temporary->failed || forest->arena.failed ? ML_NO_MEMORY : ML_OK;
 }
 
-ml_status ml_forest_create(const ml_trees *trees, const ml_columns *columns, int32_t inputs,
-                           const ml_output_map *map, ml_defect *defect, ml_forest **forest) {
-    *forest = calloc(1, sizeof **forest);
+ml_status ml_forest_create(const ml_trees *trees, const ml_part *parts, int32_t part_count,
+                           const ml_columns *columns, int32_t inputs, const ml_output_map *map,
+                           ml_defect *defect, ml_forest **forest) {
+    *forest = malloc(sizeof **forest);
     if (!*forest) {
         return ML_NO_MEMORY;
     }
-    (*forest)->inputs = inputs;
-    (*forest)->map = *map;
+    **forest = (ml_forest){.inputs = inputs, .map = *map, .part_count = part_count};
     ml_arena temporary = {0};
-    ml_status status = compile(*forest, trees, columns, &temporary, defect);
+    ml_status status = compile(*forest, trees, parts, columns, &temporary, defect);
     ml_arena_free(&temporary);
     if (status != ML_OK) {
         ml_forest_free(*forest);

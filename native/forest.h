@@ -72,17 +72,24 @@ static inline int32_t ml_table_count(const ml_compiled_tree *tree) {
     return tree->step_count / ML_TABLE_LEAVES + 1;
 }
 
+typedef struct {
+    ml_part given;
+    int32_t stride;      /* of its sums */
+    int32_t leaf_stride; /* between leaves' starts: a sparse leaf starts at its number */
+    const ml_compiled_tree *trees;
+    bool has_tables; /* in every tree or in none */
+    bool is_whole;   /* it has every output, in order */
+} ml_compiled_part;
+
 struct ml_forest {
     ml_arena arena;
     int32_t inputs;
-    int32_t width, stride;
-    const float *values;
     ml_output_map map;
-    int32_t tree_count;
-    ml_compiled_tree *trees;
-    bool has_tables; /* in every tree or in none */
+    int32_t part_count;
+    ml_compiled_part *parts;
+    int32_t max_stride;
     ml_walk_node *walk_nodes;
-    uint32_t *leaf_starts; /* [nodes], where a leaf's values are */
+    uint32_t *leaf_starts; /* [nodes], where a leaf's values are in its part */
     ml_rank_set *sets;     /* the first is empty */
     uint32_t *set_of_node; /* [nodes], or NULL if no split has a set */
     int32_t ranker_count;
@@ -95,8 +102,9 @@ static inline bool ml_is_set_split(const ml_trees *trees, const ml_columns *colu
     return trees->left[node] >= 0 && columns->kind[trees->feature[node]] == ML_CATEGORY;
 }
 
-/* False, with the defect filled in, unless every index in the trees is safe to follow. */
-bool ml_check_trees(const ml_trees *trees, const ml_columns *columns, int32_t inputs,
-                    const ml_output_map *map, uint8_t *has_parent, ml_defect *defect);
+/* These return why not, unless every index is safe to follow. */
+const char *ml_map_defect(const ml_output_map *map);
+const char *ml_parts_defect(const ml_part *parts, int32_t count, const ml_trees *trees,
+                            int32_t outputs);
 
 #endif

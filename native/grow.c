@@ -6,7 +6,9 @@ void ml_grower_init(ml_grower *grower, ml_arena *arena, const ml_settings *setti
                     const ml_shards *shards, const ml_sketch *sketch, ml_tree *tree,
                     ml_team *team) {
     int32_t max_leaves = (tree->max_nodes + 1) / 2;
-    int32_t widest_search = ML_MIN(max_leaves, 1 << (settings->max_depth - 1));
+    int32_t widest_search = settings->max_leaves || settings->max_depth > 30
+                                ? max_leaves
+                                : ML_MIN(max_leaves, 1 << (settings->max_depth - 1));
     *grower = (ml_grower){.settings = settings,
                           .shards = shards,
                           .team = team,
@@ -56,14 +58,24 @@ static bool has_child_to_search(const ml_settings *settings, const ml_node *node
     return can_split(settings, larger_child_rows(node), node->depth + 1);
 }
 
+static bool is_full(const ml_tree *tree) {
+    return tree->node_count == tree->max_nodes;
+}
+
 static void add_children(ml_grower *grower, int32_t index) {
     ml_tree *tree = grower->tree;
     ml_node *parent = &tree->nodes[index];
+    /* Bins with no rows here are shared out between the children. Where only missing values go
+     * right, every value goes left. */
+    ml_split *split = &parent->split;
+    split->bin =
+        (uint8_t)(split->next_bin ? (split->bin + split->next_bin - 1) / 2 : ML_MAX_BINS - 1);
     int32_t left_rows = parent->split.left_rows, right_rows = parent->rows - left_rows;
     parent->left = add_node(tree, left_rows, parent->depth + 1, ml_hash(parent->path, 0));
     add_node(tree, right_rows, parent->depth + 1, ml_hash(parent->path, 1));
     grower->batch[grower->batch_count++] = index;
-    if (!has_child_to_search(grower->settings, parent)) {
+    if (!has_child_to_search(grower->settings, parent) || is_full(tree)) {
+        ml_histograms_release(&grower->histograms, parent);
         return;
     }
     int32_t smaller = parent->left + (right_rows < left_rows);
@@ -83,7 +95,8 @@ static void add_children(ml_grower *grower, int32_t index) {
 static void plan_batch(ml_grower *grower) {
     ml_histograms *histograms = &grower->histograms;
     ml_node *nodes = grower->tree->nodes;
-    while (grower->pending_count > 0 && grower->batch_count < MAX_BATCH) {
+    int32_t batch_limit = grower->settings->max_leaves ? 1 : MAX_BATCH;
+    while (grower->pending_count > 0 && grower->batch_count < batch_limit) {
         const ml_node *next = &nodes[grower->pending[grower->pending_count - 1]];
         int32_t slots = !has_child_to_search(grower->settings, next) ? 0 : next->slot >= 0 ? 1 : 2;
         if (histograms->free_count < slots && grower->batch_count > 0) {
@@ -109,7 +122,16 @@ static void queue_if_worthwhile(ml_grower *grower, int32_t index) {
     ml_node *node = &grower->tree->nodes[index];
     bool is_worthwhile = node->split.gain > grower->settings->min_split_gain;
     if (is_worthwhile) {
-        grower->pending[grower->pending_count++] = index;
+        /* Growth by best gain keeps the stack sorted. Of equal gains, the older is on top. */
+        int32_t *pending = grower->pending, low = 0, high = grower->pending_count;
+        while (grower->settings->max_leaves && low < high) {
+            int32_t middle = (low + high) / 2;
+            bool is_lower = grower->tree->nodes[pending[middle]].split.gain < node->split.gain;
+            *(is_lower ? &low : &high) = middle + is_lower;
+        }
+        memmove(pending + high + 1, pending + high,
+                (grower->pending_count++ - high) * sizeof *pending);
+        pending[high] = index;
     }
     if (!is_worthwhile || !is_worth_keeping(grower, larger_child_rows(node), node->depth + 1)) {
         ml_histograms_release(&grower->histograms, node);
@@ -127,7 +149,9 @@ static void search_jobs(ml_grower *grower) {
     grower->job_count = 0;
 }
 
-void ml_grow(ml_grower *grower, uint64_t key) {
+void ml_grow(ml_grower *grower, int32_t round) {
+    uint64_t seed = grower->settings->seed, key = ml_round_key(seed, round, ML_DRAW_FEATURES);
+    ml_search_start_tree(grower->search, ml_round_key(seed, round, ML_DRAW_TREE_FEATURES));
     int32_t rows = 0;
     for (int32_t shard = 0; shard < grower->shards->count; shard++) {
         rows += grower->shards->shards[shard].spans[0].end;
@@ -135,11 +159,15 @@ void ml_grow(ml_grower *grower, uint64_t key) {
     grower->tree->node_count = 0;
     add_job(grower, add_node(grower->tree, rows, 0, key), -1);
     search_jobs(grower);
-    while (grower->pending_count > 0) {
+    while (grower->pending_count > 0 && !is_full(grower->tree)) {
         grower->batch_count = 0;
         plan_batch(grower);
         ml_team_run(grower->team, split_shard, grower, grower->shards->count);
         search_jobs(grower);
+    }
+    while (grower->pending_count > 0) {
+        int32_t node = grower->pending[--grower->pending_count];
+        ml_histograms_release(&grower->histograms, &grower->tree->nodes[node]);
     }
     ml_tree_finish(grower->tree);
 }

@@ -1,5 +1,6 @@
 /* Grows one tree's splits, a batch of nodes at a time. A batch is a whole level when the
- * histogram pool has room; when it has not, the same tree is grown in smaller steps. */
+ * histogram pool has room; when it has not, the same tree is grown in smaller steps.
+ * Growth by best gain takes one node at a time. */
 #ifndef ML_GROW_H
 #define ML_GROW_H
 
@@ -26,6 +27,6 @@ typedef struct {
 void ml_grower_init(ml_grower *grower, ml_arena *arena, const ml_settings *settings,
                     const ml_shards *shards, const ml_sketch *sketch, ml_tree *tree, ml_team *team);
 /* Takes the rows in the shards' roots, and leaves them grouped by leaf. */
-void ml_grow(ml_grower *grower, uint64_t key);
+void ml_grow(ml_grower *grower, int32_t round);
 
 #endif

@@ -21,7 +21,8 @@ static void lay_out(ml_histograms *histograms, ml_tile *tiles) {
         int64_t size = planes * tile->plane_stride;
         if (place % ML_PANEL == 0 || 4 * (strip->size + size) > planes * STRIP_PLANE_BYTES) {
             strip = &histograms->strips[histograms->strip_count++];
-            *strip = (ml_strip){.tiles = tile, .offset = histograms->size};
+            *strip = (ml_strip){
+                .tiles = tile, .feature_at = bins->feature_at, .offset = histograms->size};
         }
         tile->offset = strip->size;
         strip->tile_count++;

@@ -13,7 +13,7 @@
 enum { ML_PLANE = 8, ML_CHUNK_ROWS = 2048, ML_CHUNK_STRIDE = ML_CHUNK_ROWS + 8 };
 
 typedef struct {
-    int32_t first_place; /* in ml_bins.feature_at */
+    int32_t first_place; /* in its strip's feature_at */
     int32_t features;
     int32_t bins;
     int64_t feature_stride; /* in ints, as are all sizes here */
@@ -23,6 +23,7 @@ typedef struct {
 
 typedef struct {
     const ml_tile *tiles;
+    const int32_t *feature_at;
     int32_t tile_count;
     int32_t features;
     int64_t offset, size;

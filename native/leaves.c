@@ -1,11 +1,12 @@
 #include "leaves.h"
 
 #include "kernels/table.h"
+#include "leaf_values.h"
 
 /* The kernel rounds by adding a constant, which holds for terms of up to 51 bits. */
 static const double SUM_LIMIT = 0x1p50;
-/* In log odds. Only a vanishing Hessian with no L2 penalty asks for more. */
-static const double MAX_STEP = 30.0;
+/* Fewer values than this are fitted before another thread could wake. */
+enum { VALUES_WORTH_SHARING = 4096 };
 
 ml_leaves ml_leaves_make(ml_arena *arena, const ml_settings *settings,
                          const ml_objective *objective, const ml_shards *shards,
@@ -20,8 +21,20 @@ ml_leaves ml_leaves_make(ml_arena *arena, const ml_settings *settings,
                         .sum_stride = 2 * (int64_t)objective->columns + 1,
                         .has_summed = ML_NEW(arena, bool, settings->threads),
                         .values = ML_NEW(arena, float, max_leaves * objective->columns),
+                        .weights = ML_NEW(arena, float, max_leaves * objective->columns),
+                        .importances = ML_NEW(arena, double, objective->columns),
+                        .scratch = ML_NEW(arena, ml_leaf_scratch, settings->threads),
+                        .spare_nodes = ML_NEW(arena, int32_t, 2 * tree->max_nodes),
                         .cover = ML_NEW(arena, double, tree->max_nodes)};
+    bool searches = false;
+    ML_EACH_HEAD(head, objective) {
+        searches |= head->given.loss == ML_QUANTILE || head->given.loss == ML_HUBER;
+    }
+    leaves.reads_rows = searches || settings->leaf_shrinkage > 0.0;
     for (int32_t worker = 0; worker < settings->threads && !arena->failed; worker++) {
+        leaves.scratch[worker] =
+            (ml_leaf_scratch){ML_NEW(arena, ml_weighted, searches * 3 * shards->bins->rows),
+                              ML_NEW(arena, double, 2 * objective->columns)};
         leaves.sums[worker] = ML_NEW(arena, int64_t, max_leaves *leaves.sum_stride);
     }
     return leaves;
@@ -31,11 +44,10 @@ ml_leaves ml_leaves_make(ml_arena *arena, const ml_settings *settings,
 static void set_scales(ml_leaves *leaves, ml_measures measures) {
     const ml_objective *objective = leaves->objective;
     double weight = objective->total_weight, gradients = 1.0, hessians = weight;
-    for (const ml_loss_head *head = objective->heads; head < objective->heads + objective->count;
-         head++) {
+    ML_EACH_HEAD(head, objective) {
         for (int32_t at = head->first_output; at < head->first_output + head->given.outputs; at++) {
             /* The last is by Cauchy-Schwarz. */
-            gradients = fmax(gradients, head->hessians ? measures.gradient_magnitudes[at]
+            gradients = fmax(gradients, ml_needs_magnitudes(head) ? measures.gradient_magnitudes[at]
                                         : head->hessian == ML_HESSIAN_BERNOULLI
                                             ? weight
                                             : sqrt(weight * measures.losses[at]));
@@ -89,21 +101,30 @@ static void sum_shard(void *context, int32_t index, int32_t worker) {
     }
 }
 
-static void fit_head(const ml_leaves *leaves, const ml_loss_head *head, const int64_t *sums,
-                     float *values) {
+static void fit_leaf(void *context, int32_t leaf, int32_t worker) {
+    const ml_leaves *leaves = context;
+    ml_fit_leaf(leaves, leaf, &leaves->scratch[worker]);
+}
+
+static void fit_values(ml_leaves *leaves, ml_team *team) {
     const ml_settings *settings = leaves->settings;
-    int32_t columns = leaves->objective->columns;
-    bool is_unit = head->hessian == ML_HESSIAN_ONE;
-    double gradient_unit = 1.0 / leaves->gradient_scale;
-    double weight_unit = 1.0 / (is_unit ? leaves->weight_scale : leaves->hessian_scale);
-    double max_step = head->given.loss == ML_SQUARED_ERROR ? INFINITY : MAX_STEP;
-    for (int32_t output = 0; output < head->stride; output++) {
-        int32_t column = head->first_column + output;
-        int64_t hessian = sums[is_unit ? 2 * columns : columns + column];
-        double step = -ml_soft_threshold(sums[column] * gradient_unit, settings->reg_alpha) /
-                      (ML_MAX(hessian, 1) * weight_unit + settings->reg_lambda);
-        step = ML_MAX(-max_step, ML_MIN(max_step, step));
-        values[column] = output < head->given.outputs ? (float)(settings->learning_rate * step) : 0;
+    ML_EACH_HEAD(head, leaves->objective) {
+        for (int32_t at = 0; at < head->stride; at++) {
+            leaves->importances[head->first_column + at] =
+                at < head->given.outputs ? settings->output_weights[head->first_output + at] : -1.0;
+        }
+    }
+    int64_t size = (int64_t)leaves->tree->leaf_count * leaves->objective->columns;
+    ml_team_run(leaves->reads_rows || size >= VALUES_WORTH_SHARING ? team : NULL, fit_leaf, leaves,
+                leaves->tree->leaf_count);
+    if (settings->leaf_outputs > 0 && settings->leaf_outputs < leaves->objective->outputs) {
+        ml_keep_best_outputs(leaves);
+    }
+    if (settings->monotone) {
+        ml_make_monotone(leaves);
+    }
+    for (int64_t at = 0; at < size; at++) {
+        leaves->values[at] = (float)(leaves->values[at] * settings->learning_rate);
     }
 }
 
@@ -121,11 +142,8 @@ void ml_leaves_fit(ml_leaves *leaves, ml_team *team, ml_measures measures) {
             totals[at] += sums[at];
         }
     }
+    fit_values(leaves, team);
     for (int64_t leaf = 0; leaf < tree->leaf_count; leaf++, totals += leaves->sum_stride) {
-        for (int32_t head = 0; head < objective->count; head++) {
-            fit_head(leaves, &objective->heads[head], totals,
-                     leaves->values + leaf * objective->columns);
-        }
         leaves->cover[tree->leaves[leaf]] = totals[2 * objective->columns] / leaves->weight_scale;
     }
     for (int32_t node = tree->node_count - 1; node >= 0; node--) {

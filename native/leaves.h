@@ -3,6 +3,7 @@
 #define ML_LEAVES_H
 
 #include "loss.h"
+#include "select.h"
 #include "team.h"
 #include "tree.h"
 
@@ -16,6 +17,11 @@ typedef struct {
 } ml_leaf_rows;
 
 typedef struct {
+    ml_weighted *items; /* [3][rows], if a loss searches for its steps */
+    double *squares;    /* [2][columns] */
+} ml_leaf_scratch;
+
+typedef struct {
     const ml_settings *settings;
     const ml_objective *objective;
     const ml_shards *shards;
@@ -26,8 +32,13 @@ typedef struct {
     int64_t **sums;
     int64_t sum_stride;
     bool *has_summed;
-    float *values; /* [leaves][objective->columns] */
-    double *cover; /* [nodes], the weight of the rows there */
+    float *values;            /* [leaves][objective->columns] */
+    float *weights;           /* the same shape: H + lambda */
+    double *importances;      /* [columns], the outputs' weights; negative when frozen */
+    ml_leaf_scratch *scratch; /* one per worker */
+    int32_t *spare_nodes;     /* [2][nodes] */
+    bool reads_rows;          /* to fit a leaf, its sums are not enough */
+    double *cover;            /* [nodes], the weight of the rows there */
 } ml_leaves;
 
 ml_leaves ml_leaves_make(ml_arena *arena, const ml_settings *settings,

@@ -21,6 +21,8 @@ typedef struct {
      * plain squared error are its scores. */
     float *gradients;
     float *hessians; /* the same, for ML_HESSIAN_STORED */
+    /* The parameters, repeated for each row of a block, so that loops over cells can be flat. */
+    float *cell_parameters;
 } ml_loss_head;
 
 typedef struct {
@@ -29,14 +31,21 @@ typedef struct {
     int32_t outputs;
     int32_t columns; /* the sum of the strides */
     int32_t max_stride;
+    int32_t block_rows; /* a block's scores, gradients and losses fit in the L1 cache together */
     const float *weights;
     double total_weight;
     double *output_weights; /* [outputs], the total of each with the cells' weights */
 } ml_objective;
 
-/* Weighted sums over rows, for each output. The magnitudes are only of stored Hessians' heads. */
+#define ML_EACH_HEAD(head, objective)                                                              \
+    for (const ml_loss_head *head = (objective)->heads;                                            \
+         head < (objective)->heads + (objective)->count; head++)
+
+/* Weighted sums over rows, for each output. */
 typedef struct {
-    double *losses, *gradient_magnitudes, *hessian_magnitudes;
+    double *losses;
+    /* Only where ml_needs_magnitudes; the other heads' follow from their losses or weights. */
+    double *gradient_magnitudes, *hessian_magnitudes;
 } ml_measures;
 
 enum { ML_MEASURES = 3 };
@@ -45,11 +54,20 @@ static inline ml_measures ml_measures_in(double *totals, int32_t outputs, int32_
     return (ml_measures){totals + first, totals + outputs + first, totals + 2 * outputs + first};
 }
 
+static inline bool ml_needs_magnitudes(const ml_loss_head *head) {
+    return head->gradients && head->gradients != head->given.scores &&
+           head->hessian != ML_HESSIAN_BERNOULLI;
+}
+
+static inline bool ml_is_joint(ml_loss loss) {
+    return loss == ML_LAMBDARANK || loss == ML_COX;
+}
+
 static inline float ml_bernoulli_hessian(float gradient) {
     return fabsf(gradient) * (1.0f - fabsf(gradient));
 }
 
-bool ml_heads_are_valid(const ml_examples *examples);
+bool ml_heads_are_valid(const ml_examples *examples, bool need_gradients);
 ml_objective ml_objective_make(ml_arena *arena, const ml_examples *examples, bool keep_gradients);
 
 #endif

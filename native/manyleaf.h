@@ -9,7 +9,13 @@
 
 typedef enum { ML_OK, ML_BAD_INPUT, ML_NO_MEMORY } ml_status;
 
-enum { ML_MAX_EDGES = 254, ML_SET_BYTES = 32, ML_MAX_DEPTH = 16, ML_MAX_ROWS = 1073741824 };
+enum {
+    ML_MAX_EDGES = 254,
+    ML_SET_BYTES = 32,
+    ML_MAX_DEPTH = 64,
+    ML_MAX_LEAVES = 65536,
+    ML_MAX_ROWS = 1073741824
+};
 
 /* Kernel sets that this CPU can run, fastest first; NULL past the last. */
 const char *ml_kernels_available(int32_t index);
@@ -71,13 +77,11 @@ void ml_bins_free(ml_bins *bins);
 
 /* ---- Trees ---- */
 
-/* Flattened trees, laid out as docs/model-format.md describes. */
+/* The nodes of flattened trees, laid out as docs/model-format.md describes. */
 typedef struct {
     int32_t trees;
     int32_t nodes;
-    int32_t leaves;
     int32_t set_count;
-    int32_t width;               /* values in a leaf */
     const int32_t *first_node;   /* [trees + 1] */
     const int32_t *left;         /* [nodes] */
     const int32_t *feature;      /* [nodes] */
@@ -85,82 +89,157 @@ typedef struct {
     const uint8_t *missing_left; /* [nodes] */
     const float *gain;           /* [nodes] */
     const float *cover;          /* [nodes] */
-    const float *values;         /* [leaves][ml_padded_width(width)] */
     const uint8_t *sets;         /* [set_count][ML_SET_BYTES] */
 } ml_trees;
 
 /* ---- Training ---- */
 
-typedef enum { ML_SQUARED_ERROR, ML_LOGISTIC, ML_SOFTMAX } ml_loss;
+typedef enum {
+    ML_SQUARED_ERROR,
+    ML_LOGISTIC,
+    ML_SOFTMAX,
+    ML_QUANTILE,
+    ML_HUBER,
+    ML_TWEEDIE,
+    ML_LAMBDARANK,
+    ML_COX,
+    ML_GIVEN
+} ml_loss;
 
-/* Adjacent outputs under one loss. With stride = ml_padded_width(outputs):
+/* Adjacent outputs under one loss. Arrays of cells are [rows][ml_padded_width(outputs)]. Their
+ * padding is zero, except that the scores of the two log losses have -1e30.
  *
- *   loss              scores [rows][stride]    padding   targets
- *   ML_SQUARED_ERROR  score minus target       0         NULL
- *   ML_LOGISTIC       log odds                 -1e30     uint8 [rows][stride], 0 or 1
- *   ML_SOFTMAX        logits                   -1e30     int32 [rows], the class */
+ *   loss              scores               targets                   parameters
+ *   ML_SQUARED_ERROR  score minus target
+ *   ML_QUANTILE       score minus target                             the level
+ *   ML_HUBER          score minus target                             delta
+ *   ML_LOGISTIC       log odds             uint8 cells, 0 or 1       label smoothing, in the first
+ *   ML_SOFTMAX        logits               int32 [rows], the class   the same
+ *   ML_TWEEDIE        log means            float cells               the power, from 1 to 2
+ *   ML_LAMBDARANK     scores               float cells, the gains
+ *   ML_COX            log risks            float [rows], 1 for an event
+ *   ML_GIVEN          the sums of leaves
+ *
+ * ML_LAMBDARANK and ML_COX must be the only head. */
 typedef struct {
     ml_loss loss;
     int32_t outputs;
     float *scores;
     const void *targets;
-    /* [rows][stride], or NULL for all ones. 0 masks a cell. Equal along a row for ML_SOFTMAX. */
+    /* Cells, or NULL for all ones. 0 masks a cell. Equal along a row for ML_SOFTMAX. */
     const float *cell_weights;
+    const float *parameters; /* one row */
+    /* The rows in runs: ML_LAMBDARANK's queries, or ML_COX's equal durations, longest first. */
+    const int32_t *order;
+    const int32_t *run_starts; /* [run_count + 1] */
+    int32_t run_count;
+    /* Cells. The caller fills ML_GIVEN's, where NULL Hessians are ones. Any other loss writes its
+     * own here if both are given. */
+    float *gradients;
+    float *hessians;
 } ml_head;
 
 /* A booster borrows all of this for its life, and updates the scores in place. */
 typedef struct {
     const ml_bins *bins;
-    const float *weights; /* [rows], positive; NULL for all ones */
+    const float *weights; /* [rows], whose total must not grow; NULL for all ones */
     const ml_head *heads;
     int32_t head_count;
+    /* [rows], or NULL. Gets each row's leaf in the newest tree; ~leaf if the tree saw the row. */
+    int32_t *row_leaves;
 } ml_examples;
 
+/* docs/parameters.md explains most of these. The arrays are borrowed. */
 typedef struct {
     double learning_rate;
     double reg_alpha;
     double reg_lambda;
     double min_split_gain;
+    double min_child_weight;
     double subsample;
     double category_smoothing;
+    double leaf_shrinkage;
     int32_t max_depth;
+    int32_t max_leaves; /* 0 grows by level; any other number, by best gain */
     int32_t min_samples_leaf;
     int32_t min_samples_split;
+    int32_t features_per_tree;
     int32_t features_per_node;
-    int32_t sketch; /* 0, or the number of outputs or more, searches exactly */
+    int32_t sketch;       /* 0, or the number of outputs or more, searches exactly */
+    int32_t leaf_outputs; /* 0 for all */
+    bool chooses_outputs_jointly;
+    bool random_thresholds;
+    bool measures_out_of_bag;
     int32_t threads;
     uint64_t seed;
     int64_t histogram_bytes; /* the pool's budget; it holds two histograms at least */
+    const int8_t *monotone;  /* [features][outputs], or NULL; it needs the exact search */
+    /* [outputs]: what each counts for in a gain. A negative one is frozen, and its leaves are 0.
+     * They may change between steps. */
+    const double *output_weights;
 } ml_settings;
+
+/* What a step made. The arrays last until the next one. */
+typedef struct {
+    ml_trees tree;
+    const float *values; /* [leaves][ml_padded_width(outputs)] */
+    /* [3][outputs]: each output's weighted mean loss in training and in validation, and its fall
+     * on the rows out of the bag. 0 where there is nothing to measure. */
+    const double *losses;
+} ml_round;
 
 typedef struct ml_booster ml_booster;
 
 /* `validation` is NULL, or has the edges and the heads of `training`. */
 ml_status ml_booster_create(const ml_settings *settings, const ml_examples *training,
                             const ml_examples *validation, ml_booster **booster);
-/* Grows a tree, whose arrays last until the next step. Writes each output's weighted mean loss
- * with that tree added, for training and then for validation; 0 if all its cells are masked. */
-ml_status ml_booster_step(ml_booster *booster, ml_trees *tree, double *losses);
+ml_status ml_booster_step(ml_booster *booster, ml_round *round);
+/* Takes in scores, gradients or weights that the caller has changed. Returns the losses. */
+const double *ml_booster_refresh(ml_booster *booster);
 void ml_booster_free(ml_booster *booster);
 
 /* ---- Prediction ---- */
 
-typedef enum { ML_LINK_IDENTITY, ML_LINK_LOGISTIC, ML_LINK_SOFTMAX } ml_link_kind;
+/* Adjacent trees whose leaves add up to one vector, and what that adds to the raw scores. */
+typedef struct {
+    int32_t trees;
+    int32_t width;
+    /* Dense leaves are [leaves][ml_padded_width(width)]. Sparse ones have `leaf_start`. */
+    const float *values;
+    int64_t value_count;
+    const int32_t *leaf_start;    /* [leaves + 1], or NULL */
+    const uint16_t *value_column; /* [value_count] */
+    int32_t leaves;
+    int32_t output_count;
+    const int32_t *outputs; /* [output_count] */
+    const double *scale;    /* [output_count], or a [width][output_count] matrix when `mixes` */
+    bool mixes;
+} ml_part;
+
+typedef enum {
+    ML_LINK_IDENTITY,
+    ML_LINK_LOGISTIC,
+    ML_LINK_SOFTMAX,
+    ML_LINK_EXP,
+    ML_LINK_SORT
+} ml_link_kind;
 
 typedef struct {
     ml_link_kind kind;
     int32_t outputs;
 } ml_link;
 
-/* From the trees' sums to answers: offset + sums * scale, and then the links in turn. */
+/* The raw scores start from `offset`. The links in turn, and then the bounds, make the answers. */
 typedef struct {
     int32_t outputs;
     const double *offset; /* [outputs] */
-    const double *scale;  /* [outputs], or a [width][outputs] matrix when `mixes` */
-    bool mixes;
     const ml_link *links;
     int32_t link_count;
+    const double *bounds; /* [2][outputs], or NULL */
 } ml_output_map;
+
+/* Turns raw scores[rows][outputs] into answers, in place. */
+ml_status ml_finish_scores(const ml_output_map *map, int64_t rows, double *scores);
 
 /* Why trees were refused. `tree` and `node` are -1 where they do not apply. */
 typedef struct {
@@ -169,11 +248,16 @@ typedef struct {
     int32_t node;
 } ml_defect;
 
+/* What ml_forest_create checks of the trees and the columns. */
+ml_status ml_check_trees(const ml_trees *trees, const ml_columns *columns, int32_t inputs,
+                         ml_defect *defect);
+
 typedef struct ml_forest ml_forest;
 
-/* Checks every index. The forest borrows the values, the columns' tables and the map's arrays. */
-ml_status ml_forest_create(const ml_trees *trees, const ml_columns *columns, int32_t inputs,
-                           const ml_output_map *map, ml_defect *defect, ml_forest **forest);
+/* Checks every index. The forest borrows the columns' tables and the parts' and map's arrays. */
+ml_status ml_forest_create(const ml_trees *trees, const ml_part *parts, int32_t part_count,
+                           const ml_columns *columns, int32_t inputs, const ml_output_map *map,
+                           ml_defect *defect, ml_forest **forest);
 /* Writes answers[rows][outputs]. Any number of threads may call it at once. */
 ml_status ml_forest_predict(const ml_forest *forest, const ml_matrix *matrix, int32_t threads,
                             double *answers);

@@ -36,9 +36,14 @@ static void predict_block(void *context, int32_t block, int32_t worker) {
     /* With nothing missing the two sets of columns are equal, and one takes half the cache. */
     uint32_t column_mask = has_missing ? UINT32_MAX : to_second - 1;
     ml_ranks ranked = {(int8_t *)ranks, column_mask & -(uint32_t)ML_BLOCK_ROWS, rows};
-    memset(sums, 0, ml_round_up(rows, ML_CACHE_LINE) * forest->stride * sizeof *sums);
-    kernels->sum_block(forest, &ranked, sums);
-    kernels->map_outputs(forest, sums, rows, job->answers + first * forest->map.outputs);
+    double *answers = job->answers + first * forest->map.outputs;
+    for (const ml_compiled_part *part = forest->parts; part < forest->parts + forest->part_count;
+         part++) {
+        memset(sums, 0, ml_round_up(rows, ML_CACHE_LINE) * part->stride * sizeof *sums);
+        kernels->sum_block(forest, part, &ranked, sums);
+        kernels->add_scores(forest, part, sums, rows, answers);
+    }
+    kernels->finish_scores(&forest->map, rows, answers);
 }
 
 static ml_status predict_blocks(batch *job, int32_t threads) {
@@ -56,7 +61,7 @@ static ml_status predict_blocks(batch *job, int32_t threads) {
     ml_arena arena = {0};
     job->rank_bytes = ((int64_t)forest->second_columns + forest->ranker_count) * ML_BLOCK_ROWS;
     job->ranks = ML_NEW(&arena, uint8_t, threads * job->rank_bytes);
-    job->sum_floats = (int64_t)job->block_rows * forest->stride;
+    job->sum_floats = (int64_t)job->block_rows * forest->max_stride;
     job->sums = ML_NEW(&arena, float, threads * job->sum_floats);
     if (!arena.failed) {
         ml_run_once(threads, predict_block, job, (int32_t)blocks);
@@ -74,7 +79,7 @@ ml_status ml_forest_predict(const ml_forest *forest, const ml_matrix *matrix, in
     if (rows == 0) {
         return ML_OK;
     }
-    if (rows > FEW_ROWS || matrix->column_starts || forest->stride > STACK_FLOATS ||
+    if (rows > FEW_ROWS || matrix->column_starts || forest->max_stride > STACK_FLOATS ||
         2 * forest->second_columns > STACK_COLUMNS) {
         return predict_blocks(&(batch){.forest = forest, .matrix = *matrix, .answers = answers},
                               threads);
@@ -83,9 +88,15 @@ ml_status ml_forest_predict(const ml_forest *forest, const ml_matrix *matrix, in
     _Alignas(ML_CACHE_LINE) float sums[STACK_FLOATS];
     int8_t ranks[STACK_COLUMNS];
     for (int64_t row = 0; row < rows; row++) {
-        kernels->sum_row(forest, matrix, row, ranks, sums);
-        kernels->map_outputs(forest, sums, 1, answers + row * forest->map.outputs);
+        kernels->rank_row(forest, matrix, row, ranks);
+        for (const ml_compiled_part *part = forest->parts;
+             part < forest->parts + forest->part_count; part++) {
+            memset(sums, 0, part->stride * sizeof *sums);
+            kernels->sum_row(forest, part, ranks, sums);
+            kernels->add_scores(forest, part, sums, 1, answers + row * forest->map.outputs);
+        }
     }
+    kernels->finish_scores(&forest->map, rows, answers);
     return ML_OK;
 }
 
@@ -96,4 +107,12 @@ ml_status ml_forest_predict_row(const ml_forest *forest, const void *row, int64_
     ml_matrix matrix = {row, 1, forest->inputs, is_double, bytes, size, NULL, NULL, NULL};
     return bytes == forest->inputs * size ? ml_forest_predict(forest, &matrix, 1, answers)
                                           : ML_BAD_INPUT;
+}
+
+ml_status ml_finish_scores(const ml_output_map *map, int64_t rows, double *scores) {
+    if (ml_map_defect(map)) {
+        return ML_BAD_INPUT;
+    }
+    ml_current_kernels()->finish_scores(map, rows, scores);
+    return ML_OK;
 }

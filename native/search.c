@@ -30,6 +30,7 @@ struct ml_search {
     const ml_job *jobs;
     unit *units; /* [jobs][strips] */
     part *parts;
+    int32_t *tree_features;    /* [features_per_tree], ascending */
     uint8_t *allowed;          /* [jobs][SIDES][features], or NULL without feature sampling */
     int32_t *spare_strips;     /* [workers][max_strip_size] */
     ml_split_scratch *scratch; /* [workers] */
@@ -51,6 +52,7 @@ ml_search *ml_search_make(ml_arena *arena, const ml_settings *settings,
         made.scratch[worker] = ml_split_scratch_make(arena, histograms->sketch->criterion.lanes);
     }
     if (settings->features_per_node < features) {
+        made.tree_features = ML_NEW(arena, int32_t, settings->features_per_tree);
         made.allowed = ML_NEW(arena, uint8_t, max_jobs * SIDES * features);
     }
     ml_search *search = ML_NEW(arena, ml_search, 1);
@@ -70,12 +72,26 @@ static uint8_t *allowed_features(const ml_search *search, int32_t job, int32_t s
 }
 
 /* Selection sampling: each set of the wanted size is as likely as any other. */
+static bool is_drawn(uint64_t key, uint64_t place, uint64_t count, uint64_t still_wanted) {
+    return ((ml_hash(key, place) >> 32) * (count - place)) >> 32 < still_wanted;
+}
+
+void ml_search_start_tree(ml_search *search, uint64_t key) {
+    int32_t features = search->histograms->shards->bins->features, taken = 0;
+    for (int32_t feature = 0; search->allowed && feature < features; feature++) {
+        if (is_drawn(key, feature, features, search->settings->features_per_tree - taken)) {
+            search->tree_features[taken++] = feature;
+        }
+    }
+}
+
 static void draw_features(const ml_search *search, uint64_t path, uint8_t *allowed) {
-    uint64_t wanted = search->settings->features_per_node, key = ml_hash(path, SIDES);
-    uint64_t features = search->histograms->shards->bins->features;
-    for (uint64_t feature = 0; feature < features; feature++) {
-        allowed[feature] = ((ml_hash(key, feature) >> 32) * (features - feature)) >> 32 < wanted;
-        wanted -= allowed[feature];
+    uint64_t key = ml_hash(path, SIDES);
+    int32_t wanted = search->settings->features_per_node,
+            count = search->settings->features_per_tree;
+    memset(allowed, 0, search->histograms->shards->bins->features);
+    for (int32_t place = 0; place < count; place++) {
+        wanted -= allowed[search->tree_features[place]] = is_drawn(key, place, count, wanted);
     }
 }
 
@@ -118,14 +134,16 @@ static void run_part(void *context, int32_t index, int32_t worker) {
     /* From here on only sums are read, never rows: this is where sums over other machines' rows
      * would be added. */
     if (job->search_built) {
-        whole->best[0] = ml_best_split(histograms, strip, built,
-                                       allowed_features(search, own->job, 0), split_scratch);
+        whole->best[0] =
+            ml_best_split(histograms, strip, built, allowed_features(search, own->job, 0),
+                          nodes[job->built].path, split_scratch);
     }
     if (job->sibling >= 0) {
         int32_t *rest = ml_histogram_strip(histograms, nodes[job->sibling].slot, strip);
         ml_current_kernels()->subtract_sums(rest, built, strip->size);
-        whole->best[1] = ml_best_split(histograms, strip, rest,
-                                       allowed_features(search, own->job, 1), split_scratch);
+        whole->best[1] =
+            ml_best_split(histograms, strip, rest, allowed_features(search, own->job, 1),
+                          nodes[job->sibling].path, split_scratch);
     }
 }
 

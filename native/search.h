@@ -17,6 +17,8 @@ typedef struct ml_search ml_search;
 
 ml_search *ml_search_make(ml_arena *arena, const ml_settings *settings,
                           const ml_histograms *histograms, ml_team *team, int32_t max_jobs);
+/* Draws the features that the next tree may use. */
+void ml_search_start_tree(ml_search *search, uint64_t key);
 /* Sets `split` in the jobs' nodes. */
 void ml_search_run(ml_search *search, ml_tree *tree, const ml_job *jobs, int32_t count);
 

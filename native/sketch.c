@@ -17,11 +17,20 @@ ml_sketch ml_sketch_make(ml_arena *arena, const ml_settings *settings,
     ml_criterion *criterion = &sketch.criterion;
     criterion->min_rows = settings->min_samples_leaf;
     criterion->category_smoothing = settings->category_smoothing;
+    criterion->draws_thresholds = settings->random_thresholds;
     criterion->hessian_lane = has_hessians || objective->weights;
     criterion->is_paired = has_hessians && !sketch.directions && objective->outputs > 1;
-    int32_t searched = sketch.directions ? sketch.directions : objective->outputs;
+    int32_t searched = criterion->outputs =
+        sketch.directions ? sketch.directions : objective->outputs;
     int64_t lanes = criterion->lanes =
         ml_padded_width(1 + criterion->hessian_lane + searched * (criterion->is_paired ? 2 : 1));
+    if (!sketch.directions) {
+        criterion->counted_outputs = settings->leaf_outputs < searched ? settings->leaf_outputs : 0;
+        criterion->counts_jointly = settings->chooses_outputs_jointly;
+        criterion->monotone = settings->monotone;
+    }
+    sketch.factors = ML_NEW(arena, float, objective->columns);
+    sketch.shares = ML_NEW(arena, float, objective->columns);
     sketch.projection = ML_NEW(arena, float, sketch.directions ? objective->outputs * lanes : 0);
     sketch.rows = ML_NEW(arena, float, rows *lanes);
     sketch.lane_scales = ML_NEW(arena, float, lanes);
@@ -43,10 +52,7 @@ static double lane_product(const float *first, const float *second, int64_t end,
 }
 
 /* Orthogonal directions, of a length that keeps the expected gain equal to the exact one. */
-void ml_sketch_draw(ml_sketch *sketch, int32_t outputs, uint64_t key) {
-    if (!sketch->directions) {
-        return;
-    }
+static void draw_directions(ml_sketch *sketch, int32_t outputs, uint64_t key) {
     int32_t lanes = sketch->criterion.lanes;
     int64_t end = (int64_t)outputs * lanes;
     double squared_length = (double)outputs / sketch->directions;
@@ -66,6 +72,32 @@ void ml_sketch_draw(ml_sketch *sketch, int32_t outputs, uint64_t key) {
         float stretch = (float)sqrt(squared_length / fmax(lane_product(own, own, end, lanes), 1.0));
         for (int64_t at = 0; at < end; at += lanes) {
             own[at] *= stretch;
+        }
+    }
+}
+
+void ml_sketch_draw(ml_sketch *sketch, const ml_objective *objective, const double *output_weights,
+                    uint64_t key) {
+    int64_t lanes = sketch->criterion.lanes;
+    if (sketch->directions) {
+        draw_directions(sketch, objective->outputs, key);
+    }
+    double total = 0.0;
+    sketch->is_uniform = true;
+    for (int32_t output = 0; output < objective->outputs; output++) {
+        total += ML_MAX(output_weights[output], 0.0);
+        sketch->is_uniform &= output_weights[output] == 1.0;
+    }
+    ML_EACH_HEAD(head, objective) {
+        for (int32_t at = 0; at < head->stride; at++) {
+            int32_t output = head->first_output + at;
+            double weight = at < head->given.outputs ? ML_MAX(output_weights[output], 0.0) : 0.0;
+            float factor = sketch->factors[head->first_column + at] = (float)sqrt(weight);
+            sketch->shares[head->first_column + at] = total > 0.0 ? (float)(weight / total) : 0.0f;
+            for (int64_t lane = 0; sketch->directions && at < head->given.outputs && lane < lanes;
+                 lane++) {
+                sketch->projection[output * lanes + lane] *= factor;
+            }
         }
     }
 }
@@ -95,6 +127,11 @@ void ml_sketch_rescale(ml_sketch *sketch, const ml_settings *settings, const dou
             (float)(ml_is_gradient_lane(criterion, lane) ? gradient_scale : hessian_scale);
     }
     criterion->lambda = (float)lambda;
+    criterion->min_hessian =
+        (int32_t)fmin(ceil(settings->min_child_weight * hessian_scale), SUM_LIMIT);
+    if (!criterion->hessian_lane) {
+        criterion->min_rows = ML_MAX(settings->min_samples_leaf, criterion->min_hessian);
+    }
     /* The L1 penalty is on an output's own sum, which a projection does not show. */
     criterion->alpha = sketch->directions ? 0.0f : (float)(settings->reg_alpha * gradient_scale);
     criterion->gain_unit = hessian_scale / (gradient_scale * gradient_scale);

@@ -10,7 +10,7 @@ typedef struct {
     int32_t bin[ML_TILE]; /* plus ML_MISSING_LEFT if missing values go left */
 } ml_tile_splits;
 
-enum { ML_MISSING_LEFT = 256 };
+enum { ML_MISSING_LEFT = 256, ML_SCAN_INTS = 4 * ML_TILE };
 
 /* Ties go to the lowest feature. */
 static inline bool ml_split_is_beaten(const ml_split *best, float score, int32_t feature) {
@@ -24,8 +24,8 @@ typedef struct {
 
 ml_split_scratch ml_split_scratch_make(ml_arena *arena, int32_t lanes);
 
-/* `allowed` has a flag per feature, or is NULL for all. */
+/* `allowed` has a flag per feature, or is NULL for all. `key` is the node's, for random draws. */
 ml_split ml_best_split(const ml_histograms *histograms, const ml_strip *strip, const int32_t *sums,
-                       const uint8_t *allowed, ml_split_scratch scratch);
+                       const uint8_t *allowed, uint64_t key, ml_split_scratch scratch);
 
 #endif

@@ -8,8 +8,9 @@
 #include "bins.h"
 
 typedef struct {
-    int32_t feature; /* -1 for none */
-    uint8_t bin;     /* the last bin that goes left */
+    int32_t feature;  /* -1 for none */
+    uint8_t bin;      /* the last bin that goes left */
+    uint8_t next_bin; /* the first after it that has rows; 0 if only missing values go right */
     bool missing_left;
     bool is_set; /* then `left_bins` decides, and not `bin` */
     int32_t left_rows;

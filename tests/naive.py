@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 
-def each_tree(model):
+def each_tree(model, part=0):
     """The arrays of each tree, with `values` and `sets` spread out to one per node."""
-    arrays = model.trees.arrays
-    values = np.zeros((len(arrays["left"]), model.trees.width), np.float32)
-    values[arrays["left"] < 0] = arrays["values"]
+    arrays, leaves = model.parts[part].trees.arrays, model.parts[part].leaves
+    values = np.zeros((len(arrays["left"]), leaves.width), np.float32)
+    values[arrays["left"] < 0] = leaves.dense().values
     has_set = model.columns.is_kind("category")[arrays["feature"]] & (arrays["left"] >= 0)
     sets = np.full(len(values), None)
     bits = np.unpackbits(arrays["sets"], axis=1, bitorder="little")
@@ -69,35 +69,40 @@ def tree_values(tree, X):
     return values
 
 
-def answers(output_map, sums):
-    sums, scale = sums.astype(np.float64), output_map.scale
-    scores = output_map.offset + (sums @ scale if scale.ndim == 2 else sums * scale)
+def answers(model, *sums_by_part):
+    scores = np.tile(model.output_map.offset, (len(sums_by_part[0]), 1))
+    for part, sums in zip(model.parts, sums_by_part, strict=True):
+        sums = sums.astype(np.float64)
+        scores[:, part.outputs] += sums @ part.scale if part.scale.ndim == 2 else sums * part.scale
     start = 0
-    for kind, size in output_map.links:
-        part = scores[:, start : start + size]
+    for kind, size in model.output_map.links:
+        own = scores[:, start : start + size]
         if kind == "logistic":
-            part[:] = 1 / (1 + np.exp(-part))
+            own[:] = 1 / (1 + np.exp(-own))
         elif kind == "softmax":
-            part[:] = np.exp(part - part.max(axis=1, keepdims=True))
-            part /= part.sum(axis=1, keepdims=True)
+            own[:] = np.exp(own - own.max(axis=1, keepdims=True))
+            own /= own.sum(axis=1, keepdims=True)
+        elif kind != "identity":
+            own[:] = np.exp(own) if kind == "exp" else np.sort(own, axis=1)
         start += size
-    return scores
+    return scores if model.output_map.bounds is None else scores.clip(*model.output_map.bounds)
 
 
 def predict(model, X):
     X = derived(model, X)
-    sums = np.zeros((len(X), model.trees.width), np.float32)
-    for tree in each_tree(model):
-        sums += tree_values(tree, X)
-    return answers(model.output_map, sums)
+    sums_by_part = [np.zeros((len(X), part.leaves.width), np.float32) for part in model.parts]
+    for part, sums in enumerate(sums_by_part):
+        for tree in each_tree(model, part):
+            sums += tree_values(tree, X)
+    return answers(model, *sums_by_part)
 
 
 def gradients_and_hessians(model, sums, targets):
     """`targets` has a column per output: the numbers, or 0/1 for each label or class."""
-    predicted = answers(model.output_map, sums)
+    predicted = answers(model, sums)
     if model.schema.task == "regression":
-        return (predicted - targets) / model.output_map.scale, np.ones_like(predicted)
-    learned = slice(-model.trees.width, None)
+        return (predicted - targets) / model.parts[0].scale, np.ones_like(predicted)
+    learned = slice(-sums.shape[1], None)
     return (predicted - targets)[:, learned], (predicted * (1 - predicted))[:, learned]
 
 

@@ -4,7 +4,7 @@
 
 #include "simd.h"
 
-enum { TREE_GROUP = 8, HELD_VECTORS = 8 };
+enum { TREE_GROUP = 8, SPARSE_TREE_GROUP = 32, HELD_VECTORS = 8 };
 
 /* Where the leaves of some rows in some trees start in `values`. */
 typedef struct {
@@ -73,6 +73,24 @@ INLINE void add_listed(leaf_list list, int32_t rows, int32_t stride, float *sums
         }
         if (WIDE > MID && column < stride) {
             add_mid_rows(list, rows, 1, stride, column, sums);
+        }
+    }
+}
+
+INLINE void add_part(const ml_compiled_part *part, leaf_list list, int32_t rows, float *sums) {
+    const int32_t *leaf_start = part->given.leaf_start;
+    if (!leaf_start) {
+        add_listed(list, rows, part->stride, sums);
+        return;
+    }
+    const uint16_t *columns = part->given.value_column;
+    for (int32_t row = 0; row < rows; row++, sums += part->stride) {
+        for (int32_t tree = 0; tree < list.trees; tree++) {
+            uint32_t leaf = list.starts[tree * list.tree_stride + row];
+            _Pragma("GCC unroll 4") for (int64_t at = leaf_start[leaf], end = leaf_start[leaf + 1];
+                                         at < end; at++) {
+                sums[columns[at]] += list.values[at];
+            }
         }
     }
 }

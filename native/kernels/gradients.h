@@ -2,117 +2,18 @@
 #ifndef ML_KERNELS_GRADIENTS_H
 #define ML_KERNELS_GRADIENTS_H
 
-#include "simd.h"
-
-/* e^x for x <= 0, to about 2e-7 (a least-squares polynomial).
- * The floor keeps subnormal numbers, which are slow, away. */
-INLINE float exp_negative(float x) {
-    const float rounder = 0x1.8p23f;
-    x = x > -40.0f ? x : -40.0f;
-    float shifted = x * 1.44269504f + rounder, twos = shifted - rounder;
-    float r = x - twos * 0.693359375f + twos * 2.12194440e-4f;
-    float power =
-        1.0f +
-        r * (0.999999531f +
-             r * (0.499991396f + r * (0.166681165f + r * (0.0418989204f + r * 0.00826148238f))));
-    uint32_t bits, exponent;
-    memcpy(&bits, &power, sizeof bits);
-    memcpy(&exponent, &shifted, sizeof exponent);
-    bits += exponent << 23;
-    memcpy(&power, &bits, sizeof power);
-    return power;
-}
-
-/* log(1 + x) for x in [0, 1], as 2 atanh(x / (2 + x)). */
-INLINE float log_one_plus(float x) {
-    float s = x / (2.0f + x), q = s * s;
-    return s * (1.99999984f + q * (0.666743752f + q * (0.396222271f + q * 0.340467557f)));
-}
-
-/* Adds the magnitudes in each of the first `columns` columns of cells[rows][stride] to `totals`.
- * Narrow rows are taken several at a time, in a way that depends on the stride alone. */
-INLINE void add_column_magnitudes(const float *restrict cells, int32_t rows, int32_t stride,
-                                  int32_t columns, float *restrict partial, double *totals) {
-    int64_t size = (int64_t)rows * stride, period = ML_MIN(size, stride * ML_MAX(1, 64 / stride));
-    int64_t done = 0;
-    memset(partial, 0, period * sizeof *partial);
-    for (; done + 4 * period <= size; done += 4 * period) {
-        for (int64_t at = 0; at < period; at++) {
-            const float *cell = cells + done + at;
-            partial[at] += (fabsf(cell[0]) + fabsf(cell[period])) +
-                           (fabsf(cell[2 * period]) + fabsf(cell[3 * period]));
-        }
-    }
-    for (; done < size; done += period) {
-        for (int64_t at = 0; at < ML_MIN(period, size - done); at++) {
-            partial[at] += fabsf(cells[done + at]);
-        }
-    }
-    for (int64_t start = 0; start < period; start += stride) {
-        for (int32_t column = 0; column < columns; column++) {
-            totals[column] += partial[start + column];
-        }
-    }
-}
-
-INLINE void weigh_rows(float *restrict cells, const float *restrict weights, int32_t rows,
-                       int32_t stride) {
-    for (int64_t row = 0; row < rows; row++) {
-        for (int32_t column = 0; column < stride; column++) {
-            cells[row * stride + column] *= weights[row];
-        }
-    }
-}
+#include "arithmetic.h"
 
 INLINE void logistic(const float *restrict scores, const uint8_t *restrict labels, int64_t size,
                      float *restrict gradients, float *restrict losses) {
     for (int64_t at = 0; at < size; at++) {
         /* Seen from the true label, so that a gradient near zero keeps its digits. */
         float sign = 1.0f - 2.0f * (float)(int32_t)labels[at], against = sign * scores[at];
-        float tail = exp_negative(-fabsf(against));
+        float tail = bounded_exp(-fabsf(against));
         gradients[at] = sign * (against > 0.0f ? 1.0f : tail) / (1.0f + tail);
         losses[at] = (against > 0.0f ? against : 0.0f) + log_one_plus(tail);
     }
 }
-
-/* Folds a row to eight partial results first, whatever the vector width. */
-#define FOLD_ROW(name, combine)                                                                    \
-    INLINE float name(const float *cells, int32_t stride) {                                        \
-        if (stride < 8) {                                                                          \
-            float result = cells[0];                                                               \
-            for (int32_t at = 1; at < stride; at++) {                                              \
-                result = combine(result, cells[at]);                                               \
-            }                                                                                      \
-            return result;                                                                         \
-        }                                                                                          \
-        f32x4 low = AT(const f32x4, cells), high = AT(const f32x4, cells + 4);                     \
-        for (int32_t at = 8; at < stride; at += 8) {                                               \
-            low = combine##_x4(low, AT(const f32x4, cells + at));                                  \
-            high = combine##_x4(high, AT(const f32x4, cells + at + 4));                            \
-        }                                                                                          \
-        low = combine##_x4(low, high);                                                             \
-        return combine(combine(low[0], low[2]), combine(low[1], low[3]));                          \
-    }
-
-INLINE float plus(float first, float second) {
-    return first + second;
-}
-
-INLINE f32x4 plus_x4(f32x4 first, f32x4 second) {
-    return first + second;
-}
-
-INLINE float larger(float first, float second) {
-    return first > second ? first : second;
-}
-
-INLINE f32x4 larger_x4(f32x4 first, f32x4 second) {
-    i32x4 mask = first > second;
-    return (f32x4)((mask & (i32x4)first) | (~mask & (i32x4)second));
-}
-
-FOLD_ROW(row_sum, plus)
-FOLD_ROW(row_max, larger)
 
 /* A row's loss is booked to its true class, so the outputs' losses add up to the log loss. */
 INLINE void softmax(const float *restrict scores, const int32_t *classes, const float *weights,
@@ -125,7 +26,7 @@ INLINE void softmax(const float *restrict scores, const int32_t *classes, const 
         }
     }
     for (int64_t at = 0; at < (int64_t)rows * stride; at++) {
-        gradients[at] = exp_negative(gradients[at]);
+        gradients[at] = bounded_exp(gradients[at]);
     }
     for (int64_t row = 0; row < rows; row++) {
         float *own = gradients + row * stride, total = row_sum(own, stride), share = 1.0f / total;
@@ -139,63 +40,149 @@ INLINE void softmax(const float *restrict scores, const int32_t *classes, const 
     }
 }
 
+INLINE void pinball(const float *restrict residuals, const float *restrict levels, int64_t size,
+                    float *restrict gradients, float *restrict losses) {
+    for (int64_t at = 0; at < size; at++) {
+        float residual = residuals[at], slope = (residual > 0.0f ? 1.0f : 0.0f) - levels[at];
+        gradients[at] = residual == 0.0f ? 0.0f : slope;
+        losses[at] = slope * residual;
+    }
+}
+
+INLINE void huber(const float *restrict residuals, const float *restrict deltas, int64_t size,
+                  float *restrict gradients, float *restrict losses) {
+    for (int64_t at = 0; at < size; at++) {
+        float residual = residuals[at], delta = deltas[at];
+        float slope = gradients[at] = ML_MAX(-delta, ML_MIN(residual, delta));
+        losses[at] = slope * (residual - 0.5f * slope);
+    }
+}
+
+/* Half the deviance, less the terms without the score. Powers 1 and 2 are Poisson and gamma.
+ * The Hessian is its expectation, which unlike the observed one cannot vanish. */
+INLINE void tweedie(const float *restrict scores, const float *restrict targets,
+                    const float *restrict powers, int64_t size, float *restrict gradients,
+                    float *restrict hessians, float *restrict losses) {
+    for (int64_t at = 0; at < size; at++) {
+        float score = scores[at], low = 1.0f - powers[at], high = 2.0f - powers[at];
+        float pull = targets[at] * bounded_exp(low * score), push = bounded_exp(high * score);
+        /* Padding has the power 0. */
+        push = powers[at] > 0.0f ? push : 0.0f;
+        gradients[at] = push - pull;
+        hessians[at] = push;
+        losses[at] =
+            (high == 0.0f ? score : push / high) - (low == 0.0f ? targets[at] * score : pull / low);
+    }
+}
+
+/* Moves each 0 or 1 of the targets towards their mean. The loss stays that of the true labels. */
+INLINE void smooth_labels(const ml_loss_head *head, int64_t first_row, int32_t rows,
+                          float *gradients) {
+    float share = head->given.parameters[0];
+    bool is_softmax = head->given.loss == ML_SOFTMAX;
+    float mean = is_softmax ? 1.0f / (float)head->given.outputs : 0.5f;
+    for (int64_t row = first_row; row < first_row + rows; row++, gradients += head->stride) {
+        for (int32_t output = 0; output < head->given.outputs; output++) {
+            bool is_one = is_softmax
+                              ? ((const int32_t *)head->given.targets)[row] == output
+                              : ((const uint8_t *)head->given.targets)[row * head->stride + output];
+            gradients[output] += share * ((float)is_one - mean);
+        }
+    }
+}
+
+/* Completes a block's stored Hessians, and its gradients with them. */
+INLINE void store_hessians(const ml_loss_head *head, int64_t first_row, int32_t rows) {
+    int64_t first = first_row * head->stride, size = (int64_t)rows * head->stride;
+    float *restrict gradients = head->gradients + first, *restrict hessians =
+                                                             head->hessians + first;
+    ml_loss loss = head->given.loss;
+    if (loss == ML_SQUARED_ERROR) {
+        memcpy(gradients, head->given.scores + first, size * sizeof *gradients);
+    }
+    if (loss == ML_LOGISTIC || loss == ML_SOFTMAX) {
+        for (int64_t at = 0; at < size; at++) {
+            hessians[at] = ml_bernoulli_hessian(gradients[at]);
+        }
+        if (head->given.parameters[0] > 0.0f) {
+            smooth_labels(head, first_row, rows, gradients);
+        }
+    } else if (loss != ML_TWEEDIE) {
+        for (int64_t at = 0; at < size; at++) {
+            hessians[at] = 1.0f;
+        }
+    }
+    if (head->given.cell_weights) {
+        multiply(gradients, head->given.cell_weights + first, size);
+        multiply(hessians, head->given.cell_weights + first, size);
+    }
+}
+
+/* Writes the cells' losses to `scratch`, unless they are summed here or elsewhere. */
+INLINE bool evaluate(const ml_loss_head *head, const float *weights, int64_t first_row,
+                     int32_t rows, float *scratch, double *losses) {
+    const ml_head *given = &head->given;
+    int64_t first = first_row * head->stride, size = (int64_t)rows * head->stride;
+    const float *scores = given->scores + first;
+    float *gradients = head->gradients ? head->gradients + first : scratch + size;
+    switch (given->loss) {
+    case ML_SQUARED_ERROR:
+        for (int64_t at = 0; at < size; at++) {
+            scratch[at] = scores[at] * scores[at];
+        }
+        return true;
+    case ML_LOGISTIC:
+        logistic(scores, (const uint8_t *)given->targets + first, size, gradients, scratch);
+        return true;
+    case ML_SOFTMAX:
+        softmax(scores, (const int32_t *)given->targets + first_row, weights,
+                given->cell_weights ? given->cell_weights + first : NULL, rows, head->stride,
+                gradients, scratch, losses);
+        return false;
+    case ML_QUANTILE:
+        pinball(scores, head->cell_parameters, size, gradients, scratch);
+        return true;
+    case ML_HUBER:
+        huber(scores, head->cell_parameters, size, gradients, scratch);
+        return true;
+    case ML_TWEEDIE:
+        tweedie(scores, (const float *)given->targets + first, head->cell_parameters, size,
+                gradients, head->hessians ? head->hessians + first : scratch + 2 * size, scratch);
+        return true;
+    default:
+        return false;
+    }
+}
+
 /* Adds up weighted columns, which must be at `scratch` if they may be overwritten. */
 INLINE void add_weighted(const float *cells, const float *weights, int32_t rows,
-                         const ml_loss_head *head, float *scratch, double *totals) {
+                         const ml_loss_head *head, bool as_magnitudes, float *scratch,
+                         double *totals) {
     int64_t size = (int64_t)rows * head->stride;
     if (weights) {
         cells = cells == scratch ? scratch : memcpy(scratch, cells, size * sizeof *cells);
         weigh_rows(scratch, weights, rows, head->stride);
     }
-    add_column_magnitudes(cells, rows, head->stride, head->given.outputs, scratch + size, totals);
-}
-
-INLINE void multiply(float *restrict cells, const float *restrict factors, int64_t size) {
-    for (int64_t at = 0; at < size; at++) {
-        cells[at] *= factors[at];
-    }
+    add_columns(cells, rows, head->stride, head->given.outputs, as_magnitudes, scratch + size,
+                totals);
 }
 
 static void measure(const ml_loss_head *head, const float *weights, int64_t first_row, int32_t rows,
                     float *scratch, ml_measures measures) {
-    int32_t stride = head->stride;
-    int64_t first = first_row * stride, size = (int64_t)rows * stride;
-    const float *scores = head->given.scores + first;
-    const float *cell_weights = head->given.cell_weights ? head->given.cell_weights + first : NULL;
-    float *cells = scratch, *gradients = head->gradients ? head->gradients + first : scratch + size;
-    weights = weights ? weights + first_row : NULL;
-    switch (head->given.loss) {
-    case ML_SQUARED_ERROR:
-        for (int64_t at = 0; at < size; at++) {
-            cells[at] = scores[at] * scores[at];
+    int64_t first = first_row * head->stride;
+    if (evaluate(head, weights, first_row, rows, scratch, measures.losses)) {
+        if (head->given.cell_weights) {
+            multiply(scratch, head->given.cell_weights + first, (int64_t)rows * head->stride);
         }
-        break;
-    case ML_LOGISTIC:
-        logistic(scores, (const uint8_t *)head->given.targets + first, size, gradients, cells);
-        break;
-    case ML_SOFTMAX:
-        softmax(scores, (const int32_t *)head->given.targets + first_row, weights, cell_weights,
-                rows, stride, gradients, cells, measures.losses);
-        break;
+        add_weighted(scratch, weights, rows, head, false, scratch, measures.losses);
     }
-    if (head->given.loss != ML_SOFTMAX) {
-        if (cell_weights) {
-            multiply(cells, cell_weights, size);
-        }
-        add_weighted(cells, weights, rows, head, scratch, measures.losses);
+    if (head->hessians && head->given.loss != ML_GIVEN && !ml_is_joint(head->given.loss)) {
+        store_hessians(head, first_row, rows);
     }
-    if (!head->hessians) {
-        return;
+    for (int32_t pass = 0; ml_needs_magnitudes(head) && pass <= (head->hessians != NULL); pass++) {
+        add_weighted((pass ? head->hessians : head->gradients) + first, weights, rows, head, true,
+                     scratch, pass ? measures.hessian_magnitudes : measures.gradient_magnitudes);
     }
-    float *restrict hessians = head->hessians + first;
-    bool is_squared = head->given.loss == ML_SQUARED_ERROR;
-    for (int64_t at = 0; at < size; at++) {
-        float gradient = is_squared ? scores[at] : gradients[at];
-        hessians[at] = cell_weights[at] * (is_squared ? 1.0f : ml_bernoulli_hessian(gradient));
-        gradients[at] = cell_weights[at] * gradient;
-    }
-    add_weighted(gradients, weights, rows, head, scratch, measures.gradient_magnitudes);
-    add_weighted(hessians, weights, rows, head, scratch, measures.hessian_magnitudes);
 }
 
 #endif

@@ -1,5 +1,5 @@
 /* Fills a block's sketch rows from its gradients; sketch.h gives the layouts. */
-#include "gradients.h"
+#include "arithmetic.h"
 
 /* Rows are taken several at a time so that their chains of additions overlap. */
 #define DEFINE_PROJECT(name, vector)                                                               \
@@ -39,8 +39,7 @@ INLINE void project_rows(const ml_loss_head *head, const float *gradients, const
 }
 
 INLINE void project_head(const ml_sketch *sketch, const ml_loss_head *head, const float *gradients,
-                         const float *stored, float share, int32_t rows, int32_t lanes,
-                         float *hessians, float *out) {
+                         int32_t rows, int32_t lanes, float *out) {
     const float *projection = sketch->projection + (int64_t)head->first_output * lanes;
     int64_t stride = head->stride, row = 0;
     for (; row + 8 <= rows; row += 8) {
@@ -49,70 +48,94 @@ INLINE void project_head(const ml_sketch *sketch, const ml_loss_head *head, cons
     for (; row < rows; row++) {
         project_rows(head, gradients + row * stride, projection, lanes, 1, out + row * lanes);
     }
-    if (head->hessian == ML_HESSIAN_BERNOULLI) {
-        for (int64_t at = 0; at < rows * stride; at++) {
-            hessians[at] = ml_bernoulli_hessian(gradients[at]);
+}
+
+/* Copies the head's cells to every `step`-th lane from `out` on. NULL cells or factors are ones. */
+INLINE void copy_cells(const float *restrict cells, const float *restrict factors, int64_t stride,
+                       int32_t outputs, int32_t rows, int32_t lanes, int32_t step,
+                       float *restrict out) {
+    for (int64_t row = 0; row < rows; row++) {
+        for (int32_t output = 0; output < outputs; output++) {
+            out[row * lanes + step * output] =
+                (cells ? cells[row * stride + output] : 1.0f) * (factors ? factors[output] : 1.0f);
         }
-        stored = hessians;
-    }
-    for (row = 0; stored && row < rows; row++) {
-        out[row * lanes + 1] += share * row_sum(stored + row * stride, head->stride);
     }
 }
 
-INLINE void copy_head(const ml_criterion *criterion, const ml_loss_head *head,
-                      const float *restrict gradients, const float *restrict stored,
-                      int32_t outputs, int32_t rows, int32_t lanes, float *restrict out) {
-    bool is_unit = head->hessian == ML_HESSIAN_ONE;
-    int64_t stride = outputs == 1 ? 1 : head->stride;
-    if (is_unit && !criterion->is_paired) {
-        out += criterion->hessian_lane + 1 + head->first_output;
+INLINE void copy_head(const ml_sketch *sketch, const ml_loss_head *head, const float *gradients,
+                      const float *hessians, int32_t rows, int32_t lanes, float *out) {
+    const float *factors = sketch->factors + head->first_column;
+    int32_t outputs = head->given.outputs, stride = head->stride;
+    out += ml_gradient_lane(&sketch->criterion, head->first_output);
+    if (sketch->criterion.is_paired) {
+        copy_cells(hessians, NULL, stride, outputs, rows, lanes, 2, out - 1);
+        copy_cells(gradients, factors, stride, outputs, rows, lanes, 2, out);
+    } else if (outputs == 1) {
+        copy_cells(gradients, factors, 1, 1, rows, lanes, 1, out);
+    } else {
+        copy_cells(gradients, factors, stride, outputs, rows, lanes, 1, out);
+    }
+}
+
+/* Adds the head's part of the weighted mean over outputs. `scratch` may be the Hessians. */
+INLINE void add_shared_hessian(const ml_sketch *sketch, const ml_loss_head *head,
+                               const float *hessians, int32_t rows, int32_t lanes, float *scratch,
+                               float *out) {
+    const float *shares = sketch->shares + head->first_column;
+    int64_t stride = head->stride;
+    if (stride == 1) {
         for (int64_t row = 0; row < rows; row++) {
-            for (int32_t output = 0; output < outputs; output++) {
-                out[row * lanes + output] = gradients[row * stride + output];
-            }
+            out[row * lanes + 1] += shares[0] * hessians[row];
         }
         return;
     }
-    out += criterion->is_paired ? 2 + 2 * head->first_output : 1;
-    for (int64_t row = 0; row < rows; row++) {
-        for (int32_t output = 0; output < outputs; output++) {
-            float gradient = gradients[row * stride + output];
-            out[row * lanes + 2 * output] = stored    ? stored[row * stride + output]
-                                            : is_unit ? 1.0f
-                                                      : ml_bernoulli_hessian(gradient);
-            out[row * lanes + 2 * output + 1] = gradient;
+    /* Equal shares need no multiplying, as long as the padding has no Hessian. */
+    bool is_plain = sketch->is_uniform && head->hessian == ML_HESSIAN_BERNOULLI;
+    for (int64_t row = 0; !is_plain && row < rows; row++) {
+        for (int32_t at = 0; at < stride; at++) {
+            scratch[row * stride + at] = hessians[row * stride + at] * shares[at];
         }
+    }
+    for (int64_t row = 0; row < rows; row++) {
+        out[row * lanes + 1] +=
+            (is_plain ? shares[0] : 1.0f) * row_sum(scratch + row * stride, head->stride);
     }
 }
 
 INLINE void sketch_lanes(const ml_sketch *sketch, const ml_objective *objective, int64_t first_row,
                          int32_t rows, int32_t lanes, float *scratch, double *magnitudes) {
-    const ml_criterion *criterion = &sketch->criterion;
-    const ml_loss_head *heads = objective->heads, *end = heads + objective->count;
-    float *out = sketch->rows + first_row * lanes, share = 1.0f / (float)objective->outputs;
+    float *out = sketch->rows + first_row * lanes;
 
-    /* The shared Hessian is the mean over outputs. It starts from those that are always one. */
-    int32_t unit_outputs = 0;
-    for (const ml_loss_head *head = heads; head < end; head++) {
-        unit_outputs += head->hessian == ML_HESSIAN_ONE ? head->given.outputs : 0;
+    /* The shared Hessian starts from the outputs whose own is always one. */
+    double unit_share = 0.0;
+    ML_EACH_HEAD(head, objective) {
+        bool counts = sketch->criterion.hessian_lane && head->hessian == ML_HESSIAN_ONE;
+        for (int32_t at = 0; counts && at < head->stride; at++) {
+            unit_share += sketch->shares[head->first_column + at];
+        }
     }
-    bool has_shared_hessian = criterion->hessian_lane && !criterion->is_paired;
-    float second = has_shared_hessian ? (float)unit_outputs / (float)objective->outputs : 0.0f;
+    float second = fabs(unit_share - 1.0) < 1e-6 ? 1.0f : (float)unit_share;
     for (int64_t row = 0; row < rows; row++) {
         for (int32_t lane = 0; lane < lanes; lane++) {
             out[row * lanes + lane] = lane == 0 ? 1.0f : lane == 1 ? second : 0.0f;
         }
     }
-    for (const ml_loss_head *head = heads; head < end; head++) {
+    ML_EACH_HEAD(head, objective) {
         const float *gradients = head->gradients + first_row * head->stride;
-        const float *stored = head->hessians ? head->hessians + first_row * head->stride : NULL;
+        const float *hessians = head->hessians ? head->hessians + first_row * head->stride : NULL;
+        if (head->hessian == ML_HESSIAN_BERNOULLI) {
+            for (int64_t at = 0; at < (int64_t)rows * head->stride; at++) {
+                scratch[at] = ml_bernoulli_hessian(gradients[at]);
+            }
+            hessians = scratch;
+        }
         if (sketch->directions) {
-            project_head(sketch, head, gradients, stored, share, rows, lanes, scratch, out);
-        } else if (head->given.outputs == 1) {
-            copy_head(criterion, head, gradients, stored, 1, rows, lanes, out);
+            project_head(sketch, head, gradients, rows, lanes, out);
         } else {
-            copy_head(criterion, head, gradients, stored, head->given.outputs, rows, lanes, out);
+            copy_head(sketch, head, gradients, hessians, rows, lanes, out);
+        }
+        if (hessians) {
+            add_shared_hessian(sketch, head, hessians, rows, lanes, scratch, out);
         }
     }
     if (objective->weights) {
@@ -121,7 +144,7 @@ INLINE void sketch_lanes(const ml_sketch *sketch, const ml_objective *objective,
             out[row * lanes] = 1.0f;
         }
     }
-    add_column_magnitudes(out, rows, lanes, lanes, scratch, magnitudes);
+    add_columns(out, rows, lanes, lanes, true, scratch, magnitudes);
 }
 
 static void sketch_rows(const ml_sketch *sketch, const ml_objective *objective, int64_t first_row,

@@ -37,7 +37,9 @@ const ml_kernels KERNELS = {
     .add_leaves = add_leaves,
     .sum_block = sum_block,
     .sum_row = sum_row,
-    .map_outputs = map_outputs,
+    .rank_row = rank_row,
+    .add_scores = add_scores,
+    .finish_scores = finish_scores,
 };
 
 #if defined(KERNELS_TARGET) && defined(__clang__)

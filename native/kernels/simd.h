@@ -69,6 +69,14 @@ INLINE i32_mid select_ints(i32_mid mask, i32_mid yes, i32_mid no) {
     return (mask & yes) | (~mask & no);
 }
 
+INLINE bool is_any_set(i32_mid mask) {
+#if MID_BYTES == 32
+    return _mm256_movemask_epi8((__m256i)mask) != 0;
+#else
+    return (((u64_mid)mask)[0] | ((u64_mid)mask)[1]) != 0;
+#endif
+}
+
 INLINE i8_wide select_bytes(i8_wide mask, i8_wide yes, i8_wide no) {
 #if VECTOR_BYTES == 32
     return (i8_wide)_mm256_blendv_epi8((__m256i)no, (__m256i)yes, (__m256i)mask);

@@ -29,7 +29,8 @@ typedef struct {
     bool (*rank)(const ml_ranker *ranker, const ml_matrix *matrix, int64_t first_row, int32_t rows,
                  uint8_t bias, uint8_t *missing_low, uint8_t *missing_high);
 
-    /* Adds a block to the head's measures, and writes its gradients if the head has any. */
+    /* Adds a block to the head's measures, and writes its gradients if the head has any.
+     * `weights` are the block's own. */
     void (*measure)(const ml_loss_head *head, const float *weights, int64_t first_row, int32_t rows,
                     float *scratch, ml_measures measures);
     /* Writes a block's sketch rows, and adds each lane's magnitude to `magnitudes`. */
@@ -43,9 +44,10 @@ typedef struct {
     void (*subtract_sums)(int32_t *sums, const int32_t *other, int64_t size);
     void (*sum_bins)(const int32_t *sums, int64_t plane_stride, ml_span bins, int32_t lanes,
                      int32_t *totals);
-    /* `scratch` holds ML_TILE ints per lane. */
+    /* `directions` has an entry per feature, or is NULL. `scratch` holds ML_SCAN_INTS per lane. */
     void (*scan_tile)(const ml_criterion *criterion, const ml_tile *tile, const int32_t *sums,
-                      const int32_t *totals, int32_t *scratch, ml_tile_splits *found);
+                      const int32_t *totals, const int8_t *const *directions, int32_t *scratch,
+                      ml_tile_splits *found);
 
     /* Stable. Returns how many rows go left. */
     int32_t (*partition)(const ml_split *split, const uint8_t *column, uint16_t *order,
@@ -58,12 +60,17 @@ typedef struct {
     void (*add_leaves)(const float *values, const uint32_t *starts, int32_t rows, int32_t stride,
                        float *sums);
 
-    /* Adds all trees' leaves. `sums` has room for the rows rounded up to a multiple of 64. */
-    void (*sum_block)(const ml_forest *forest, const ml_ranks *ranks, float *sums);
-    /* Writes one row's sums. `ranks` has room for a byte per column. */
-    void (*sum_row)(const ml_forest *forest, const ml_matrix *matrix, int64_t row, int8_t *ranks,
+    /* Adds a part's leaves. `sums` has room for the rows rounded up to a multiple of 64. */
+    void (*sum_block)(const ml_forest *forest, const ml_compiled_part *part, const ml_ranks *ranks,
+                      float *sums);
+    /* Writes a byte per column. */
+    void (*rank_row)(const ml_forest *forest, const ml_matrix *matrix, int64_t row, int8_t *ranks);
+    void (*sum_row)(const ml_forest *forest, const ml_compiled_part *part, const int8_t *ranks,
                     float *sums);
-    void (*map_outputs)(const ml_forest *forest, const float *sums, int32_t rows, double *answers);
+    /* Adds a part's sums to the raw scores. The first part starts them from the offsets. */
+    void (*add_scores)(const ml_forest *forest, const ml_compiled_part *part, const float *sums,
+                       int32_t rows, double *scores);
+    void (*finish_scores)(const ml_output_map *map, int64_t rows, double *scores);
 } ml_kernels;
 
 extern const ml_kernels ml_portable_kernels, ml_avx2_kernels, ml_avx512_kernels;

@@ -103,8 +103,8 @@ INLINE bool is_walk_cheaper(const ml_compiled_tree *tree, int32_t rows) {
     return ml_round_up(rows, WALKERS) * (tree->depth - tree->depth_past_exits) < tree->step_count;
 }
 
-static void find_leaves(const ml_forest *forest, const ml_compiled_tree *tree, ml_ranks ranks,
-                        uint32_t *restrict starts) {
+static void find_leaves(const ml_forest *forest, uint32_t stride, const ml_compiled_tree *tree,
+                        ml_ranks ranks, uint32_t *restrict starts) {
     _Alignas(ML_CACHE_LINE) uint8_t labels[ML_BLOCK_ROWS];
     int32_t walked = (int32_t)ml_round_up(ranks.rows, WALKERS), depth = tree->depth;
     if (is_walk_cheaper(tree, ranks.rows)) {
@@ -114,7 +114,7 @@ static void find_leaves(const ml_forest *forest, const ml_compiled_tree *tree, m
     } else {
         label_rows(forest, tree, ranks, labels);
         if (!tree->exits) {
-            uint32_t first_value = tree->first_value, stride = forest->stride;
+            uint32_t first_value = tree->first_value;
             for (int32_t row = 0; row < ml_round_up(ranks.rows, VECTOR_BYTES); row++) {
                 starts[row] = first_value + labels[row] * stride;
             }
@@ -132,10 +132,11 @@ static void find_leaves(const ml_forest *forest, const ml_compiled_tree *tree, m
     }
 }
 
-static void sum_block(const ml_forest *forest, const ml_ranks *ranks, float *sums) {
-    const ml_compiled_tree *tree = forest->trees, *end = tree + forest->tree_count;
+static void sum_block(const ml_forest *forest, const ml_compiled_part *part, const ml_ranks *ranks,
+                      float *sums) {
+    const ml_compiled_tree *tree = part->trees, *end = tree + part->given.trees;
 #if MID_BYTES == 32
-    for (; forest->has_tables && tree < end; tree++) {
+    for (; part->has_tables && tree < end; tree++) {
         _Alignas(ML_CACHE_LINE) uint8_t labels[ML_BLOCK_ROWS];
         label_rows(forest, tree, *ranks, labels);
         if (ml_table_count(tree) == 1) {
@@ -145,19 +146,21 @@ static void sum_block(const ml_forest *forest, const ml_ranks *ranks, float *sum
         }
     }
 #endif
+    int32_t group = part->given.leaf_start ? SPARSE_TREE_GROUP : TREE_GROUP;
     while (tree < end) {
-        _Alignas(ML_CACHE_LINE) uint32_t starts[TREE_GROUP * ML_BLOCK_ROWS];
-        leaf_list list = {forest->values, starts, 0, ML_BLOCK_ROWS};
-        for (; list.trees < TREE_GROUP && tree < end; list.trees++, tree++) {
-            find_leaves(forest, tree, *ranks, starts + list.trees * ML_BLOCK_ROWS);
+        _Alignas(ML_CACHE_LINE) uint32_t starts[SPARSE_TREE_GROUP * ML_BLOCK_ROWS];
+        leaf_list list = {part->given.values, starts, 0, ML_BLOCK_ROWS};
+        for (; list.trees < group && tree < end; list.trees++, tree++) {
+            find_leaves(forest, part->leaf_stride, tree, *ranks,
+                        starts + list.trees * ML_BLOCK_ROWS);
         }
-        add_listed(list, ranks->rows, forest->stride, sums);
+        add_part(part, list, ranks->rows, sums);
     }
 }
 
 /* One row's columns are single bytes. */
-INLINE void rank_row(const ml_forest *forest, const char *cells, int64_t cell_stride,
-                     bool is_double, int8_t *restrict ranks) {
+INLINE void rank_cells(const ml_forest *forest, const char *cells, int64_t cell_stride,
+                       bool is_double, int8_t *restrict ranks) {
     for (int32_t index = 0; index < forest->ranker_count; index++) {
         const ml_ranker *ranker = &forest->rankers[index];
         double value = ml_cell_value(cells + ranker->column.input * cell_stride, is_double);
@@ -168,17 +171,26 @@ INLINE void rank_row(const ml_forest *forest, const char *cells, int64_t cell_st
     }
 }
 
+static void rank_row(const ml_forest *forest, const ml_matrix *matrix, int64_t row, int8_t *ranks) {
+    if (matrix->is_double) {
+        rank_cells(forest, ml_row_address(matrix, row), matrix->column_stride, true, ranks);
+    } else {
+        rank_cells(forest, ml_row_address(matrix, row), matrix->column_stride, false, ranks);
+    }
+}
+
 /* A few trees step in turn. The last tree fills in for those that a short group lacks. */
-INLINE void walk_trees(const ml_forest *forest, bool has_sets, const int8_t *ranks, float *sums) {
+INLINE void walk_trees(const ml_forest *forest, const ml_compiled_part *part, bool has_sets,
+                       const int8_t *ranks, float *sums) {
     const ml_walk_node *nodes = forest->walk_nodes;
-    for (int32_t done = 0; done < forest->tree_count;) {
+    for (int32_t done = 0; done < part->given.trees;) {
         uint32_t starts[ML_BLOCK_ROWS];
-        int32_t count = ML_MIN(ML_BLOCK_ROWS, forest->tree_count - done);
+        int32_t count = ML_MIN(ML_BLOCK_ROWS, part->given.trees - done);
         for (int32_t first = 0; first < count; first += WALKERS) {
             size_t held[WALKERS];
             int32_t depth = 0;
             UNROLL for (int32_t at = 0; at < WALKERS; at++) {
-                const ml_compiled_tree *tree = &forest->trees[done + ML_MIN(first + at, count - 1)];
+                const ml_compiled_tree *tree = &part->trees[done + ML_MIN(first + at, count - 1)];
                 held[at] = tree->root;
                 depth = ML_MAX(depth, tree->depth);
             }
@@ -192,22 +204,16 @@ INLINE void walk_trees(const ml_forest *forest, bool has_sets, const int8_t *ran
                 starts[first + at] = forest->leaf_starts[held[at]];
             }
         }
-        add_listed((leaf_list){forest->values, starts, count, 1}, 1, forest->stride, sums);
+        add_part(part, (leaf_list){part->given.values, starts, count, 1}, 1, sums);
         done += count;
     }
 }
 
-static void sum_row(const ml_forest *forest, const ml_matrix *matrix, int64_t row, int8_t *ranks,
+static void sum_row(const ml_forest *forest, const ml_compiled_part *part, const int8_t *ranks,
                     float *sums) {
-    if (matrix->is_double) {
-        rank_row(forest, ml_row_address(matrix, row), matrix->column_stride, true, ranks);
-    } else {
-        rank_row(forest, ml_row_address(matrix, row), matrix->column_stride, false, ranks);
-    }
-    memset(sums, 0, forest->stride * sizeof *sums);
     if (forest->set_of_node) {
-        walk_trees(forest, true, ranks, sums);
+        walk_trees(forest, part, true, ranks, sums);
     } else {
-        walk_trees(forest, false, ranks, sums);
+        walk_trees(forest, part, false, ranks, sums);
     }
 }

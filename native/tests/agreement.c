@@ -6,7 +6,7 @@
 
 #include "../columns.h"
 
-enum { PROBLEMS = 40, ROUNDS = 3, DAMAGES = 40 };
+enum { PROBLEMS = 72, ROUNDS = 3, DAMAGES = 40 };
 
 #define REQUIRE(condition)                                                                         \
     do {                                                                                           \
@@ -88,32 +88,72 @@ static ml_matrix make_sparse(ml_arena *arena, const ml_matrix *dense) {
                        NULL,  starts,      rows};
 }
 
+/* Runs of up to 40 rows, in an order that is not the rows' own. */
+static void make_runs(ml_arena *arena, uint64_t *state, int32_t rows, ml_head *head) {
+    int32_t *order = ML_NEW(arena, int32_t, rows), *starts = ML_NEW(arena, int32_t, rows + 1);
+    for (int32_t at = 0; at < rows; at++) {
+        order[at] = rows - 1 - at;
+    }
+    for (starts[0] = 0; starts[head->run_count] < rows; head->run_count++) {
+        int32_t end = starts[head->run_count] + 1 + below(state, 40);
+        starts[head->run_count + 1] = ML_MIN(end, rows);
+    }
+    head->order = order;
+    head->run_starts = starts;
+}
+
 static ml_head make_head(ml_arena *arena, uint64_t *state, int64_t rows, ml_loss loss,
                          int32_t outputs) {
     int32_t stride = ml_padded_width(outputs);
-    float *scores = ML_NEW(arena, float, rows *stride);
+    bool is_log = loss == ML_LOGISTIC || loss == ML_SOFTMAX;
+    bool is_masked = loss < ML_COX && below(state, 3) == 0;
+    float *scores = ML_NEW(arena, float, rows *stride),
+          *numbers = ML_NEW(arena, float, rows *stride);
+    float *cell_weights = is_masked ? ML_NEW(arena, float, rows *stride) : NULL;
+    float *parameters = ML_NEW(arena, float, stride), parameter = below(state, 2) * 0.1f;
     uint8_t *labels = ML_NEW(arena, uint8_t, rows *stride);
-    float *cell_weights = below(state, 3) ? NULL : ML_NEW(arena, float, rows *stride);
     int32_t *classes = ML_NEW(arena, int32_t, rows);
     for (int64_t at = 0; at < rows * stride; at++) {
         bool is_padding = at % stride >= outputs;
-        scores[at] = !is_padding ? uniform(state) - 0.5f : loss == ML_SQUARED_ERROR ? 0 : -1e30f;
-        labels[at] = !is_padding && below(state, 3) == 0;
+        scores[at] = !is_padding ? uniform(state) - 0.5f : is_log ? -1e30f : 0;
+        numbers[at] = labels[at] = !is_padding && below(state, 3) == 0;
         classes[at / stride] = below(state, outputs);
+        parameters[at % stride] = is_padding           ? 0
+                                  : loss == ML_TWEEDIE ? 1 + parameter
+                                  : is_log             ? parameter
+                                                       : 0.3f;
         if (cell_weights) {
             cell_weights[at] = is_padding ? 0 : (loss == ML_SOFTMAX ? at / stride : at) % 3;
         }
     }
-    return (ml_head){loss, outputs, scores, loss == ML_SOFTMAX ? (void *)classes : labels,
-                     cell_weights};
+    void *targets = loss == ML_SOFTMAX    ? (void *)classes
+                    : loss == ML_LOGISTIC ? (void *)labels
+                                          : numbers;
+    ml_head head = {loss,
+                    outputs,
+                    scores,
+                    targets,
+                    cell_weights,
+                    parameters,
+                    .gradients = loss == ML_GIVEN ? numbers : NULL};
+    make_runs(arena, state, (int32_t)rows, &head);
+    return head;
 }
 
+typedef struct {
+    ml_trees trees;
+    ml_part part;
+    ml_columns columns;
+    ml_output_map map;
+} model;
+
 /* Returns a digest of the answers, after checking that a row alone gets the same. */
-static uint64_t predict(const ml_trees *trees, const ml_columns *columns, const ml_output_map *map,
-                        const ml_matrix *matrix, int64_t rows, int32_t threads) {
+static uint64_t predict(const model *own, const ml_matrix *matrix, int64_t rows, int32_t threads) {
+    const ml_output_map *map = &own->map;
     ml_forest *forest;
     ml_defect defect;
-    if (ml_forest_create(trees, columns, matrix->inputs, map, &defect, &forest) != ML_OK) {
+    if (ml_forest_create(&own->trees, &own->part, 1, &own->columns, matrix->inputs, map, &defect,
+                         &forest) != ML_OK) {
         REQUIRE(defect.reason);
         return 0;
     }
@@ -135,21 +175,24 @@ static uint64_t predict(const ml_trees *trees, const ml_columns *columns, const 
 }
 
 /* Trees with one index changed are refused, or else are safe to walk. */
-static void predict_damaged(const ml_trees *trees, const ml_columns *columns,
-                            const ml_output_map *map, const ml_matrix *matrix, uint64_t *state) {
-    const int32_t *arrays[] = {trees->first_node, trees->left, trees->feature};
+static void predict_damaged(const model *own, const ml_matrix *matrix, uint64_t *state) {
+    const ml_trees *trees = &own->trees;
+    const int32_t *arrays[] = {trees->first_node,  trees->left,       trees->feature,
+                               own->columns.input, own->part.outputs, own->part.leaf_start};
+    const int32_t sizes[] = {trees->trees + 1,   trees->nodes,           trees->nodes,
+                             own->columns.count, own->part.output_count, own->part.leaves + 1};
     for (int32_t damage = 0; damage < DAMAGES; damage++) {
-        int32_t which = below(state, 3);
-        int32_t *index = (int32_t *)arrays[which];
-        index += below(state, which ? trees->nodes : trees->trees + 1);
+        int32_t which = below(state, own->part.leaf_start ? 6 : 5);
+        int32_t *index = (int32_t *)arrays[which] + below(state, sizes[which]);
         int32_t original = *index;
         *index = PICK(state, INT32_MIN, -1, 0, original - 1, original + 2, trees->nodes, INT32_MAX);
-        predict(trees, columns, map, matrix, ML_MIN(matrix->rows, 40), 1);
+        predict(own, matrix, ML_MIN(matrix->rows, 40), 1);
         *index = original;
     }
 }
 
-static ml_settings make_settings(uint64_t *state, int32_t features) {
+static ml_settings make_settings(ml_arena *arena, uint64_t *state, int32_t features,
+                                 int32_t outputs) {
     ml_settings settings = {.learning_rate = 0.3, .min_samples_split = 2, .seed = *state};
     settings.reg_alpha = PICK(state, 0, 0, 1) * 0.1;
     settings.reg_lambda = PICK(state, 0, 1);
@@ -157,8 +200,27 @@ static ml_settings make_settings(uint64_t *state, int32_t features) {
     settings.category_smoothing = PICK(state, 0, 10);
     settings.max_depth = PICK(state, 1, 4, 6, 11);
     settings.min_samples_leaf = PICK(state, 1, 5);
-    settings.features_per_node = PICK(state, features, features, features / 2 + 1);
-    settings.sketch = PICK(state, 0, 1, 2, 3, 6, 12);
+    settings.max_leaves = PICK(state, 0, 0, 2, 20);
+    settings.min_child_weight = PICK(state, 0, 0, 2);
+    settings.features_per_tree = PICK(state, features, features, features / 2 + 1);
+    settings.features_per_node =
+        PICK(state, 1, settings.features_per_tree, settings.features_per_tree);
+    settings.sketch = PICK(state, 0, 0, 1, 2, 3, 6, 12);
+    settings.leaf_shrinkage = PICK(state, 0, 0, 5);
+    settings.leaf_outputs = PICK(state, 0, 0, 2);
+    settings.chooses_outputs_jointly = below(state, 2);
+    settings.random_thresholds = below(state, 4) == 0;
+    settings.measures_out_of_bag = below(state, 2);
+    double *output_weights = ML_NEW(arena, double, outputs);
+    for (int32_t output = 0, differ = below(state, 2); output < outputs; output++) {
+        output_weights[output] = differ ? PICK(state, -1, 0, 1, 1, 3, 3) : 1;
+    }
+    settings.output_weights = output_weights;
+    int8_t *monotone = ML_NEW(arena, int8_t, features *outputs);
+    for (int32_t at = 0; at < features * outputs; at++) {
+        monotone[at] = (int8_t)PICK(state, -1, 0, 1);
+    }
+    settings.monotone = !settings.sketch && !settings.leaf_outputs ? monotone : NULL;
     return settings;
 }
 
@@ -170,19 +232,41 @@ static void *joined(ml_arena *arena, const void *first, size_t first_count, cons
     return both;
 }
 
-static void append(ml_arena *arena, ml_trees *all, const ml_trees *tree) {
+static void append(ml_arena *arena, model *own, const ml_round *round) {
+    ml_trees *all = &own->trees;
+    const ml_trees *tree = &round->tree;
+    ml_part *part = &own->part;
+    int64_t values = (tree->nodes + 1) / 2 * ml_padded_width(part->width);
+    part->values = joined(arena, part->values, part->value_count, round->values, values, 4);
+    part->value_count += values;
+    part->leaves += (tree->nodes + 1) / 2;
+    part->trees++;
     all->left = joined(arena, all->left, all->nodes, tree->left, tree->nodes, 4);
     all->feature = joined(arena, all->feature, all->nodes, tree->feature, tree->nodes, 4);
     all->threshold = joined(arena, all->threshold, all->nodes, tree->threshold, tree->nodes, 8);
     all->missing_left =
         joined(arena, all->missing_left, all->nodes, tree->missing_left, tree->nodes, 1);
-    all->values = joined(arena, all->values, all->leaves, tree->values, tree->leaves,
-                         4 * ml_padded_width(all->width));
     all->sets = joined(arena, all->sets, all->set_count, tree->sets, tree->set_count, ML_SET_BYTES);
     all->set_count += tree->set_count;
     all->nodes += tree->nodes;
-    all->leaves += tree->leaves;
     all->first_node = joined(arena, all->first_node, ++all->trees, &all->nodes, 1, 4);
+}
+
+static ml_part made_sparse(ml_arena *arena, ml_part part) {
+    int32_t stride = ml_padded_width(part.width), *starts = ML_NEW(arena, int32_t, part.leaves + 1),
+            count = starts[0] = 0;
+    uint16_t *columns = ML_NEW(arena, uint16_t, part.value_count);
+    float *values = ML_NEW(arena, float, part.value_count);
+    for (int64_t at = 0; at < part.value_count; at++) {
+        columns[count] = (uint16_t)(at % stride);
+        values[count] = part.values[at];
+        starts[at / stride + 1] = count += part.values[at] != 0;
+    }
+    part.values = values;
+    part.value_count = count;
+    part.leaf_start = starts;
+    part.value_column = columns;
+    return part;
 }
 
 static uint64_t solve(uint64_t seed, int32_t threads, int64_t histogram_bytes) {
@@ -201,38 +285,51 @@ static uint64_t solve(uint64_t seed, int32_t threads, int64_t histogram_bytes) {
     ml_link links[2];
     int32_t head_count = PICK(&state, 1, 1, 2), outputs = 0;
     for (int32_t head = 0; head < head_count; head++) {
-        ml_loss loss = below(&state, 3);
-        int32_t width = PICK(&state, 1, 2, 3, 7, 16, 19, matrix.rows < 1000 ? 170 : 1);
+        ml_loss loss =
+            head_count == 1 ? seed % (ML_GIVEN + 1) : (uint64_t)below(&state, ML_LAMBDARANK);
+        int32_t width =
+            loss == ML_COX ? 1 : PICK(&state, 1, 2, 3, 7, 16, 19, matrix.rows < 1000 ? 170 : 1);
         heads[0][head] = make_head(&arena, &state, matrix.rows, loss, width);
         heads[1][head] = make_head(&arena, &state, matrix.rows, loss, width);
-        links[head] = (ml_link){(ml_link_kind)loss, width};
+        links[head] = (ml_link){below(&state, ML_LINK_SORT + 1), width};
         outputs += width;
     }
     float *weights = below(&state, 2) ? ML_NEW(&arena, float, matrix.rows) : NULL;
     for (int64_t row = 0; weights && row < matrix.rows; row++) {
         weights[row] = 0.1f + uniform(&state);
     }
-    ml_settings settings = make_settings(&state, columns.count);
+    ml_settings settings = make_settings(&arena, &state, columns.count, outputs);
     settings.threads = threads;
     settings.histogram_bytes = histogram_bytes;
     ml_booster *booster;
-    REQUIRE(ml_booster_create(&settings, &(ml_examples){bins, weights, heads[0], head_count},
-                              &(ml_examples){bins, NULL, heads[1], head_count}, &booster) == ML_OK);
-    double *losses = ML_NEW(&arena, double, 2 * outputs);
-    ml_trees trees = {.width = outputs, .first_node = &(int32_t){0}};
-    for (int32_t round = 0; round < ROUNDS; round++) {
-        ml_trees tree;
-        REQUIRE(ml_booster_step(booster, &tree, losses) == ML_OK);
-        hash = digest(hash, losses, 2 * outputs * sizeof *losses);
-        hash = digest(hash, tree.gain, tree.nodes * sizeof(float));
-        append(&arena, &trees, &tree);
+    int32_t *row_leaves = ML_NEW(&arena, int32_t, matrix.rows);
+    REQUIRE(ml_booster_create(
+                &settings, &(ml_examples){bins, weights, heads[0], head_count, row_leaves},
+                &(ml_examples){bins, NULL, heads[1], head_count, NULL}, &booster) == ML_OK);
+    int32_t *positions = ML_NEW(&arena, int32_t, outputs);
+    double *units = ML_NEW(&arena, double, outputs);
+    for (int32_t output = 0; output < outputs; output++) {
+        positions[output] = seed % 2 ? output : outputs - 1 - output;
+        units[output] = uniform(&state);
     }
-    hash = digest(hash, trees.threshold, trees.nodes * sizeof(double));
-    ml_output_map map = {outputs, losses, losses + outputs, false, links, head_count};
-    uint64_t answers = predict(&trees, &columns, &map, &matrix, matrix.rows, threads);
+    model own = {{.first_node = &(int32_t){0}},
+                 {.width = outputs, .output_count = outputs, .outputs = positions, .scale = units},
+                 columns,
+                 {outputs, units, links, head_count, NULL}};
+    for (int32_t number = 0; number < ROUNDS; number++) {
+        ml_round round;
+        REQUIRE(ml_booster_step(booster, &round) == ML_OK);
+        hash = digest(hash, round.losses, 3 * outputs * sizeof *round.losses);
+        hash = digest(hash, round.tree.gain, round.tree.nodes * sizeof(float));
+        append(&arena, &own, &round);
+    }
+    hash = digest(hash, own.trees.threshold, own.trees.nodes * sizeof(double));
+    hash = digest(hash, row_leaves, matrix.rows * sizeof *row_leaves);
+    own.part = threads % 2 ? own.part : made_sparse(&arena, own.part);
+    uint64_t answers = predict(&own, &matrix, matrix.rows, threads);
     REQUIRE(answers != 0);
-    if (threads == 1) {
-        predict_damaged(&trees, &columns, &map, &matrix, &state);
+    if (threads <= 2) {
+        predict_damaged(&own, &matrix, &state);
     }
     ml_booster_free(booster);
     ml_bins_free(bins);

@@ -1,10 +1,12 @@
 """scikit-learn estimators. Their keyword arguments are the fields of Params."""
 
+from collections.abc import Iterator
 from inspect import Parameter, Signature
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import ValidationError
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -12,12 +14,26 @@ from manyleaf.errors import InputError
 from manyleaf.model.model import Model
 from manyleaf.tables.arrays import examples_from_arrays
 from manyleaf.tables.examples import Examples
+from manyleaf.tables.options import DataOptions
 from manyleaf.tables.schema import Schema
 from manyleaf.training.params import Params
 from manyleaf.training.progress import OnProgress
 from manyleaf.training.train import train
 
 _DEFAULTS = {name: field.default for name, field in Params.model_fields.items()}
+# The data options that mean something for a frame or an array.
+_OPTIONS = (
+    "features",
+    "ignore",
+    "kinds",
+    "missing",
+    "default_missing",
+    "decimal",
+    "day_first",
+    "time_column",
+    "group_column",
+    "weight_column",
+)
 
 
 class _Estimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
@@ -44,22 +60,54 @@ class _Estimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
         sample_weight: Any = None,
         eval_set: Any = None,
         on_progress: OnProgress | None = None,
+        *,
+        groups: Any = None,
+        eval_groups: Any = None,
+        init_model: "Model | _Estimator | None" = None,
+        **options: Any,
     ) -> Self:
         """Trains on X, (rows, features), and y, (rows,) or (rows, targets).
 
-        `eval_set` is (X, y) or (X, y, sample_weight), for the validation curves and for early
-        stopping. `on_progress` is called after each round, and cancels by returning True.
+        `sample_weight` has a weight for each row or for each cell of y. `eval_set` is (X, y) or
+        (X, y, sample_weight), for the validation curves and for early stopping. `groups` names each
+        row's group or query. `init_model` is continued, and left as it is. `on_progress` is called
+        after each round, and cancels by returning True. `options` are data options like `kinds`.
         """
-        params = Params.parse(self.get_params())
-        schema, examples = examples_from_arrays(X, y, sample_weight, classify=self._classifies)
-        validation = None if eval_set is None else self._validation(eval_set, schema)
-        self.model_ = train(
-            schema, examples, params, validation=validation, on_progress=on_progress
+        params, chosen = Params.parse(self.get_params()), _data_options(options)
+        base = self._base(init_model)
+        schema, examples = examples_from_arrays(
+            X,
+            y,
+            sample_weight,
+            classify=self._classifies,
+            schema=base.schema if base else None,
+            options=chosen,
+            groups=groups,
         )
-        self._y_is_flat = np.ndim(y) == 1
+        validation = self._validation(eval_set, eval_groups, schema, chosen)
+        self.model_ = train(
+            schema, examples, params, validation=validation, on_progress=on_progress, base=base
+        )
+        outputs = len(self.model_.schema.outputs)
+        is_one_number = outputs == 1 and (np.ndim(y) == 1 or outputs != len(schema.targets))
+        self._answers_flat = np.ndim(y) == 1 if self._classifies else is_one_number
         return self
 
-    def _validation(self, eval_set: Any, schema: Schema) -> Examples:
+    def _base(self, init_model: "Model | _Estimator | None") -> Model | None:
+        base = getattr(init_model, "model_", init_model)
+        if base is None:
+            return None
+        if not isinstance(base, Model) or (base.schema.task != "regression") != self._classifies:
+            raise InputError(f"init_model must be a fitted {type(self).__name__}, or its model")
+        return base
+
+    def _validation(
+        self, eval_set: Any, groups: Any, schema: Schema, options: DataOptions
+    ) -> Examples | None:
+        if eval_set is None:
+            if groups is not None:
+                raise InputError("eval_groups needs eval_set; give both or neither")
+            return None
         # XGBoost and LightGBM take a list of sets.
         if isinstance(eval_set, list) and len(eval_set) == 1:
             eval_set = eval_set[0]
@@ -67,7 +115,9 @@ class _Estimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
         if not is_sequence or len(eval_set) not in (2, 3) or isinstance(eval_set[0], tuple):
             raise InputError("eval_set must be one (X, y) or (X, y, sample_weight)")
         try:
-            return examples_from_arrays(*eval_set, classify=self._classifies, schema=schema)[1]
+            return examples_from_arrays(
+                *eval_set, classify=self._classifies, schema=schema, options=options, groups=groups
+            )[1]
         except InputError as error:
             raise InputError(f"eval_set: {error}") from None
 
@@ -81,26 +131,49 @@ class _Estimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
             raise AttributeError("the estimator was fitted on columns without names")
         return np.array(self.model_.schema.feature_names, object)
 
-    def _outputs(self, X: Any) -> NDArray[np.float64]:
+    def predict(self, X: Any, rounds: int | None = None) -> NDArray[Any]:
+        """Numbers, or the likeliest classes in their original values: (rows,) if y was, else a
+        column for each output or target. With `rounds`, from only the first rounds."""
+        return self._shaped(self._outputs(X, rounds))
+
+    def staged_predict(self, X: Any) -> Iterator[NDArray[Any]]:
+        """`predict` after each round."""
+        return map(self._shaped, self._model().staged_predict(X, self.n_jobs))
+
+    def _shaped(self, outputs: NDArray[np.float64]) -> NDArray[Any]:
+        return outputs[:, 0] if self._answers_flat else outputs
+
+    def _model(self) -> Model:
         if "model_" not in vars(self):
             check_is_fitted(self)
-        return self.model_.predict(X, self.n_jobs)
+        return self.model_
+
+    def _outputs(self, X: Any, rounds: int | None) -> NDArray[np.float64]:
+        model = self._model()
+        return (model if rounds is None else model.first_rounds(rounds)).predict(X, self.n_jobs)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+
+def _data_options(options: dict[str, Any]) -> DataOptions:
+    for name in options.keys() - _OPTIONS:
+        raise InputError(
+            f"fit has no argument {name!r:.60}; its data options are {', '.join(_OPTIONS)}"
+        )
+    try:
+        return DataOptions(**options)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InputError(f"{fault['loc'][0]} has {fault['input']!r:.40}: {fault['msg']}") from None
 
 
 class ManyleafRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     """Predicts one or many numbers. docs/parameters.md lists the parameters."""
 
     _classifies = False
-
-    def predict(self, X: Any) -> NDArray[np.float64]:
-        """(rows, targets), or (rows,) if y was."""
-        outputs = self._outputs(X)
-        return outputs[:, 0] if self._y_is_flat else outputs
 
 
 class ManyleafClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
@@ -114,19 +187,20 @@ class ManyleafClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         classes = self._classes_by_target()
         return classes[0] if len(classes) == 1 else classes
 
-    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+    def predict_proba(self, X: Any, rounds: int | None = None) -> NDArray[np.float64]:
         """A column for each class of a label column, or for each label of a 0/1 matrix."""
-        return self._outputs(X)
+        return self._outputs(X, rounds)
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        """The likeliest classes, in their original values and the shape of y."""
-        probabilities = self._outputs(X)
-        positions = self.model_.schema.class_positions(probabilities)
+    def staged_predict_proba(self, X: Any) -> Iterator[NDArray[np.float64]]:
+        return self._model().staged_predict(X, self.n_jobs)
+
+    def _shaped(self, outputs: NDArray[np.float64]) -> NDArray[Any]:
+        positions = self.model_.schema.class_positions(outputs)
         classes = self._classes_by_target()
         if len({found.dtype.kind for found in classes}) > 1:
             classes = [found.astype(object) for found in classes]
         columns = [found[chosen] for found, chosen in zip(classes, positions.T, strict=True)]
-        return columns[0] if self._y_is_flat else np.column_stack(columns)
+        return columns[0] if self._answers_flat else np.column_stack(columns)
 
     def _classes_by_target(self) -> list[NDArray[Any]]:
         return [target.class_array for target in self.model_.schema.targets]

@@ -7,7 +7,8 @@ import pytest
 import scipy.sparse
 
 from manyleaf.core.columns import Column, Columns
-from manyleaf.core.forest import Forest, OutputMap
+from manyleaf.core.forest import Forest, OutputMap, Part
+from manyleaf.core.leaves import DenseLeaves
 from manyleaf.core.library import available_kernels
 from manyleaf.core.trees import NODE_ARRAYS, Trees
 from tests import naive, problems
@@ -15,7 +16,7 @@ from tests import naive, problems
 FEATURES = 5
 
 
-def random_trees(random, leaf_counts, width, thresholds, columns):
+def random_trees(random, leaf_counts, thresholds, columns):
     lefts = []
     for leaves in leaf_counts:
         left, open_nodes = [-1], [0]
@@ -35,12 +36,19 @@ def random_trees(random, leaf_counts, width, thresholds, columns):
         "missing_left": random.integers(2, size=len(left)),
         "gain": np.zeros(len(left)),
         "cover": np.ones(len(left)),
-        "values": random.normal(size=(sum(leaf_counts), width)),
     }
     set_count = (columns.is_kind("category")[arrays["feature"]] & (left >= 0)).sum()
     arrays["sets"] = random.integers(256, size=(set_count, 32))
-    dtypes = {"first_node": np.int32, "sets": np.uint8, "values": np.float32, **NODE_ARRAYS}
-    return Trees.copied_from({name: arrays[name].astype(dtype) for name, dtype in dtypes.items()})
+    dtypes = {"first_node": np.int32, "sets": np.uint8, **NODE_ARRAYS}
+    return Trees({name: arrays[name].astype(dtype) for name, dtype in dtypes.items()})
+
+
+def random_part(random, trees, outputs, mixes, is_sparse):
+    width = len(outputs)
+    values = random.normal(size=(trees.first_leaves()[-1], width))
+    leaves = DenseLeaves.copied_from(values * (random.random(values.shape) < 0.7))
+    scale = random.normal(size=(width, width) if mixes else width) / 9
+    return Part(trees, leaves.sparse() if is_sparse else leaves, np.int32(outputs), scale)
 
 
 def mixed_columns(random):
@@ -65,20 +73,30 @@ def random_model(seed, width, mixed=False):
     columns = mixed_columns(random) if mixed else Columns.numbers(FEATURES)
     if mixed:
         thresholds = np.r_[thresholds[-9:], 1:32, 59:62, 200, 365, 40_000]
-    trees = random_trees(random, leaf_counts, width, thresholds, columns)
+    trees = random_trees(random, leaf_counts, thresholds, columns)
+    parts = [random_part(random, trees, range(width), seed % 2, is_sparse=False)]
     links = (("softmax", width // 2), ("logistic", 1), ("identity", width - width // 2 - 1))
+    bounds = None
+    if mixed:
+        runs = trees.cut([0, 9, 9, 20, len(trees)], columns)
+        some = [random.permutation(width)[: random.integers(width) + 1] for _ in runs]
+        parts = [
+            random_part(random, runs[n], some[n], n == 2, n == 3 or seed == 4) for n in range(4)
+        ]
+        links, bounds = (
+            (("sort", width // 2), ("exp", width - width // 2)),
+            np.outer([-1, 5.0], [1] * width),
+        )
     output_map = OutputMap(
-        random.normal(size=width),
-        random.normal(size=(width, width) if seed % 2 else width) / 9,
-        tuple(link for link in links if link[1]),
+        random.normal(size=width), tuple(link for link in links if link[1]), bounds
     )
     values = np.r_[thresholds, np.nextafter(thresholds, 0), random.normal(size=300)]
     X = random.choice(values, (700, FEATURES))
     if mixed:
         X[:, 0], X[:, 1] = random.integers(270, size=700), random.integers(-1e10, 1e10, 700)
     X[:300][random.random((300, FEATURES)) < 0.2] = np.nan
-    model = SimpleNamespace(columns=columns, trees=trees, output_map=output_map)
-    return model, Forest(trees, columns, output_map, FEATURES), X
+    model = SimpleNamespace(columns=columns, parts=parts, output_map=output_map)
+    return model, Forest(parts, columns, output_map, FEATURES), X
 
 
 @pytest.mark.parametrize("mixed", [False, True])

@@ -38,7 +38,7 @@ def test_a_saved_model_comes_back_whole(tmp_path, task):
 
 def test_the_file_is_plain_safetensors(model):
     values = safetensors.numpy.load(model.to_bytes())["values"]
-    np.testing.assert_array_equal(values, model.trees.arrays["values"])
+    np.testing.assert_array_equal(values, model.parts[0].leaves.values.ravel())
 
 
 def test_a_file_cut_anywhere_is_refused(model):
@@ -78,6 +78,7 @@ def test_a_bit_flipped_anywhere_is_refused(model):
         ("column_kind", range(6), 1, "number of sets does not match"),
         ("table_start", 1, 5, "table has the wrong size"),
         ("table_start", 6, 5, "do not cover their tables"),
+        ("part_outputs", 0, 3, "names an output that is out of range"),
         ("values", 0, np.nan, "'values' holds a value that is not finite"),
         ("values", 0, 3e38, "sums could overflow"),
         ("scale", 0, np.inf, "'scale' holds a value that is not finite"),
@@ -101,13 +102,26 @@ def test_a_bad_value_under_a_valid_checksum_is_refused_by_name(model, name, plac
         (lambda d, a: a.update(extra=np.zeros(1)), "'extra' is not part"),
         (lambda d, a: a.update(left=a["left"].astype(np.int64)), "'left' is int64"),
         (lambda d, a: a.update(feature=a["feature"][1:]), "'feature' is int32"),
-        (lambda d, a: a.update(values=a["values"][1:]), "leaf vectors does not match"),
-        (lambda d, a: a.update(values=a["values"][:, :2]), "differ in width"),
+        (lambda d, a: a.update(values=a["values"][1:]), "'values' is too short"),
+        (lambda d, a: a.update(scale=np.ones(4)), "'scale' is too long"),
+        (lambda d, a: d["parts"][0].update(trees=2), "'first_node' is int32"),
+        (lambda d, a: d["parts"][0].update(sparse=True), "'leaf_sizes' is too short"),
+        (
+            lambda d, a: (d["parts"][0].update(width=1), a.update(values=a["values"][::3])),
+            "differ in width",
+        ),
     ],
 )
 def test_a_bad_field_under_a_valid_checksum_is_refused_by_name(model, change, message):
     with pytest.raises(ModelFileError, match=message):
         Model.from_bytes(rewritten(model, change))
+
+
+@pytest.mark.parametrize(("name", "value"), [("value_column", 40), ("leaf_sizes", 3)])
+def test_bad_sparse_leaves_are_refused_by_name(name, value):
+    sparse = problems.fit(*problems.make(outputs=40), n_estimators=2, leaf_outputs=2)
+    with pytest.raises(ModelFileError, match=r"'value_column' is out of|'values' is too short"):
+        Model.from_bytes(rewritten(sparse, lambda _, arrays: arrays[name].put(0, value)))
 
 
 def test_load_names_the_file(tmp_path):

@@ -53,7 +53,7 @@ def random_case(seed, task):
 
 def check_model(model, X, Y, weights, params, **options):
     weights = np.ones(len(X)) if weights is None else weights
-    sums = np.zeros((len(X), model.trees.width), np.float32)
+    sums = np.zeros((len(X), model.parts[0].leaves.width), np.float32)
     for tree in naive.each_tree(model):
         g, h = naive.gradients_and_hessians(model, sums, problems.as_outputs(model, Y))
         check_tree(tree, X, g * weights[:, None], h * weights[:, None], params, **options)
@@ -93,7 +93,11 @@ def test_sketched_gain_is_on_average_the_exact_gain():
     Y = np.random.default_rng(0).normal(size=(200, 10)) + X * np.arange(10)
 
     def gain(**params):
-        return problems.fit(X, Y, n_estimators=1, max_depth=1, **params).trees.arrays["gain"][0]
+        return (
+            problems.fit(X, Y, n_estimators=1, max_depth=1, **params)
+            .parts[0]
+            .trees.arrays["gain"][0]
+        )
 
     sketched = np.mean([gain(sketch=3, random_state=seed) for seed in range(200)])
     assert sketched == pytest.approx(gain(sketch=0), rel=0.12)
@@ -103,6 +107,8 @@ def test_ties_go_to_the_lowest_feature_and_threshold():
     x = np.arange(40.0)
     # The later copies have more bins, which moves them ahead in the histograms' layout.
     X = np.c_[np.ones(40), x >= 20, np.tile(x[:, None], 70)]
-    assert problems.fit(X, x >= 20, n_estimators=1).trees.arrays["feature"][0] == 1
+    assert problems.fit(X, x >= 20, n_estimators=1).parts[0].trees.arrays["feature"][0] == 1
     ends = np.isin(x, [0, 39]).astype(float)
-    assert problems.fit(x[:, None], ends, n_estimators=1).trees.arrays["threshold"][0] == 0.5
+    assert (
+        problems.fit(x[:, None], ends, n_estimators=1).parts[0].trees.arrays["threshold"][0] == 0.5
+    )

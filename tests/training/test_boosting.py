@@ -49,21 +49,21 @@ def test_plain_stops_early_on_a_share_that_it_does_not_fit():
     X, Y = problems.make(rows=400)
     model = problems.fit(X, Y, early_stopping=True, validation_fraction=0.25)
     assert (model.report.rows, model.report.held_out_rows) == (300, 100)
-    assert model.trees.arrays["cover"][0] == 300
+    assert model.parts[0].trees.arrays["cover"][0] == 300
 
 
 def test_auto_finds_the_rounds_on_a_share_and_then_fits_all_rows():
     X, Y = problems.make(rows=400)
     model = problems.fit(X, Y, preset="auto", subsample=1)
     assert (model.report.rows, model.report.held_out_rows) == (400, 60)
-    assert model.trees.arrays["cover"][0] == 400
+    assert model.parts[0].trees.arrays["cover"][0] == 400
     assert model.n_trees < model.report.params["n_estimators"]
 
 
 def test_a_value_that_is_set_wins_over_the_preset():
     X, Y = problems.make()
     model = problems.fit(X, Y, preset="auto", n_estimators=7, early_stopping=False, max_depth=1)
-    assert (model.n_trees, len(model.trees.arrays["left"])) == (7, 21)
+    assert (model.n_trees, len(model.parts[0].trees.arrays["left"])) == (7, 21)
 
 
 @pytest.mark.parametrize("rows", [1, 2, 5])

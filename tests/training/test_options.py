@@ -64,7 +64,7 @@ def test_max_features_offers_each_node_that_share_of_the_features():
 
 def test_max_bins_limits_the_thresholds():
     X = np.arange(1000.0)[:, None]
-    arrays = problems.fit(X, X[:, 0], max_bins=4).trees.arrays
+    arrays = problems.fit(X, X[:, 0], max_bins=4).parts[0].trees.arrays
     assert set(arrays["threshold"][arrays["left"] >= 0]) == {249.5, 499.5, 749.5}
 
 

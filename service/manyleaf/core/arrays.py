@@ -15,7 +15,9 @@ FLOAT_TYPES = frozenset({np.dtype(np.float32), np.dtype(np.float64)})
 _CACHE_LINE = 64
 _MATRIX = ffi.typeof("ml_matrix *")
 _C_TYPES: dict[np.dtype[Any], str] = {
+    np.dtype(np.int8): "int8_t[]",
     np.dtype(np.uint8): "uint8_t[]",
+    np.dtype(np.uint16): "uint16_t[]",
     np.dtype(np.int32): "int32_t[]",
     np.dtype(np.int64): "int64_t[]",
     np.dtype(np.float32): "float[]",

@@ -1,7 +1,7 @@
 """What trees split on: each input as it is, and what follows from some of them."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple, Self
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +36,9 @@ class Column(NamedTuple):
     kind: ColumnKind = "number"
     table: NDArray[np.floating[Any]] | tuple[()] = ()
 
+    def key(self) -> tuple[int, str, bytes]:
+        return self.input, self.kind, np.array(self.table, np.float32).tobytes()
+
 
 def kind_code(kind: ColumnKind) -> int:
     return int(getattr(lib, f"ML_{kind.upper()}"))
@@ -64,6 +67,12 @@ class Columns:
 
     def __len__(self) -> int:
         return len(self.arrays["column_input"])
+
+    def __iter__(self) -> Iterator[Column]:
+        kinds = {kind_code(kind): kind for kind in get_args(ColumnKind)}
+        inputs, codes, starts, tables = self.arrays.values()
+        for input_, code, table in zip(inputs, codes, np.split(tables, starts[1:-1]), strict=True):
+            yield Column(int(input_), kinds[code], table)
 
     def is_kind(self, kind: ColumnKind) -> NDArray[np.bool_]:
         matches: NDArray[np.bool_] = self.arrays["column_kind"] == kind_code(kind)

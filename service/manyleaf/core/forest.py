@@ -1,5 +1,6 @@
 """Trees checked and compiled for prediction."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -8,12 +9,13 @@ from numpy.typing import NDArray
 
 from manyleaf.core.arrays import FLOAT_TYPES, matrix_struct, pointer
 from manyleaf.core.columns import Columns
+from manyleaf.core.leaves import Leaves
 from manyleaf.core.library import check, ffi, lib
 from manyleaf.core.threads import thread_count
 from manyleaf.core.trees import Trees
 from manyleaf.errors import ModelFileError
 
-LinkKind = Literal["identity", "logistic", "softmax"]
+LinkKind = Literal["identity", "logistic", "softmax", "exp", "sort"]
 
 _predict_row, _from_buffer, _empty = lib.ml_forest_predict_row, ffi.from_buffer, np.empty
 _DOUBLES, _ARRAY = ffi.typeof("double[]"), np.ndarray
@@ -22,44 +24,96 @@ _ROWS_FOR_ONE_THREAD = 64
 
 
 @dataclass(frozen=True)
+class Part:
+    """Trees, one a round, whose leaves add up to one vector. `sums * scale`, or `sums @ scale`
+    for a matrix, is added to the raw scores of `outputs`."""
+
+    trees: Trees
+    leaves: Leaves
+    outputs: NDArray[np.int32]
+    scale: NDArray[np.float64]
+    first_round: int = 0
+    # Whether the scale divides by the number of trees.
+    averages: bool = False
+
+    def fields(self) -> dict[str, Any]:
+        mixes, count, width = self.scale.ndim == 2, len(self.outputs), self.leaves.width
+        return {
+            "trees": len(self.trees),
+            "width": width,
+            "leaves": len(self.leaves),
+            "output_count": count,
+            "outputs": pointer(self.outputs, np.int32, (count,)),
+            "scale": pointer(self.scale, np.float64, (width, count) if mixes else (count,)),
+            "mixes": mixes,
+            **self.leaves.fields(),
+        }
+
+
+@dataclass(frozen=True)
 class OutputMap:
-    """From the trees' sums to answers: `offset + sums * scale`, then the links."""
+    """Raw scores start from `offset`. The links and then the bounds turn them into answers."""
 
     offset: NDArray[np.float64]  # (outputs,)
-    scale: NDArray[np.float64]  # (outputs,), or a (leaf width, outputs) matrix
     links: tuple[tuple[LinkKind, int], ...]  # each covers that many adjacent outputs
+    bounds: NDArray[np.float64] | None = None  # (2, outputs)
+
+    @classmethod
+    def raw(cls, offset: NDArray[np.float64]) -> "OutputMap":
+        return cls(offset, (("identity", len(offset)),))
+
+    def answers(self, scores: NDArray[Any]) -> NDArray[np.float64]:
+        answers = np.array(scores, np.float64, order="C")
+        cells = pointer(answers, np.float64, (len(answers), len(self.offset)))
+        check(lib.ml_finish_scores(self.as_struct(), len(answers), cells), "the links")
+        return answers
+
+    def as_struct(self) -> Any:
+        outputs = len(self.offset)
+        kinds = [(getattr(lib, f"ML_LINK_{kind.upper()}"), size) for kind, size in self.links]
+        fields = (
+            outputs,
+            pointer(self.offset, np.float64, (outputs,)),
+            ffi.new("ml_link[]", kinds),
+            len(kinds),
+            pointer(self.bounds, np.float64, (2, outputs)),
+        )
+        # The destructor's only job is to keep the arrays.
+        return ffi.gc(ffi.new("ml_output_map *", fields), lambda _: fields)
+
+
+def check_trees(trees: Trees, columns: Columns, inputs: int) -> None:
+    defect = ffi.new("ml_defect *")
+    _check(lib.ml_check_trees(trees.as_struct(), columns.as_struct(), inputs, defect), defect)
+
+
+def _check(status: int, defect: Any) -> None:
+    if status == lib.ML_BAD_INPUT:
+        places = {"tree": defect.tree, "node": defect.node}
+        place = ", ".join(f"{name} {index}" for name, index in places.items() if index >= 0)
+        raise ModelFileError(f"{place or 'the trees'}: {ffi.string(defect.reason).decode()}")
+    check(status, "loading the trees")
 
 
 class Forest:
-    def __init__(self, trees: Trees, columns: Columns, output_map: OutputMap, inputs: int) -> None:
-        outputs = len(output_map.offset)
-        self._row_shape, self._answer_shape = (1, inputs), (1, outputs)
-        mixes = output_map.scale.ndim == 2
-        links = ffi.new(
-            "ml_link[]",
-            [(getattr(lib, f"ML_LINK_{kind.upper()}"), size) for kind, size in output_map.links],
-        )
-        fields = {
-            "outputs": outputs,
-            "offset": pointer(output_map.offset, np.float64, (outputs,)),
-            "scale": pointer(
-                output_map.scale, np.float64, (trees.width, outputs) if mixes else (outputs,)
-            ),
-            "mixes": mixes,
-            "links": links,
-            "link_count": len(links),
-        }
-        self._borrowed = trees, columns, fields
+    def __init__(
+        self, parts: Sequence[Part], columns: Columns, output_map: OutputMap, inputs: int
+    ) -> None:
+        self._row_shape, self._answer_shape = (1, inputs), (1, len(output_map.offset))
+        trees, map_ = Trees.joined([part.trees for part in parts]), output_map.as_struct()
+        self._borrowed = tuple(parts), columns, map_
         defect, made = ffi.new("ml_defect *"), ffi.new("ml_forest **")
-        map_ = ffi.new("ml_output_map *", fields)
         status = lib.ml_forest_create(
-            trees.as_struct(), columns.as_struct(), inputs, map_, defect, made
+            trees.as_struct(),
+            ffi.new("ml_part[]", [part.fields() for part in parts]),
+            len(parts),
+            columns.as_struct(),
+            inputs,
+            map_,
+            defect,
+            made,
         )
-        if status == lib.ML_BAD_INPUT:
-            places = {"tree": defect.tree, "node": defect.node}
-            place = ", ".join(f"{name} {index}" for name, index in places.items() if index >= 0)
-            raise ModelFileError(f"{place or 'the trees'}: {ffi.string(defect.reason).decode()}")
-        check(status, "loading the trees")
+        _check(status, defect)
         self._handle = ffi.gc(made[0], lib.ml_forest_free)
 
     def predict(self, matrix: Any, n_jobs: int | None) -> NDArray[np.float64]:

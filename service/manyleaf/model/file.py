@@ -1,6 +1,8 @@
-"""The fields of a model file, and their checks. C checks the trees' indices afterwards."""
+"""The fields of a model file, and their checks. C checks the indices afterwards."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from itertools import accumulate
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -8,7 +10,8 @@ from numpy.typing import DTypeLike, NDArray
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from manyleaf.core.columns import COLUMN_ARRAYS, Columns
-from manyleaf.core.forest import LinkKind, OutputMap
+from manyleaf.core.forest import LinkKind, OutputMap, Part, check_trees
+from manyleaf.core.leaves import DenseLeaves, Leaves, SparseLeaves, count_values
 from manyleaf.core.trees import NODE_ARRAYS, SET_BYTES, Trees
 from manyleaf.errors import ModelFileError
 from manyleaf.model import container
@@ -18,14 +21,37 @@ from manyleaf.tables.schema import Schema
 
 FORMAT_VERSION = 1
 
+_Width = Annotated[int, Field(ge=1, le=MAX_OUTPUTS)]
+_Count = Annotated[int, Field(ge=0, lt=2**31)]
+# Each holds the parts' own, end to end.
+_PART_ARRAYS: dict[str, type[np.generic]] = {
+    "part_outputs": np.int32,
+    "scale": np.float64,
+    "values": np.float32,
+    "leaf_sizes": np.uint16,
+    "value_column": np.uint16,
+}
 
-class Parts(NamedTuple):
+
+class Contents(NamedTuple):
     schema: Schema
     columns: Columns
-    trees: Trees
+    parts: Sequence[Part]
     output_map: OutputMap
     report: Report
     curves: Curves
+
+
+class _PartFields(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    trees: _Count
+    first_round: _Count
+    width: _Width
+    outputs: _Width
+    mixes: bool
+    sparse: bool
+    averages: bool
 
 
 class _Document(BaseModel):
@@ -33,56 +59,87 @@ class _Document(BaseModel):
 
     format: int
     table: Schema
-    links: tuple[tuple[LinkKind, Annotated[int, Field(ge=1, le=MAX_OUTPUTS)]], ...]
+    parts: list[_PartFields] = Field(min_length=1)
+    links: tuple[tuple[LinkKind, _Width], ...]
     report: Report
 
 
-def encode(parts: Parts) -> bytes:
+def encode(contents: Contents) -> bytes:
+    described, pieces = zip(*map(_encode_part, contents.parts), strict=True)
     document = _Document(
-        format=FORMAT_VERSION, table=parts.schema, links=parts.output_map.links, report=parts.report
+        format=FORMAT_VERSION,
+        table=contents.schema,
+        parts=list(described),
+        links=contents.output_map.links,
+        report=contents.report,
     )
     arrays = {
-        **parts.columns.arrays,
-        **parts.trees.arrays,
-        "offset": parts.output_map.offset,
-        "scale": parts.output_map.scale,
-        "training_curve": parts.curves.training,
+        **contents.columns.arrays,
+        **Trees.joined([part.trees for part in contents.parts]).arrays,
+        "offset": contents.output_map.offset,
+        "bounds": contents.output_map.bounds,
+        **{f"{name}_curve": curve for name, curve in vars(contents.curves).items()},
     }
-    if parts.curves.validation is not None:
-        arrays["validation_curve"] = parts.curves.validation
-    return container.pack(document.model_dump(), arrays)
+    for name, dtype in _PART_ARRAYS.items():
+        own = [np.ravel(piece.get(name, np.empty(0, dtype))) for piece in pieces]
+        arrays[name] = own[0] if len(own) == 1 else np.concatenate(own)
+    present = {name: array for name, array in arrays.items() if array is not None}
+    return container.pack(document.model_dump(), present)
 
 
-def decode(data: bytes) -> Parts:
-    fields, arrays = container.unpack(data)
-    document = _document(fields)
+def _encode_part(part: Part) -> tuple[_PartFields, dict[str, NDArray[Any]]]:
+    leaves = part.leaves
+    # A sparse value takes 6 bytes and its leaf 2, where a dense value takes 4.
+    is_sparse = 3 * count_values(leaves) + len(leaves) < 2 * len(leaves) * leaves.width
+    arrays: dict[str, NDArray[Any]] = {"part_outputs": part.outputs, "scale": part.scale}
+    if is_sparse:
+        sparse = leaves.sparse()
+        sizes = np.diff(sparse.start).astype(np.uint16)
+        arrays |= {"values": sparse.values, "leaf_sizes": sizes, "value_column": sparse.columns}
+    else:
+        arrays["values"] = leaves.dense().values
+    described = _PartFields(
+        trees=len(part.trees),
+        first_round=part.first_round,
+        width=leaves.width,
+        outputs=len(part.outputs),
+        mixes=part.scale.ndim == 2,
+        sparse=is_sparse,
+        averages=part.averages,
+    )
+    return described, arrays
+
+
+def decode(data: bytes) -> Contents:
+    given, arrays = container.unpack(data)
+    document = _document(given)
     outputs = len(document.table.outputs)
     reader = _ArrayReader(arrays)
-    columns, trees = _columns(reader), _trees(reader, outputs)
-    mixes = "scale" in arrays and arrays["scale"].ndim == 2
+    columns = _columns(reader)
+    parts = _parts(reader, document, columns)
     output_map = OutputMap(
-        reader.take("offset", np.float64, (outputs,)).copy(),
-        reader.take("scale", np.float64, (trees.width, outputs) if mixes else (outputs,)).copy(),
+        reader.take("offset", np.float64, (outputs,)),
         document.links,
+        reader.take("bounds", np.float64, (2, outputs)) if "bounds" in arrays else None,
     )
-    training = reader.take("training_curve", np.float64, (None, outputs))
-    validation = None
-    if "validation_curve" in arrays:
-        validation = reader.take("validation_curve", np.float64, training.shape)
+    curves = {"training": reader.take("training_curve", np.float64, (None, outputs))}
+    for name in (field.name for field in fields(Curves)[1:]):
+        if f"{name}_curve" in arrays:
+            shape = curves["training"].shape[: 1 if name == "eval_metric" else 2]
+            curves[name] = reader.take(f"{name}_curve", np.float64, shape)
     reader.check_none_left()
-    curves = Curves(training, validation)
-    return Parts(document.table, columns, trees, output_map, document.report, curves)
+    return Contents(document.table, columns, parts, output_map, document.report, Curves(**curves))
 
 
-def _document(fields: dict[str, Any]) -> _Document:
-    version = fields.get("format")
+def _document(given: dict[str, Any]) -> _Document:
+    version = given.get("format")
     if version != FORMAT_VERSION:
         raise ModelFileError(
             f"the file has format {version!r:.20}, and this release reads format "
             f"{FORMAT_VERSION}; upgrade manyleaf"
         )
     try:
-        return _Document.model_validate(fields)
+        return _Document.model_validate(given)
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
@@ -92,6 +149,7 @@ def _document(fields: dict[str, Any]) -> _Document:
 class _ArrayReader:
     def __init__(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         self._left = dict(arrays)
+        self._unread: dict[str, NDArray[Any]] = {}
 
     def take(self, name: str, dtype: DTypeLike, shape: tuple[int | None, ...]) -> NDArray[Any]:
         """None in `shape` is any length."""
@@ -108,33 +166,63 @@ class _ArrayReader:
         # A threshold is infinite where a split parts the missing values from all others.
         if name != "threshold" and not np.isfinite(array).all():
             raise ModelFileError(f"array {name!r} holds a value that is not finite")
-        return array
+        return np.require(array, requirements="A")
+
+    def take_next(self, name: str, count: int) -> NDArray[Any]:
+        """The next stretch of one of the _PART_ARRAYS."""
+        if name not in self._unread:
+            self._unread[name] = self.take(name, _PART_ARRAYS[name], (None,))
+        array = self._unread[name]
+        if count > len(array):
+            raise ModelFileError(f"array {name!r} is too short for the parts")
+        self._unread[name] = array[count:]
+        return array[:count]
 
     def check_none_left(self) -> None:
+        for name in _PART_ARRAYS:
+            self.take_next(name, 0)
+            if len(self._unread[name]):
+                raise ModelFileError(f"array {name!r} is too long for the parts")
         if self._left:
             raise ModelFileError(f"array {min(self._left)!r:.80} is not part of the format")
 
 
 def _columns(reader: _ArrayReader) -> Columns:
     arrays = {name: reader.take(name, dtype, (None,)) for name, dtype in COLUMN_ARRAYS.items()}
-    if (
-        not len(arrays["column_input"])
-        == len(arrays["column_kind"])
-        == len(arrays["table_start"]) - 1
-    ):
+    count = len(arrays["column_input"])
+    if (len(arrays["column_kind"]), len(arrays["table_start"])) != (count, count + 1):
         raise ModelFileError("the arrays that describe the columns differ in length")
     return Columns(arrays)
 
 
-def _trees(reader: _ArrayReader, outputs: int) -> Trees:
-    first_node = reader.take("first_node", np.int32, (None,))
-    values = reader.take("values", np.float32, (None, None))
-    if len(first_node) == 0 or not 1 <= values.shape[1] <= outputs:
-        raise ModelFileError("array 'first_node' is empty, or 'values' has the wrong width")
-    largest = max(float(values.max(initial=0)), -float(values.min(initial=0)))
-    if largest * len(first_node) > float(np.finfo(np.float32).max):
-        raise ModelFileError("array 'values' holds a value so large that sums could overflow")
+def _parts(reader: _ArrayReader, document: _Document, columns: Columns) -> list[Part]:
+    bounds = list(accumulate((part.trees for part in document.parts), initial=0))
+    first_node = reader.take("first_node", np.int32, (bounds[-1] + 1,))
     nodes = (int(first_node[-1]),)
     arrays = {name: reader.take(name, dtype, nodes) for name, dtype in NODE_ARRAYS.items()}
-    arrays["sets"] = reader.take("sets", np.uint8, (None, SET_BYTES))
-    return Trees.copied_from({**arrays, "first_node": first_node, "values": values})
+    sets = reader.take("sets", np.uint8, (None, SET_BYTES))
+    trees = Trees(arrays | {"first_node": first_node, "sets": sets})
+    check_trees(trees, columns, len(document.table.features))
+    parts = []
+    for part, own in zip(document.parts, trees.cut(bounds, columns), strict=True):
+        outputs = reader.take_next("part_outputs", part.outputs)
+        scale = reader.take_next("scale", part.outputs * (part.width if part.mixes else 1))
+        scale = scale.reshape(part.width, -1) if part.mixes else scale
+        leaves = _leaves(reader, part, int(own.first_leaves()[-1]))
+        parts.append(Part(own, leaves, outputs, scale, part.first_round, part.averages))
+    return parts
+
+
+def _leaves(reader: _ArrayReader, part: _PartFields, count: int) -> Leaves:
+    sizes = reader.take_next("leaf_sizes", count) if part.sparse else None
+    values = reader.take_next("values", count * part.width if sizes is None else int(sizes.sum()))
+    largest = max(float(values.max(initial=0)), -float(values.min(initial=0)))
+    if largest * part.trees > float(np.finfo(np.float32).max):
+        raise ModelFileError("array 'values' holds a value so large that sums could overflow")
+    if sizes is None:
+        return DenseLeaves.copied_from(values.reshape(count, part.width))
+    columns = reader.take_next("value_column", len(values))
+    places = np.arange(count).repeat(sizes) * part.width + columns
+    if columns.max(initial=0) >= part.width or (np.diff(places) <= 0).any():
+        raise ModelFileError("array 'value_column' is out of range, or does not rise within a leaf")
+    return SparseLeaves(np.r_[0, sizes].cumsum(dtype=np.int32), columns, values, part.width)

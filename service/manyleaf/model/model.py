@@ -1,8 +1,8 @@
 """A trained model."""
 
 import os
-import secrets
-import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,12 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from manyleaf.core.columns import Columns
-from manyleaf.core.forest import Forest, OutputMap
-from manyleaf.core.trees import Trees
-from manyleaf.errors import ModelFileError
+from manyleaf.core.forest import Forest, OutputMap, Part
+from manyleaf.core.leaves import quickest
+from manyleaf.errors import InputError, ModelFileError
 from manyleaf.model import file
+from manyleaf.model.parts import cut_by_round, pruned, round_count
 from manyleaf.model.report import Curves, Report
 from manyleaf.tables.arrays import feature_matrix
+from manyleaf.tables.output.destination import replacing
 from manyleaf.tables.schema import Schema
 
 # What C keeps of each node beside the stored arrays: a walk node, a leaf's start, half a step.
@@ -29,18 +31,19 @@ class Model:
         self,
         schema: Schema,
         columns: Columns,
-        trees: Trees,
+        parts: Sequence[Part],
         output_map: OutputMap,
         report: Report,
         curves: Curves,
     ) -> None:
         self.schema = schema
         self.columns = columns
-        self.trees = trees
+        self.parts = tuple(replace(part, leaves=quickest(part.leaves)) for part in parts)
         self.output_map = output_map
         self.report = report
         self.curves = curves
-        self._forest = Forest(trees, columns, output_map, len(schema.features))
+        self.n_trees = sum(len(part.trees) for part in parts)
+        self._forest = Forest(self.parts, columns, output_map, len(schema.features))
 
     def predict(self, X: Any, n_jobs: int | None = None) -> NDArray[np.float64]:
         """(rows, outputs), in the order of `schema.outputs`; probabilities for a classifier."""
@@ -50,21 +53,59 @@ class Model:
         """The same for a matrix that the schema has already encoded."""
         return self._forest.predict(matrix, n_jobs)
 
+    def raw_scores(self, matrix: Any, n_jobs: int | None = None) -> NDArray[np.float64]:
+        """The scores of an encoded matrix before the links, such as log odds."""
+        return self._raw(self.parts, self.output_map.offset, matrix, n_jobs)
+
+    def staged_predict(self, X: Any, n_jobs: int | None = None) -> Iterator[NDArray[np.float64]]:
+        """The predictions after each round, for about the cost of walking each tree once."""
+        matrix, offset = feature_matrix(X, self.schema), self.output_map.offset
+        total = np.zeros((matrix.shape[0], len(offset)))
+        rounds = cut_by_round(self.parts, self.columns, range(self.n_rounds + 1))
+        for number, parts in enumerate(rounds, 1):
+            total += self._raw(parts, np.zeros_like(offset), matrix, n_jobs)
+            yield self.output_map.answers(offset + total / (number if parts[0].averages else 1))
+
+    def first_rounds(self, rounds: int) -> "Model":
+        """The model as it was after that many rounds."""
+        if not hasattr(rounds, "__index__") or not 0 <= rounds <= self.n_rounds:
+            raise InputError(f"rounds is {rounds!r}; give 0 to {self.n_rounds:,}")
+        return self._with(next(cut_by_round(self.parts, self.columns, [0, rounds])))
+
+    def pruned(self, error: float) -> "Model":
+        """The model without the outputs that a tree barely moves. No raw score changes by more
+        than `error`: in the target's standard deviations, or in log odds or log means."""
+        if not 0 <= error < np.inf:
+            raise InputError(f"error is {error!r}; give a number, zero or more")
+        return self._with(pruned(self.parts, error))
+
+    def _with(self, parts: Sequence[Part]) -> "Model":
+        report = self.report.model_copy(update={"rounds": round_count(parts)})
+        return Model(self.schema, self.columns, parts, self.output_map, report, self.curves)
+
+    def _raw(
+        self, parts: Sequence[Part], offset: NDArray[np.float64], matrix: Any, n_jobs: int | None
+    ) -> NDArray[np.float64]:
+        forest = Forest(parts, self.columns, OutputMap.raw(offset), len(self.schema.features))
+        return forest.predict(matrix, n_jobs)
+
     @property
-    def n_trees(self) -> int:
-        return len(self.trees)
+    def n_rounds(self) -> int:
+        return round_count(self.parts)
 
     @property
     def nbytes(self) -> int:
         """About how much memory the loaded trees take."""
-        arrays = self.trees.arrays | self.columns.arrays
-        stored = sum(array.nbytes for array in arrays.values())
-        return stored + _COMPILED_NODE_BYTES * len(arrays["left"])
+        size = sum(array.nbytes for array in self.columns.arrays.values())
+        for part in self.parts:
+            size += part.leaves.nbytes + sum(a.nbytes for a in part.trees.arrays.values())
+            size += _COMPILED_NODE_BYTES * len(part.trees.arrays["left"])
+        return size
 
     def to_bytes(self) -> bytes:
         return file.encode(
-            file.Parts(
-                self.schema, self.columns, self.trees, self.output_map, self.report, self.curves
+            file.Contents(
+                self.schema, self.columns, self.parts, self.output_map, self.report, self.curves
             )
         )
 
@@ -74,24 +115,8 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Replaces `path` in one step, so a failure leaves the file that was there."""
-        if Path(path).exists() and not Path(path).is_file():
-            # A pipe or a device is there to be written to, not replaced.
-            Path(path).write_bytes(self.to_bytes())
-            return
-        target = Path(path).resolve()
-        partial = target.with_name(f".{secrets.token_hex(8)}.partial")
-        try:
-            with partial.open("xb") as stream:
-                if target.exists():
-                    shutil.copymode(target, partial)
-                stream.write(self.to_bytes())
-                stream.flush()
-                os.fsync(stream.fileno())
-            partial.replace(target)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-        finally:
-            partial.unlink(missing_ok=True)
+        with replacing(Path(path)) as stream:
+            stream.write(self.to_bytes())
 
     def __reduce__(self) -> tuple[Any, ...]:
         # scikit-learn and multiprocessing pickle estimators; the model travels as its file.

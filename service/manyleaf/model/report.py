@@ -5,28 +5,60 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, NonNegativeInt
+from pydantic import BaseModel, ConfigDict, JsonValue, NonNegativeInt
 
 from manyleaf.tables.examples import DataNotes
 
-HeldOut = Literal["validation set", "latest rows", "whole groups", "stratified", "random"]
+HeldOut = Literal[
+    "validation set", "latest rows", "whole groups", "stratified", "random", "out of bag"
+]
 
 
-class Report(BaseModel):
+class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+
+class Metric(_Frozen):
+    """None stands for a value that is undefined, such as the AUC of a label that is never 1."""
+
+    overall: float | None
+    outputs: dict[str, float | None]
+
+
+class Votes(_Frozen):
+    """AdaBoost's rounds for one target."""
+
+    errors: list[float]
+    votes: list[float]
+    # The rows whose weight kept growing, the heaviest first. They count from 1.
+    suspect_rows: list[int]
+
+
+class Components(_Frozen):
+    count: int
+    variance_kept: float
+    # Each target's RMSE, on the training rows, if the components were predicted perfectly.
+    reconstruction_errors: dict[str, float]
+
+
+class Report(_Frozen):
     # Every parameter as it was used, the preset's choices included.
-    params: dict[str, bool | int | float | str]
+    params: dict[str, JsonValue]
     rows: NonNegativeInt
     rounds: NonNegativeInt
-    metric: Literal["rmse", "log_loss"]
+    # What the curves and the scores measure.
+    metric: str
     data: DataNotes = DataNotes()
+    adaboost: dict[str, Votes] = {}
+    components: Components | None = None
     # The rest is measured on rows that the scored trees were not fitted on.
     held_out: HeldOut | None = None
     held_out_rows: NonNegativeInt = 0
     loss: float | None = None
     # None for an output that is masked in every held-out row.
     scores: dict[str, float | None] = {}
+    best_rounds: dict[str, NonNegativeInt] = {}
+    metrics: dict[str, Metric] = {}
 
 
 @dataclass(frozen=True)
@@ -35,3 +67,7 @@ class Curves:
 
     training: NDArray[np.float64]
     validation: NDArray[np.float64] | None = None
+    # On the rows that a round's trees did not see: how far they lowered it; for a forest, itself.
+    out_of_bag: NDArray[np.float64] | None = None
+    # (rounds,): the eval_metric parameter's overall value on the validation rows.
+    eval_metric: NDArray[np.float64] | None = None

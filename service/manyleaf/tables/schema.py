@@ -170,6 +170,11 @@ class Schema(_Frozen):
             for label in target.classes
         )
 
+    def with_outputs(self, names: tuple[str, ...]) -> "Schema":
+        # model_copy would keep the cached names.
+        fields = {name: getattr(self, name) for name in Schema.model_fields}
+        return Schema(**fields | {"output_names": names})
+
     def class_positions(self, predictions: NDArray[Any]) -> NDArray[np.intp]:
         """(rows, targets): where each target's likeliest class is in Target.classes."""
         if self.task == "regression":

@@ -40,7 +40,9 @@ def hold_out(
 def _latest(times: NDArray[np.float64], size: int) -> Mask:
     """Rows of one instant stay together, on whichever side comes nearer to the size."""
     cut = np.partition(times, -size)[-size]
-    choices: list[Mask] = [is_held for is_held in (times >= cut, times > cut) if 0 < is_held.mean() < 1]
+    choices: list[Mask] = [
+        is_held for is_held in (times >= cut, times > cut) if 0 < is_held.mean() < 1
+    ]
     if not choices:
         raise InputError(f"every row has the same time, so none are the latest; {_REMEDY}")
     return min(choices, key=lambda is_held: abs(int(is_held.sum()) - size))

@@ -1,80 +1,153 @@
 """From the user's Params and the shape of the data to a complete recipe."""
 
-from dataclasses import asdict, dataclass
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, fields
 from typing import Any
 
 from manyleaf.core.booster import Settings
-from manyleaf.errors import InputError
 from manyleaf.tables.schema import Schema
-from manyleaf.training.params import Params
+from manyleaf.training.params import Method, Params
 
 # Fewer held-out rows than this say more about the draw than about the model.
 _FEWEST_USEFUL_HELD_OUT = 10
+# The share of distinct rows in a bootstrap sample.
+_BAG = 0.632
+# Up to here, choosing among a leaf's outputs is worth searching on all of them.
+_MOST_OUTPUTS_TO_CHOOSE_EXACTLY = 32
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """Params with nothing left open, less n_jobs, which has no bearing on the model."""
+    """Params with nothing left to the preset, less n_jobs, which has no bearing on the model."""
 
     preset: str
-    loss: str
-    n_estimators: int
-    learning_rate: float
-    max_depth: int
+    method: Method
+    loss: str | dict[str, str] | Callable[..., Any]
     max_bins: int
-    min_samples_leaf: int
     min_samples_split: int
+    min_child_weight: float
     min_split_gain: float
     reg_alpha: float
-    reg_lambda: float
-    subsample: float
-    max_features: float
+    colsample_bytree: float
     category_smoothing: float
-    sketch: int
-    early_stopping: bool
     validation_fraction: float
     n_iter_no_change: int
-    random_state: int
+    quantiles: list[float] | None = None
+    huber_delta: float = 1.0
+    tweedie_power: float = 1.5
+    class_weight: str | dict[str, float] | None = None
+    label_smoothing: float = 0.0
+    majority_fraction: float = 1.0
+    n_estimators: int = 100
+    learning_rate: float = 0.1
+    max_depth: int = 6
+    max_leaves: int | None = None
+    min_samples_leaf: int = 1
+    reg_lambda: float = 1.0
+    subsample: float = 1.0
+    # None is the square root of their number.
+    max_features: float | None = 1.0
+    random_thresholds: bool = False
+    monotone_constraints: list[Any] | dict[str, Any] | None = None
+    sketch: int = 0
+    output_weights: list[float] | dict[str, float] | None = None
+    output_groups: str | list[list[str]] = "shared"
+    leaf_outputs: int | None = None
+    leaf_selection: str = "per_child"
+    leaf_shrinkage: float = 0.0
+    principal_components: float | None = None
+    prune_error: float = 0.0
+    early_stopping: bool = False
+    freeze_outputs: bool = False
+    eval_metric: str | Callable[..., Any] | None = None
+    oob_score: bool = False
+    random_state: int = 0
 
     def settings(self, features: int, threads: int) -> Settings:
-        own = asdict(self)
-        return Settings(
-            **{name: own[name] for name in Settings.__dataclass_fields__ if name in own},
-            features_per_node=max(1, round(self.max_features * features)),
-            threads=threads,
-            seed=self.random_state,
-        )
-
-
-def resolve(
-    params: Params, schema: Schema, rows: int, *, is_weighted: bool, has_validation: bool
-) -> Recipe:
-    is_regression = schema.task == "regression"
-    loss = "squared_error" if is_regression else "log_loss"
-    if params.loss not in (None, loss):
-        raise InputError(f"loss {params.loss} does not suit a {schema.task} task; use {loss}")
-    chosen: dict[str, Any] = {
-        "loss": loss,
-        "n_estimators": 100,
-        "learning_rate": 0.1,
-        "max_depth": 6,
-        "min_samples_leaf": 1,
-        "reg_lambda": 1.0,
-        "subsample": 1.0,
-        "max_features": 1.0,
-        # As many as fill a four-lane bin beside the count and, if there is one, the Hessian.
-        "sketch": 3 if is_regression and not is_weighted else 2,
-        "early_stopping": False,
-        "random_state": 0,
-    }
-    if params.preset == "auto":
-        can_stop = has_validation or rows * params.validation_fraction >= _FEWEST_USEFUL_HELD_OUT
-        stops = can_stop if params.early_stopping is None else params.early_stopping
-        chosen |= {
-            "early_stopping": stops,
-            "n_estimators": 3000 if stops else 200,
-            "learning_rate": 0.05,
-            "subsample": 0.8 if stops else 1.0,
-            "max_features": 0.6 if stops else 1.0,
+        per_tree = max(1, round(self.colsample_bytree * features))
+        per_node = self.max_features * per_tree if self.max_features else math.sqrt(per_tree)
+        shared = {f.name: vars(self)[f.name] for f in fields(Settings) if f.name in vars(self)}
+        own: dict[str, Any] = {
+            "max_leaves": self.max_leaves or 0,
+            "leaf_outputs": self.leaf_outputs or 0,
+            "chooses_outputs_jointly": self.leaf_selection == "joint",
+            "measures_out_of_bag": self.oob_score and self.method == "gbdt",
+            "features_per_tree": per_tree,
+            "features_per_node": max(1, round(per_node)),
+            "threads": threads,
+            "seed": self.random_state,
         }
-    return Recipe(**chosen | params.model_dump(exclude_none=True, exclude={"n_jobs"}))
+        return Settings(**shared | own)
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: "custom" if callable(value) else value for name, value in vars(self).items()}
+
+
+@dataclass(frozen=True)
+class Situation:
+    rows: int
+    # Whether any row or cell has a weight of its own, or is masked.
+    is_weighted: bool
+    has_validation: bool
+
+
+def resolve(params: Params, schema: Schema, situation: Situation) -> Recipe:
+    given = {name: value for name, value in params if value is not None and name != "n_jobs"}
+    is_regression = schema.task == "regression"
+    loss = given.get("loss", "quantile" if params.quantiles else None)
+    loss = loss or ("squared_error" if is_regression else "log_loss")
+    losses = set(loss.values()) if isinstance(loss, dict) else {loss}
+    chosen: dict[str, Any] = {"loss": loss, "quantiles": [0.5] if "quantile" in losses else None}
+
+    has_hessians = not losses <= {"squared_error", "absolute_error", "huber", "quantile"}
+    # As many as fill a four-lane bin beside the count and, if there is one, the Hessian.
+    chosen["sketch"] = 2 if has_hessians or situation.is_weighted else 3
+    chooses = params.leaf_outputs and len(schema.outputs) <= _MOST_OUTPUTS_TO_CHOOSE_EXACTLY
+    if params.monotone_constraints or chooses or params.method == "adaboost":
+        chosen["sketch"] = 0
+    if params.max_leaves:
+        chosen["max_depth"] = 64
+
+    if params.method == "forest":
+        chosen |= _forest(is_regression, situation)
+    elif params.method == "adaboost":
+        chosen = {"max_depth": 1, "learning_rate": 1.0, "reg_lambda": 0.0} | chosen
+    elif params.preset == "auto":
+        chosen |= _auto(params, situation)
+    own = chosen | given
+    if params.method == "gbdt":
+        own.setdefault(
+            "freeze_outputs", own.get("early_stopping", False) and not params.eval_metric
+        )
+    if params.method == "forest":
+        own.setdefault("oob_score", own["subsample"] < 1)
+    return Recipe(**own)
+
+
+def _forest(is_regression: bool, situation: Situation) -> dict[str, Any]:
+    return {
+        "learning_rate": 1.0,
+        "reg_lambda": 0.0,
+        "max_depth": 64,
+        # A tree has at most 65,536 leaves, and growing up to that limit is slow.
+        "min_samples_leaf": 1 + situation.rows // 65_537,
+        "subsample": _BAG,
+        "max_features": 0.5 if is_regression else None,
+        # These fill an eight-lane bin. One tree has no later rounds to mend a poor sketch.
+        "sketch": 6 if situation.is_weighted else 7,
+    }
+
+
+def _auto(params: Params, situation: Situation) -> dict[str, Any]:
+    held_out = situation.rows * params.validation_fraction
+    can_stop = situation.has_validation or held_out >= _FEWEST_USEFUL_HELD_OUT
+    if not (can_stop if params.early_stopping is None else params.early_stopping):
+        return {"n_estimators": 200, "learning_rate": 0.05}
+    return {
+        "early_stopping": True,
+        "n_estimators": 3000,
+        "learning_rate": 0.05,
+        "subsample": 0.8,
+        "max_features": 0.6,
+    }

@@ -20,10 +20,11 @@ def centre_and_scale(
     targets: NDArray[Any],
     rows: Selection,
     weights: NDArray[np.float32] | None,
-    known: NDArray[np.bool_] | None,
+    cell_weights: NDArray[Any] | None,
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Each column's weighted mean and standard deviation, over its known cells. A constant's
-    deviation is 0. `weights` and `known` are of the selected rows."""
+    deviation is 0. Both kinds of weights are of the selected rows."""
+    known = None if cell_weights is None else cell_weights > 0
     low, high = np.full((2, targets.shape[1]), [[np.inf], [-np.inf]])
     for span, block in _blocks(targets, rows):
         if known is not None:
@@ -38,11 +39,11 @@ def centre_and_scale(
     for span, block in _blocks(targets, rows):
         block -= middle[:, None]
         shares: Any = np.ones(block.shape[1]) if weights is None else weights[span]
-        if known is not None:
-            block *= known[span].T
-            shares = shares * known[span].T
+        if cell_weights is not None:
+            block *= cell_weights[span].T > 0
+            shares = shares * cell_weights[span].T
         block /= half_range[:, None]
-        weighted = block if weights is None else block * shares
+        weighted = block if weights is None and cell_weights is None else block * shares
         sums[0] += shares.sum(axis=-1, dtype=np.float64)
         sums[1:] += weighted.sum(axis=1), np.einsum("ij,ij->i", weighted, block)
     mean, mean_square = sums[1:] / np.where(sums[0] > 0, sums[0], 1.0)

@@ -1,6 +1,7 @@
 """Which rows a run uses, named by position so that the features are never copied."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -23,12 +24,19 @@ class Subset:
     def weighing_anything(cls, examples: Examples) -> Self:
         """A row of weight zero, or with no known target, is left out altogether: of the bins and
         the leaf sizes too."""
-        weights = examples.weights
-        if weights is not None and weights.max() > _MAX_WEIGHT:
-            raise InputError(
-                f"row {weights.argmax() + 1}: the weight {weights.max():g} is over the limit of "
-                f"{_MAX_WEIGHT:g}; divide all the weights by one number"
-            )
+        weights, cells = examples.weights, examples.cell_weights
+        for own in (weights, cells):
+            if own is not None and own.max() > _MAX_WEIGHT:
+                row = np.unravel_index(own.argmax(), own.shape)[0] + 1
+                raise InputError(
+                    f"row {row}: the weight {own.max():g} is over the limit of {_MAX_WEIGHT:g}; "
+                    "divide all the weights by one number"
+                )
+        if cells is not None:
+            known = cells > 0 if examples.known is None else examples.known & (cells > 0)
+            # As for rows' weights, shares are scaled up.
+            cells = cells / min(1.0, cells[known].mean() if known.any() else 1.0)
+            examples = replace(examples, known=known, cell_weights=cells)
         counts = np.ones(len(examples.targets), bool) if weights is None else weights > 0
         if examples.known is not None:
             counts &= examples.known.any(axis=1)
@@ -52,6 +60,52 @@ class Subset:
     def known(self) -> NDArray[np.bool_] | None:
         known = self.examples.known
         return None if known is None or (known := self.take(known)).all() else known
+
+    def for_targets(self, positions: NDArray[np.integer[Any]]) -> "Subset":
+        """The same rows with some of the targets, which must be in order."""
+        examples = self.examples
+        if len(positions) == examples.targets.shape[1]:
+            return self
+        by_target = {name: getattr(examples, name) for name in ("targets", "known", "cell_weights")}
+        some = {name: own[:, positions] for name, own in by_target.items() if own is not None}
+        return Subset(replace(examples, **some), self.rows)
+
+    def cell_weights(self) -> NDArray[Any] | None:
+        """Each target cell's weight, apart from its row's: zero where it is missing."""
+        known, cells = self.known(), self.examples.cell_weights
+        if cells is None:
+            return known
+        return self.take(cells) if known is None else self.take(cells) * known
+
+    def known_columns(self) -> Iterator[tuple[NDArray[Any], NDArray[Any] | None]]:
+        """Each target's known values, and their weights."""
+        weights, cells = self.weights(), self.cell_weights()
+        for index, column in enumerate(self.targets().T):
+            if cells is None:
+                yield column, weights
+            else:
+                own = cells[:, index] * (1.0 if weights is None else weights)
+                yield column[own > 0], own[own > 0]
+
+    def class_sizes(self, target: int, classes: int) -> NDArray[np.float64]:
+        """The weight of each class of a target."""
+        ((column, weights),) = self.for_targets(np.array([target])).known_columns()
+        return np.bincount(column, weights, classes).astype(np.float64)
+
+    def column_sums(self, values: NDArray[Any]) -> NDArray[np.float64]:
+        """Weighted sums of values with a column for each target, or one for all."""
+        weights, cells = self.weights(), self.cell_weights()
+        values = values if cells is None else values * cells
+        if weights is None:
+            is_count = values.dtype.kind in "biu"
+            return np.asarray(
+                values.sum(axis=0, dtype=np.int32 if is_count else np.float64), np.float64
+            )
+        return np.asarray(np.einsum("i,ij->j", weights, values, dtype=np.float64))
+
+    def column_means(self, values: NDArray[Any]) -> NDArray[np.float64]:
+        totals = self.column_sums(np.ones((len(self), 1), bool))
+        return self.column_sums(values) / np.where(totals > 0, totals, 1.0)
 
     def has_known(self) -> NDArray[np.bool_]:
         """By target, whether any of its cells is known."""

@@ -1,22 +1,27 @@
 """From examples and Params to a Model."""
 
-from dataclasses import asdict
-
 import numpy as np
 
 from manyleaf.core.threads import thread_count
-from manyleaf.errors import CancelledError
+from manyleaf.errors import CancelledError, InputError
 from manyleaf.model.model import Model
-from manyleaf.model.report import Curves, HeldOut, Report
+from manyleaf.model.report import HeldOut
 from manyleaf.tables.examples import Examples
 from manyleaf.tables.messages import error_at
 from manyleaf.tables.schema import Schema
-from manyleaf.training.boosting import Boosting, OnRound, Run
+from manyleaf.training.boosting import Boosting, OnRound
+from manyleaf.training.compatibility import check_compatible
 from manyleaf.training.holdout import hold_out
 from manyleaf.training.params import Params
-from manyleaf.training.presets import resolve
+from manyleaf.training.plan import Plan
+from manyleaf.training.presets import Situation, resolve
 from manyleaf.training.progress import OnProgress, Progress, Stage
 from manyleaf.training.subsets import Subset
+from manyleaf.training.summary import held_out_scores, model_of, out_of_bag_scores
+from manyleaf.training.weighting import class_weights, with_class_weights
+
+# What a model's outputs mean, which a continuation takes over unless it is told otherwise.
+_MEANING = ("loss", "quantiles")
 
 
 def train(
@@ -26,16 +31,17 @@ def train(
     *,
     validation: Examples | None = None,
     on_progress: OnProgress | None = None,
+    base: Model | None = None,
 ) -> Model:
+    """With `base`, adds trees to that model, whose schema must have encoded the examples."""
     everything = Subset.weighing_anything(examples)
-    recipe = resolve(
-        params,
-        schema,
-        len(everything),
-        is_weighted=examples.weights is not None or examples.known is not None,
-        has_validation=validation is not None,
-    )
-    boosting = Boosting(schema, recipe, thread_count(params.n_jobs))
+    plan = _plan(schema, everything, params, validation is not None, base)
+    recipe = plan.recipe
+    if recipe.class_weight:
+        weights = class_weights(schema, everything, recipe.class_weight)
+        everything = Subset.weighing_anything(with_class_weights(examples, weights))
+        validation = validation and with_class_weights(validation, weights)
+    boosting = Boosting(plan, thread_count(params.n_jobs), base)
 
     fitted, held_out = everything, Subset.weighing_anything(validation) if validation else None
     chosen_as: HeldOut = "validation set"
@@ -43,33 +49,63 @@ def train(
         fitted, held_out, chosen_as = hold_out(
             schema, everything, recipe.validation_fraction, recipe.random_state
         )
+    if held_out is None and recipe.eval_metric:
+        raise InputError("eval_metric needs early_stopping or a validation set; give one")
     refits = recipe.preset == "auto" and fitted is not everything
     _check_every_target_is_trained(schema, everything if refits else fitted)
-    rounds = recipe.n_estimators
-    patience = recipe.n_iter_no_change if recipe.early_stopping else None
-    on_round = _reporter(on_progress, "fit", rounds, 0.0, 0.5 if refits else 1.0)
-    trees, scored = boosting.run(fitted, held_out, rounds, patience, on_round)
-    final = scored
-    if refits:
-        del trees
-        # More rows bear more rounds, about in proportion.
-        rounds = min(rounds, round(scored.rounds_kept * len(everything) / len(fitted)))
-        on_round = _reporter(on_progress, "refit", rounds, 0.5, 1.0)
-        fitted = everything
-        trees, final = boosting.run(fitted, None, rounds, None, on_round)
-
-    curves = Curves(*scored.objective.per_output(scored.losses).swapaxes(0, 1))
-    report = Report(
-        params=asdict(recipe),
-        rows=len(fitted),
-        rounds=len(trees),
-        metric=final.objective.metric,
-        data=examples.notes,
-    )
+    on_round = _reporter(on_progress, "fit", recipe.n_estimators, 0.0, 0.5 if refits else 1.0)
+    run = boosting.run(fitted, held_out, on_round)
+    model, scores = model_of(boosting, run, fitted), {}
     if held_out is not None:
-        held = {"held_out": chosen_as, "held_out_rows": len(held_out)}
-        report = report.model_copy(update=held | _scores(schema, scored))
-    return Model(schema, final.columns, trees, final.objective.output_map, report, curves)
+        scores = held_out_scores(boosting, run, model, held_out, chosen_as)
+    elif recipe.method == "forest" and recipe.oob_score:
+        scores = out_of_bag_scores(plan, run)
+
+    if refits:
+        # More rows bear more rounds, about in proportion.
+        more = len(everything) / len(fitted)
+        rounds = [np.rint(track.stopping.kept() * more).astype(np.int64) for track in run.tracks]
+        rounds = [np.minimum(own, recipe.n_estimators) for own in rounds]
+        on_round = _reporter(on_progress, "refit", max(map(max, rounds)), 0.5, 1.0)
+        curves = model.curves
+        del model, run
+        model = model_of(boosting, boosting.run(everything, None, on_round, rounds), everything)
+        model.curves = curves
+    model.report = model.report.model_copy(update=scores)
+    return model
+
+
+def _plan(
+    schema: Schema, rows: Subset, params: Params, has_validation: bool, base: Model | None
+) -> Plan:
+    if base is not None:
+        schema = schema.with_outputs(())
+        stored = base.report.params
+        if stored["method"] != "gbdt" or (stored["loss"] == "custom" and params.loss is None):
+            raise InputError(
+                "only a gbdt model can be continued, and a custom loss must be given again"
+            )
+        if params.loss is None:
+            own = {name: stored[name] for name in _MEANING if getattr(params, name) is None}
+            params = params.model_copy(update=own)
+    weights = (
+        rows.examples.weights,
+        rows.examples.known,
+        params.class_weight,
+        params.majority_fraction,
+    )
+    situation = Situation(len(rows), any(own is not None for own in weights), has_validation)
+    plan = Plan(schema, resolve(params, schema, situation))
+    losses = {"custom"} if callable(params.loss) else set(plan.losses)
+    check_compatible(params, plan.recipe, schema, losses, continues=base is not None)
+    if base is not None:
+        links = plan.output_map(base.output_map.offset).links
+        if (links, plan.model_schema.outputs) != (base.output_map.links, base.schema.outputs):
+            raise InputError(
+                f"the model was trained with loss {stored['loss']}, whose outputs this loss and "
+                "these quantiles do not match; leave them out"
+            )
+    return plan
 
 
 def _check_every_target_is_trained(schema: Schema, training: Subset) -> None:
@@ -89,14 +125,3 @@ def _reporter(
             raise CancelledError(f"training was cancelled in round {number}")
 
     return on_round
-
-
-def _scores(schema: Schema, run: Run) -> dict[str, object]:
-    losses = run.losses[run.rounds_kept - 1, 1]
-    widths = [len(t.classes) if schema.task == "multiclass" else 1 for t in schema.targets]
-    is_measured = run.is_measured.repeat(widths)
-    scores = np.where(is_measured, run.objective.per_output(losses), np.array(None)).tolist()
-    return {
-        "loss": run.objective.overall(losses, run.is_measured),
-        "scores": dict(zip(schema.outputs, scores, strict=True)),
-    }

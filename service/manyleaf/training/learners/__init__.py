@@ -1,0 +1,1 @@
+"""One round of each method, for one group of targets."""

@@ -1,0 +1,70 @@
+"""A random forest: every tree is fitted to the targets themselves, and the leaves are averaged."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from manyleaf.core.booster import BinnedExamples, Head
+from manyleaf.core.forest import Part
+from manyleaf.training.learners.answers import Truth
+from manyleaf.training.learners.learner import Learner
+from manyleaf.training.losses.block import Floats
+
+
+class ForestLearner(Learner):
+    """For classes, the squared error of their 0 and 1 columns is the Gini impurity."""
+
+    def _prepare(self) -> list[BinnedExamples]:
+        sides = self.setup.sides
+        self._truths = [Truth(self.blocks, side) for side in sides]
+        truth = self._truths[0]
+        self._centre = np.zeros(self.width, np.float32)
+        if self.setup.plan.schema.task != "regression":
+            self._centre = truth.answers(self.offset[None, -self.width :])[0].astype(np.float32)
+            is_pair = self.scale.ndim == 2
+            self.offset = np.r_[1 - self._centre if is_pair else [], self._centre].astype(
+                np.float64
+            )
+        # The booster adds each tree to the heads' scores, and leaves given gradients alone.
+        self._heads = [Head("given", len(side.subset), self.width) for side in sides]
+        gradients = self._heads[0].share("gradients")
+        gradients[:] = self._centre - truth.values
+        if truth.cell_weights is not None:
+            gradients *= truth.cell_weights
+            self._heads[0].share("hessians")[:] = truth.cell_weights
+        self._row_leaves = np.empty(len(gradients), np.int32)
+        self._unseen_sums = np.zeros(gradients.shape, np.float32)
+        self._unseen_counts = np.zeros((len(gradients), 1), np.float32)
+        examples = zip(sides, self._heads, (self._row_leaves, None), strict=False)
+        return [
+            BinnedExamples(side.bins, [head], side.weights, own) for side, head, own in examples
+        ]
+
+    def step(self) -> Floats:
+        losses = np.zeros_like(self._booster.step())
+        for side, (truth, head) in enumerate(zip(self._truths, self._heads, strict=True)):
+            losses[side] = truth.losses(self._centre + head.scores / len(self._booster.trees))
+        if self.setup.plan.recipe.oob_score:
+            rows = np.flatnonzero(self._row_leaves >= 0)
+            self._unseen_sums[rows] += self._booster.trees.newest_values()[self._row_leaves[rows]]
+            self._unseen_counts[rows] += 1
+            means, is_unseen = self._out_of_bag()
+            losses[2] = self._truths[0].losses(self._centre + means, is_unseen)
+        return losses
+
+    def _out_of_bag(self) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        counts = self._unseen_counts
+        return self._unseen_sums / np.maximum(counts, 1), counts[:, 0] > 0
+
+    def out_of_bag_scores(self) -> tuple[Floats, NDArray[np.bool_]]:
+        """What the trees that did not see a training row add to it, and whether any did not."""
+        means, is_unseen = self._out_of_bag()
+        return self.to_outputs(means), is_unseen
+
+    def validation_sums(self) -> NDArray[Any]:
+        return self._heads[-1].scores / len(self._booster.trees)
+
+    def _finished(self, part: Part) -> Part:
+        return replace(part, scale=part.scale / len(part.trees), averages=True)

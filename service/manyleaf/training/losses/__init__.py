@@ -1,0 +1,1 @@
+"""What each loss makes of its targets: starting scores, a head for C, and units for its losses."""
