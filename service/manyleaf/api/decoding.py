@@ -26,7 +26,7 @@ GZIP_MAGIC = b"\x1f\x8b"
 _Model = TypeVar("_Model", bound=BaseModel)
 _JSON_START = re.compile(rb"\s*[{\[]")
 _OBJECT_START = re.compile(rb"\s*{")
-_JSON_FIELDS = ("params", "kinds")
+_JSON_FIELDS = ("params", "kinds", "cell_weight_columns")
 _check_prediction = TypeAdapter(PredictRequest).validator.validate_python
 
 

@@ -58,7 +58,8 @@ TRAIN_BODY = {
             "multipart/form-data": {
                 "schema": _reference(TrainUpload),
                 "encoding": {
-                    name: {"contentType": "application/json"} for name in ("params", "kinds")
+                    name: {"contentType": "application/json"}
+                    for name in ("params", "kinds", "cell_weight_columns")
                 },
             }
         },
