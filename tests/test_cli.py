@@ -286,3 +286,56 @@ def test_help_imports_nothing_heavy():
     assert "predict" in done.stdout
     assert "typer" in imported
     assert not {"polars", "sklearn", "fastapi", "sqlalchemy", "manyleaf.core"} & imported
+
+
+@pytest.mark.parametrize(
+    ("flags", "name", "value"),
+    [
+        ("--quantiles 0.1,0.9", "quantiles", [0.1, 0.9]),
+        ("--loss u=gamma,v=huber", "loss", {"u": "gamma", "v": "huber"}),
+        ("--output-weights 1,0.5", "output_weights", [1, 0.5]),
+        ("--output-groups u;v", "output_groups", [["u"], ["v"]]),
+        ("--monotone-constraints a=1", "monotone_constraints", {"a": 1}),
+        ('--monotone-constraints {"b":{"v":-1}}', "monotone_constraints", {"b": {"v": -1}}),
+        ("--principal-components 1", "principal_components", 1),
+        ("--principal-components 0.9", "principal_components", 0.9),
+        ("--eval-metric mae", "eval_metric", "mae"),
+        ("--method forest", "method", "forest"),
+    ],
+)
+def test_lists_and_mappings_are_flags_too(manyleaf, flags, name, value):
+    assert "Overall: " in manyleaf(f"{TRAIN} {flags}").out
+    assert load("m.manyleaf").report.params[name] == value
+    assert read_csv(manyleaf("predict m.manyleaf data.csv").out)[0] == list(
+        load("m.manyleaf").schema.outputs
+    )
+
+
+def test_a_loss_for_numbers_makes_two_valued_targets_numbers(manyleaf, folder):
+    write_csv(
+        folder / "lives.csv",
+        a=X[:, 0],
+        days=np.exp(X[:, 0]),
+        died=np.where(X[:, 1] > -1, "yes", "no"),
+    )
+    assert (
+        "concordance 0.9"
+        in manyleaf("train lives.csv --targets days,died --loss cox --out m.manyleaf").out
+    )
+    write_csv(folder / "clicks.csv", a=X[:, 0], query=np.arange(200) // 10, click=(X[:, 0] > 1) * 1)
+    line = (
+        "train clicks.csv --targets click --group-column query --loss lambdarank --out m.manyleaf"
+    )
+    assert "ndcg 1" in manyleaf(line).out
+
+
+def test_a_saved_model_is_continued(manyleaf):
+    manyleaf(f"{TRAIN} --preset plain --quantiles 0.2,0.8")
+    again = (
+        "train data.csv --out n.manyleaf --init-model m.manyleaf --preset plain --n-estimators 5"
+    )
+    assert "Rounds: 25" in manyleaf(f"{again} --targets u,v").out
+    assert_array_equal(
+        load("n.manyleaf").first_rounds(20).predict(X), load("m.manyleaf").predict(X)
+    )
+    assert 'predicts "u", "v"' in manyleaf(f"{again} --targets u", status=1).err

@@ -8,6 +8,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from manyleaf import InputError, ManyleafClassifier, ManyleafRegressor
 from tests import problems
@@ -87,3 +88,28 @@ def test_classes_too_large_for_floats_stay_apart(classes):
     X = np.arange(len(classes)).repeat(40)[:, None]
     y = np.array(classes, np.uint64).repeat(40)
     assert ManyleafClassifier(preset="plain").fit(X, y).predict(X).tolist() == y.tolist()
+
+
+@parametrize_with_checks([ManyleafRegressor(), ManyleafClassifier()])
+def test_scikit_learns_own_checks_pass(estimator, check):
+    check(estimator)
+
+
+def test_a_pipeline_is_searched_and_pickled():
+    X, Y = problems.make()
+    pipeline = make_pipeline(StandardScaler(), ManyleafRegressor(preset="plain", loss="huber"))
+    search = GridSearchCV(
+        pipeline, {"manyleafregressor__n_estimators": np.array([1, 50])}, cv=2
+    ).fit(X, Y)
+    assert search.best_params_ == {"manyleafregressor__n_estimators": 50}
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(search)).predict(X), search.predict(X))
+
+
+def test_data_options_go_to_fit():
+    frame = pd.DataFrame({"zip": np.arange(400) % 7 * 111, "day": np.arange(400), "note": 0.5})
+    options = {"kinds": {"zip": "category"}, "ignore": ["note"], "time_column": "day"}
+    model = ManyleafRegressor().fit(frame, frame["zip"] % 2, **options).model_
+    assert (model.schema.feature_kinds[0], model.report.held_out) == ("category", "latest rows")
+    assert "note" in model.report.data.left_out
+    with pytest.raises(InputError, match="no argument 'kind'"):
+        ManyleafRegressor().fit(frame, frame["zip"], kind={})

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from manyleaf.errors import InputError
 from manyleaf.model.model import Model
+from manyleaf.sklearn_errors import worded_for_sklearn
 from manyleaf.tables.arrays import examples_from_arrays
 from manyleaf.tables.examples import Examples
 from manyleaf.tables.options import DataOptions
@@ -75,22 +76,26 @@ class _Estimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
         """
         params, chosen = Params.parse(self.get_params()), _data_options(options)
         base = self._base(init_model)
-        schema, examples = examples_from_arrays(
-            X,
-            y,
-            sample_weight,
-            classify=self._classifies,
-            schema=base.schema if base else None,
-            options=chosen,
-            groups=groups,
-        )
+        with worded_for_sklearn(self, X, y):
+            schema, examples = examples_from_arrays(
+                X,
+                y,
+                sample_weight,
+                classify=self._classifies,
+                schema=base.schema if base else None,
+                options=chosen,
+                groups=groups,
+            )
         validation = self._validation(eval_set, eval_groups, schema, chosen)
         self.model_ = train(
             schema, examples, params, validation=validation, on_progress=on_progress, base=base
         )
-        outputs = len(self.model_.schema.outputs)
-        is_one_number = outputs == 1 and (np.ndim(y) == 1 or outputs != len(schema.targets))
-        self._answers_flat = np.ndim(y) == 1 if self._classifies else is_one_number
+        is_flat = len(y.shape if hasattr(y, "shape") else np.asarray(y, object).shape) == 1
+        # Several quantiles make more outputs than y has columns, and survival makes fewer.
+        is_one_number = len(self.model_.schema.outputs) == 1 and (
+            is_flat or len(schema.targets) > 1
+        )
+        self._answers_flat = is_flat if self._classifies else is_one_number
         return self
 
     def _base(self, init_model: "Model | _Estimator | None") -> Model | None:
@@ -150,7 +155,13 @@ class _Estimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
 
     def _outputs(self, X: Any, rounds: int | None) -> NDArray[np.float64]:
         model = self._model()
-        return (model if rounds is None else model.first_rounds(rounds)).predict(X, self.n_jobs)
+        model = model if rounds is None else model.first_rounds(rounds)
+        try:
+            return model.predict(X, self.n_jobs)
+        except InputError:
+            # Entering the context takes as long as predicting a row.
+            with worded_for_sklearn(self, X):
+                raise
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -148,3 +148,15 @@ def test_an_unknown_job_is_not_found(server):
 def test_object_rows_with_columns_are_refused_before_a_job_is_made(server):
     order = {"model": "m", "targets": ["y"], "rows": [{"x": 1, "y": 2}], "columns": ["x", "y"]}
     assert "leave out columns" in problem(server.post("/train", json=order), 422)["detail"]
+
+
+def test_a_stored_model_of_quantiles_is_served_and_continued(server):
+    params = {"preset": "plain", "n_estimators": 4}
+    first = server.outcome(server.submit("bands", params=params | {"quantiles": [0.1, 0.9]}))
+    second = server.outcome(server.submit("bands", params=params, init_model="bands"))
+    assert (first["error"], second["error"]) == (None, None)
+    versions = server.get("/models/bands").json()["versions"]
+    assert sorted(version["report"]["rounds"] for version in versions) == [4, 8]
+    answer = server.predict("bands@2", [[0, 0, 0]]).json()
+    assert answer["outputs"] == [f"{name}_q{level}" for name in TARGETS for level in (0.1, 0.9)]
+    assert server.submit("bands", init_model="bands@9").status_code == 404

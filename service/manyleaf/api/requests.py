@@ -71,6 +71,10 @@ class TrainOrder(DataOptions):
         description="A data set to stop on and to score, in place of rows held out from the table.",
     )
     params: Params = Params()
+    init_model: str | None = Field(
+        default=None,
+        description='A stored model to add trees to: "name", "name@3" or "name@alias".',
+    )
     promote: Promote = Field(
         default="never",
         description="Whether the new version becomes current. A model's first always does.",

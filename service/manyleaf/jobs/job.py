@@ -19,6 +19,8 @@ class Recipe(BaseModel):
     targets: list[str]
     options: DataOptions
     params: dict[str, Any]
+    # As name@version.
+    init_model: str | None = None
 
 
 class Data(DataNotes):

@@ -11,6 +11,7 @@ from manyleaf.tables.limits import Limits
 class Order(BaseModel):
     input: Path
     validation: Path | None
+    init_model: Path | None
     recipe: Recipe
     limits: Limits
 

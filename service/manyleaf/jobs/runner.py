@@ -135,6 +135,7 @@ class Runner:
         return Order(
             input=path(job.dataset),
             validation=None if validation is None else path(validation),
+            init_model=self._catalog.path(recipe.init_model) if recipe.init_model else None,
             recipe=recipe,
             limits=self._limits,
         )

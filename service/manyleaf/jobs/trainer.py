@@ -10,8 +10,9 @@ from manyleaf.jobs.job import Data, Training
 from manyleaf.jobs.messages import Order, Update
 from manyleaf.model.model import Model
 from manyleaf.tables.context import in_validation_set, naming_setting
-from manyleaf.tables.files import read_examples, read_validation
+from manyleaf.tables.files import read_validation
 from manyleaf.tables.limits import LimitError
+from manyleaf.training.files import read_training
 from manyleaf.training.params import Params
 from manyleaf.training.progress import Progress
 from manyleaf.training.train import train
@@ -60,7 +61,11 @@ def main() -> None:
 
 def _train(order: Order, channel: Channel) -> Model:
     recipe, limits = order.recipe, order.limits
-    schema, examples = read_examples(order.input, recipe.targets, recipe.options, limits)
+    params = Params.parse(recipe.params)
+    base = Model.from_bytes(order.init_model.read_bytes()) if order.init_model else None
+    schema, examples = read_training(
+        order.input, recipe.targets, recipe.options, limits, params, base
+    )
     data = Data(
         **dict(examples.notes),
         task=schema.task,
@@ -73,8 +78,8 @@ def _train(order: Order, channel: Channel) -> Model:
     if order.validation is not None:
         with in_validation_set():
             validation = read_validation(order.validation, schema, recipe.options, limits)
-    reporter, params = _Reporter(channel), Params.parse(recipe.params)
-    model = train(schema, examples, params, validation=validation, on_progress=reporter)
+    reporter = _Reporter(channel)
+    model = train(schema, examples, params, validation=validation, on_progress=reporter, base=base)
     reporter.flush()
     return model
 

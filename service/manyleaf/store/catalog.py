@@ -10,6 +10,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from manyleaf.model.model import Model
@@ -72,6 +73,9 @@ class Catalog:
                 f"version is {max(entry.versions)} and its aliases are {', '.join(entry.aliases)}"
             )
         return version
+
+    def path(self, reference: str) -> Path:
+        return self._registry.path(self.resolve(reference))
 
     def version_made_by(self, name: str, job: str) -> Version | None:
         versions = self.entries.get(name, Entry()).versions.values()

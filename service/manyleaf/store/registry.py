@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
@@ -105,8 +106,11 @@ class Registry:
             for row in rows
         }
 
+    def path(self, version: Version) -> Path:
+        return self._files.path(version.file_key)
+
     def read(self, version: Version) -> Model:
-        path = self._files.path(version.file_key)
+        path = self.path(version)
         try:
             return Model.from_bytes(path.read_bytes())
         except (OSError, ModelFileError) as error:

@@ -84,7 +84,10 @@ async def _submit(order: TrainOrder, services: Services, arrivals: Arrivals) -> 
         table = arrivals.files["rows"].id
     if table is None:
         raise Refusal(422, "file: this is required, unless dataset is given", field="file")
+    # An alias may move before the job starts.
+    base = None if order.init_model is None else services.catalog.resolve(order.init_model)
     recipe = Recipe(
+        init_model=f"{base.model}@{base.number}" if base else None,
         targets=order.targets,
         options=DataOptions(**order.model_dump(include=set(DataOptions.model_fields))),
         params=order.params.model_dump(exclude_unset=True),

@@ -1,0 +1,66 @@
+"""What `manyleaf train` prints about the model that it made."""
+
+from collections.abc import Iterator
+
+from manyleaf.model.model import Model
+from manyleaf.model.report import Report
+from manyleaf.tables.examples import DataNotes
+from manyleaf.tables.messages import count, show_some
+
+_HELD_OUT = {
+    "validation set": "the validation set",
+    "latest rows": "the latest rows by {notes.time_column}",
+    "whole groups": "whole groups of {notes.group_column}",
+    "stratified": "a stratified share",
+    "random": "a random share",
+    "out of bag": "each by the trees that did not see it",
+}
+
+
+def summary(model: Model, rows: int) -> Iterator[str]:
+    schema, report = model.schema, model.report
+    notes = report.data
+    yield f"Task: {schema.task}{' (inferred; --task overrides it)' if notes.task_inferred else ''}"
+    kinds = schema.feature_kinds
+    others = [f"{kinds.count(kind):,} {kind}" for kind in sorted(set(kinds))]
+    features = f"{count(len(kinds), 'feature')} ({', '.join(others)})"
+    yield f"Data: {count(rows, 'row')}, {features}, {count(len(schema.outputs), 'output')}"
+    yield from _left_out(notes)
+    yield f"Rounds: {report.rounds:,}"
+    yield from _method_notes(report)
+    if report.loss is None or report.held_out is None:
+        yield "No rows were held out, so there are no scores."
+    else:
+        how = _HELD_OUT[report.held_out].format(notes=notes)
+        yield f"Held-out {report.metric} on {count(report.held_out_rows, 'row')}, {how}:"
+        width = max(map(len, report.scores), default=0)
+        for output, score in report.scores.items():
+            yield f"  {output:{width}}  {'no known value' if score is None else f'{score:.6g}'}"
+        unit = " standard deviations" if report.metric == "rmse" else ""
+        yield f"Mean over the targets: {report.loss:.6g}{unit}"
+        known = {
+            name: own.overall for name, own in report.metrics.items() if own.overall is not None
+        }
+        listed = ", ".join(f"{name} {value:.4g}" for name, value in known.items())
+        yield f"Overall: {listed or 'no metric is defined'}"
+    if notes.findings:
+        yield "Findings:"
+        yield from (f"  {finding}" for finding in notes.findings)
+
+
+def _method_notes(report: Report) -> Iterator[str]:
+    if components := report.components:
+        kept = components.variance_kept
+        yield f"Components: {components.count:,}, with {kept:.1%} of the variance"
+    for target, own in report.adaboost.items():
+        if own.suspect_rows:
+            yield f"Rows whose {target} may be mislabelled: {show_some(own.suspect_rows)}"
+
+
+def _left_out(notes: DataNotes) -> Iterator[str]:
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in notes.left_out.items():
+        by_reason.setdefault(reason, []).append(name)
+    if by_reason:
+        yield "Left out:"
+        yield from (f"  {show_some(columns)}: {reason}" for reason, columns in by_reason.items())

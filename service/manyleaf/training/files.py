@@ -1,0 +1,39 @@
+"""Reads a training table as the parameters, or the model that is continued, need it read."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from manyleaf.errors import InputError
+from manyleaf.model.model import Model
+from manyleaf.tables.examples import Examples
+from manyleaf.tables.files import read_examples, read_validation
+from manyleaf.tables.limits import Limits
+from manyleaf.tables.messages import show_some
+from manyleaf.tables.options import DataOptions
+from manyleaf.tables.schema import Schema
+from manyleaf.training.params import Params
+
+# The schema has settled these.
+_OF_A_NEW_MODEL = ("task", "features", "kinds")
+
+
+def read_training(
+    path: Path,
+    targets: Sequence[str],
+    options: DataOptions,
+    limits: Limits,
+    params: Params,
+    base: Model | None,
+) -> tuple[Schema, Examples]:
+    if base is None:
+        if params.regresses and options.task is None:
+            options = options.model_copy(update={"task": "regression"})
+        return read_examples(path, targets, options, limits)
+    if tuple(targets) != base.schema.target_names:
+        raise InputError(
+            f"init_model predicts {show_some(base.schema.target_names)}; name those targets"
+        )
+    for name in _OF_A_NEW_MODEL:
+        if getattr(options, name):
+            raise InputError(f"{name} comes from init_model; leave it out")
+    return base.schema, read_validation(path, base.schema, options, limits)
