@@ -101,6 +101,22 @@ def test_the_training_file_settles_only_what_another_leaves_open():
     assert own[0].tolist() == [1.234, february]
 
 
+def test_one_row_keeps_the_decimal_comma_of_a_comma_separated_training_file():
+    schema, _ = learn('a,b,y\n"1,5",1.200,1\n"2,25",2,2\n3,3,3\n')
+    assert matrix('a,b\n"17,465",3\n', schema).tolist() == [[17.465, 3]]
+    assert matrix("a,b\n1,1.200\n", schema).tolist() == [[1, 1200]]
+    assert matrix("a,b\n1.5,1.200\n", schema).tolist() == [[1.5, 1.2]]
+
+
+@pytest.mark.parametrize("text", ["x;note\n17,465;a\n", "x\n17,465\n"])
+def test_a_training_file_makes_no_thousands_where_the_dialect_suggests_a_decimal_comma(text):
+    schema, _ = read(["1.5", "2"])
+    with pytest.raises(InputError, match=r'"17,465" may have .* set decimal'):
+        matrix(text, schema)
+    assert matrix('x\n"17,465"\n', schema).tolist() == [[17465]]
+    assert matrix(text, read(["1,5", "2"], ";")[0]).tolist() == [[17.465]]
+
+
 def test_a_later_batch_cannot_change_the_date_order(monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 200)
     schema, _ = read(["13/01/2024"])

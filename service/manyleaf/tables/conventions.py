@@ -44,8 +44,8 @@ class Choice(Generic[_Way]):
     """One habit of writing that a table can have in either of two ways."""
 
     option: _Way | None
-    # What to take when no column shows the way, best first.
-    fallbacks: list[_Way | None]
+    # The table's way if no column shows it.
+    default: _Way | None
     shown: set[_Way] = field(default_factory=set)
     # A column keeps its way from batch to batch.
     by_column: dict[str, _Way] = field(default_factory=dict)
@@ -59,13 +59,11 @@ class Choice(Generic[_Way]):
         self.shown.add(way)
         self.by_column[column] = way
 
-    def guess(self, column: str, last_resort: _Way | None = None) -> _Way | None:
+    def guess(self, column: str, fallback: _Way | None) -> _Way | None:
         """The way for a column that reads both ways."""
         if self.waiting:
             raise _UndecidedError
-        way = self.usual()
-        if way is None and not self.shown:
-            way = last_resort
+        way = self.usual() if self.shown else fallback
         if way is not None:
             self.by_column[column] = way
         return way
@@ -73,7 +71,7 @@ class Choice(Generic[_Way]):
     def usual(self) -> _Way | None:
         if self.option is not None or len(self.shown) > 1:
             return self.option
-        return next((way for way in (*self.shown, *self.fallbacks) if way is not None), None)
+        return next(iter(self.shown), self.default)
 
 
 class Conventions:
@@ -82,10 +80,11 @@ class Conventions:
     ) -> None:
         options = options or ReadOptions()
         self.origin = origin
-        # Semicolons suggest a decimal comma, so beside them 1.234 may well be a whole number.
-        self.semicolons = False
-        self.decimal: Choice[DecimalMark] = Choice(options.decimal, [trained.decimal])
-        self.day_first: Choice[bool] = Choice(options.day_first, [trained.day_first])
+        self._trained = trained
+        self._separator: str | None = None
+        self._suggests_comma = False
+        self.decimal: Choice[DecimalMark] = Choice(options.decimal, trained.decimal)
+        self.day_first: Choice[bool] = Choice(options.day_first, trained.day_first)
         self._defaults = trained.default_missing
         self._own = tuple(dict.fromkeys(m.strip() for m in (*trained.missing, *options.missing)))
         self.markers = {"", *self._own, *(_MARKERS if self._defaults else ())}
@@ -94,6 +93,26 @@ class Conventions:
         self.missing_numbers = [next(iter(found.values())) for found in values if found]
         moments = (set(date_readings(marker).values()) for marker in self._own)
         self.missing_dates = [found.pop() for found in moments if len(found) == 1]
+
+    def note_separator(self, separator: str | None, *, bare_commas: bool) -> None:
+        """A file of one column has none, but may have commas outside quotes."""
+        self._separator = separator
+        self._suggests_comma = separator == ";" or bare_commas
+        if separator == ",":
+            self.decimal.default = "."
+
+    def likely_decimal(self, written: DecimalMark, *, plain: bool) -> DecimalMark | None:
+        """The decimal mark for 1.234 or 1,234 when no cell shows it. None is too unsure.
+
+        `plain` says that the column has no cell such as 987 to make 1.234 a whole number.
+        """
+        trained = self._trained.decimal
+        alike = self._separator == self._trained.separator
+        if self._separator == ",":
+            return "," if trained == "," and (alike or written == ",") else "."
+        if self._suggests_comma:
+            return None if (written, trained) == (",", ".") and not alike else trained
+        return trained or ("." if plain else None)
 
     def is_marker(self, word: str) -> bool:
         """Whether a category's cell is missing."""
@@ -141,6 +160,7 @@ class Conventions:
         return Spelling(
             missing=self._own,
             default_missing=self._defaults,
+            separator=self._separator,
             decimal=self.decimal.usual(),
             day_first=self.day_first.usual(),
             unnamed_columns=unnamed_columns,

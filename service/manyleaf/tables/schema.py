@@ -80,7 +80,8 @@ class Spelling(_Frozen):
     # The user's own markers.
     missing: tuple[str, ...] = ()
     default_missing: bool = True
-    # These two only settle what another file leaves ambiguous.
+    # These three only settle what another file leaves ambiguous.
+    separator: str | None = Field(default=None, max_length=1)
     decimal: DecimalMark | None = None
     day_first: bool | None = None
     # How many columns the table had, if it had no header.

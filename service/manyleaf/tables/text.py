@@ -150,15 +150,17 @@ class Text:
 
             if not words.str.contains("^(?:[A-Za-z]+,? )?[0-9]{1,2}[-/][0-9]").any():
                 return in_order(True)
-            return self._either(kind, conventions.day_first, [True, False], in_order, None)
+            order = conventions.day_first
+            return self._either(kind, order, [True, False], in_order, order.default)
         if not (bare := self._bare).str.contains("[.,]").any():
             return _numbers(bare, ".")
-        # 1.234 is a fraction, unless the table's dialect or numbers such as 987 beside it say no.
         pattern = r"^[^,]*\.[^,]*$" if conventions.origin == "text" else "^[^,]*$"
-        plain = not conventions.semicolons and bare.str.contains(pattern).all()
+        likely = conventions.likely_decimal(
+            "," if bare.str.contains(",", literal=True).any() else ".",
+            plain=bare.str.contains(pattern).all(),
+        )
         marks: list[numerals.DecimalMark] = [".", ","]
-        read = partial(_numbers, bare)
-        return self._either(kind, conventions.decimal, marks, read, "." if plain else None)
+        return self._either(kind, conventions.decimal, marks, partial(_numbers, bare), likely)
 
     @cached_property
     def _bare(self) -> pl.Series:
@@ -181,7 +183,7 @@ class Text:
         choice: Choice[_Way],
         ways: list[_Way],
         read: Callable[[_Way], Floats],
-        last_resort: _Way | None,
+        fallback: _Way | None,
     ) -> Floats:
         """The reading that fits more cells. A tie goes to the table's habit, or is an error."""
         found = {way: read(way) for way in choice.allowed(self._name, ways)}
@@ -196,7 +198,7 @@ class Text:
         differ = found[best] != found[others[0]]
         if unread[best] or not differ.any():
             return found[best]
-        if (way := choice.guess(self._name, last_resort)) is None:
+        if (way := choice.guess(self._name, fallback)) is None:
             raise self._error(differ, partial(two_readings, kind))
         return found[way]
 

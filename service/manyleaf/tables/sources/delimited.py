@@ -65,9 +65,8 @@ class Delimited(Source):
         self.dialect.header, self.dialect.skip_rows = found.header, found.skipped
         if len(self.names) > 1:
             self.dialect.separator = self._separator
-            request.conventions.semicolons = self._separator == ";"
-            if self._separator == ",":
-                request.conventions.decimal.fallbacks.insert(0, ".")
+        bare_commas = len(self.names) == 1 and self._separator != "," and b"," in head
+        request.conventions.note_separator(self.dialect.separator, bare_commas=bare_commas)
 
     def batches(self, positions: Sequence[int], as_text: Collection[int]) -> Generator[Table]:
         names, separator = self.names, self._separator

@@ -74,7 +74,8 @@ class PlainNumbers:
         if decimal.option or len(decimal.shown) == 1:
             self._mark = decimal.usual()
         elif self._separator == "," and not decimal.shown and not (marked & ~point).any():
-            self._mark = "."
+            # After a training file with decimal commas, 1.234 may still be a whole number.
+            self._mark = "." if self._conventions.likely_decimal(".", plain=True) == "." else None
         integers = chosen & (whole | gap).all(axis=0)
         floats = plain[self._mark] & ~integers if self._mark else np.zeros(width, bool)
         if learning and len(block) <= _SMALL_FILE and self._has_padding(block):
