@@ -19,7 +19,7 @@ _Result = TypeVar("_Result")
 Origin = Literal["text", "json", "typed", "python"]
 
 # Missing in any column.
-_MARKERS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "?", "null", "NULL", "NaN", "nan", "NaT", "\\N")
+MARKERS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "?", "null", "NULL", "NaN", "nan", "NaT", "\\N")
 # Missing, in any letter case, where no word is expected. "None" and "-" can be categories.
 _GAPS = (
     *("none", "nil", "missing", "n.a.", "#na", "-nan", ".", "..", "-", "--", "\u2013", "\u2014"),
@@ -87,7 +87,7 @@ class Conventions:
         self.day_first: Choice[bool] = Choice(options.day_first, trained.day_first)
         self._defaults = trained.default_missing
         self._own = tuple(dict.fromkeys(m.strip() for m in (*trained.missing, *options.missing)))
-        self.markers = {"", *self._own, *(_MARKERS if self._defaults else ())}
+        self.markers = {"", *self._own, *(MARKERS if self._defaults else ())}
         self.gaps = {word.lower() for word in (*self.markers, *(_GAPS if self._defaults else ()))}
         values = (readings(marker) for marker in self._own)
         self.missing_numbers = [next(iter(found.values())) for found in values if found]

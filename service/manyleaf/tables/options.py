@@ -46,6 +46,11 @@ class ReadOptions(BaseModel):
         le=1000,
         description="The rows above the header, such as a title. By default they are detected.",
     )
+    empty_rows: Literal["skip", "keep"] | None = Field(
+        default=None,
+        description="Whether a row of empty cells is a gap in the layout, or a row of missing "
+        "values. By default it is skipped, but refused in a file that has only a model's features.",
+    )
     separator: Annotated[str, AfterValidator(_separator)] | None = Field(
         default=None, description="The character between cells, or tab. By default it is detected."
     )

@@ -12,7 +12,7 @@ from manyleaf.errors import InputError
 from manyleaf.tables.arrays import examples_from_arrays
 from manyleaf.tables.files import read_batches, read_examples
 from manyleaf.tables.sources import delimited
-from tests.tables.saving import TARGETS, assert_same, learn, matrix, sales, saved
+from tests.tables.saving import TARGETS, assert_same, learn, matrix, sales, saved, workbook
 
 SALES = sales()
 CLEAN = SALES.write_csv()
@@ -54,6 +54,10 @@ SPELLINGS = {
     "title": "Sales, by day,,,,,,,\nprice,,,,,,,,\n,,,,,,,,\n" + CLEAN,
     "comments": "# made by hand; do not edit\n# 2024\n" + CLEAN,
     "totals and notes": CLEAN + "Total,,,,,9.5,7,8,9\n\nSource: the tills\n",
+    "total and average": CLEAN + "Total,-,-,,,9.5,7,8,9\nAverage,,,,,1,2,3,4\n",
+    "settings": "Target:,price,,,,,,,\n" + CLEAN,
+    "row names of R": f"{HEADER}\n"
+    + "".join(f'"{n}",{line}\n' for n, line in enumerate(BODY.splitlines())),
     "pandas index": SALES.to_pandas().to_csv(),
     "yes and no": CLEAN.replace("true", "Yes").replace("false", "NO"),
     "day first": SALES.write_csv(date_format="%d/%m/%Y", time_format="%H:%M"),
@@ -87,6 +91,11 @@ def test_names_match_whatever_their_case_and_spacing():
     assert matrix(" QTY ,Unit_Price\n2,1\n", schema).tolist() == [[1, 2]]
     with pytest.raises(InputError, match='"Qty": it could be any of "QTY", "qty"'):
         matrix("qty,QTY,unit price\n1,2,3\n", schema)
+
+
+def test_a_line_that_names_the_target_above_the_header_is_a_title():
+    schema, examples = learn("Target:,y,\na,b,y\n1,2,u\n3,4,v\n")
+    assert (schema.feature_names, examples.features.tolist()) == (("a", "b"), [[1, 2], [3, 4]])
 
 
 def test_rows_left_out_at_the_end_are_reported():
@@ -226,9 +235,57 @@ def test_the_last_cell_of_a_lone_row_may_be_empty(row):
     assert_array_equal(matrix(f"a,b\n{row}", schema), [[1, np.nan]])
 
 
-def test_a_row_of_markers_is_predicted_but_an_empty_row_is_not():
+@pytest.mark.parametrize("place", range(3))
+@pytest.mark.parametrize("header", [True, False])
+def test_an_empty_row_of_features_is_never_dropped_unasked(place, header):
+    schema, _ = examples_from_arrays(np.eye(2), [1, 2], classify=False)
+    full = [[1, 2], [3, 4]]
+    rows = np.insert(np.array(full, float), place, np.nan, axis=0)
+    frame = pl.DataFrame(rows, schema.feature_names, nan_to_null=True).fill_nan(None)
+    files = [frame.write_csv(include_header=header) + "\n"]
+    if header and place < 2:
+        files.append(workbook(rows=[frame.columns, *frame.rows()]))
+    for content in files:
+        with pytest.raises(InputError, match=f"row {place + 1}: .* set empty_rows"):
+            matrix(content, schema)
+        assert_array_equal(matrix(content, schema, empty_rows="keep"), rows)
+        assert_array_equal(matrix(content, schema, empty_rows="skip"), full)
+
+
+def test_blank_lines_and_rows_without_even_an_id_are_only_layout():
     schema, _ = learn("a,b,y\n1,1,1\n2,2,2\n3,3,3\n")
-    assert_array_equal(matrix("a,b\nNA,NA\n,\n1,NA\n", schema), [[np.nan] * 2, [1, np.nan]])
+    for text in "a,b\nNA,NA\n\n1,NA\n\n", "id,a,b\n#1,,\n,,\n#2,1,\n,,\n":
+        assert_array_equal(matrix(text, schema), [[np.nan] * 2, [1, np.nan]])
+    assert len(matrix("id,a,b\n#1,1,2\n#2,,\n", schema)) == 2
+
+
+@pytest.mark.parametrize("text", ["a,b\n--,---\n1,2\n", "a,b,cost\n-,-,$\n1,2,3\n"])
+def test_a_rule_or_units_under_the_header_get_no_answer(text):
+    with pytest.raises(InputError, match="row 1: it has only dashes"):
+        matrix(text, learn("a,b,y\n1,1,1\n2,2,2\n3,3,3\n")[0])
+
+
+@pytest.mark.parametrize(
+    ("trained", "first"),
+    [
+        ("yes,no", "yes,no"),
+        ("yes,no", "NULL,N/A"),
+        ("9:00,9:30", "8:00,8:30"),
+        ("red,big", "RED,BIG"),
+    ],
+)
+def test_the_first_row_of_a_file_with_no_header_is_predicted(trained, first):
+    schema, _ = learn(f"{trained},1\n{trained},2\n", ["column_3"], header=False)
+    assert len(matrix(f"{first}\n{trained}\n", schema)) == 2
+
+
+def test_a_first_row_of_new_categories_is_not_taken_for_a_header_or_title():
+    schema, _ = learn("red,big,1\nblue,small,2\n", ["column_3"], header=False)
+    for first in "green,huge", "green,":
+        with pytest.raises(InputError, match="may be names or values; set header"):
+            matrix(f"{first}\nred,big\n", schema)
+        found = matrix(f"{first}\nred,big\n", schema, header=False)
+        assert_array_equal(found, [[np.nan] * 2, [1, 0]])
 
 
 def test_paths_and_pipes_are_read_and_named(tmp_path):

@@ -57,9 +57,16 @@ class Delimited(Source):
             top = list(
                 islice(records_with_ends(head, self._separator), skip + 2 * layout.MARGIN_ROWS)
             )
-        found = layout.find_layout([row for row, _ in top], options, request.wanted, request.schema)
+        grid = [row for row, _ in top]
+        found = layout.find_layout(grid, options, request.wanted, request.schema)
         self.names, self.named = found.names, found.header
-        self._start = offset + (top[found.first_row - 1][1] if found.first_row else 0)
+        first = found.first_row
+        if not found.header and not self.skips_empty_rows:
+            while first > skip and layout.is_empty(grid[first - 1], len(self.names)):
+                first -= 1
+        elif found.header and _has_row_names(head[top[first - 1][1] :], grid[first - 1 :]):
+            self.names = ["", *self.names]
+        self._start = offset + (top[first - 1][1] if first else 0)
         # polars does not see quotes that follow a space.
         self._is_spaced = self._separator == " " or f'{self._separator} "'.encode() in head
         self.dialect.header, self.dialect.skip_rows = found.header, found.skipped
@@ -85,7 +92,8 @@ class Delimited(Source):
                 frame = None if self._is_spaced or not block else numbers.read(block)
                 if frame is None:
                     with rows_after(earlier):
-                        frame = numbers.narrowed(read_carefully(block, separator, names))
+                        text = read_carefully(block, separator, names, self.keeps_empty_row)
+                    frame = numbers.narrowed(text)
                 earlier += frame.height
                 self.request.limits.check_shape(earlier, len(names))
                 self.dialect.encoding = self._text.encoding or "utf-8"
@@ -202,7 +210,17 @@ class Delimited(Source):
             bottom.insert(0, next(records(line, self._separator)))
         rows = layout.footer_rows(bottom, len(self.names), self.request.schema)
         self.findings[:] = layout.footer_finding(bottom[len(bottom) - rows :])
+        if not self.findings and not self.skips_empty_rows:
+            while rows and layout.is_empty(bottom[-rows], len(self.names)):
+                rows -= 1
         return block[: starts[rows]]
+
+
+def _has_row_names(body: bytes, grid: layout.Grid) -> bool:
+    """R's write.table starts each row with its quoted name, and gives that column no header."""
+    header, *rows = filter(None, grid)
+    wider = all(len(row) == len(header) + 1 and row[-1].strip() for row in rows)
+    return wider and body.startswith(b'"') and len({row[0] for row in rows}) == len(rows)
 
 
 def _check_record(size: int) -> None:

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from manyleaf.errors import InputError
-from manyleaf.tables.dates import date_format
-from manyleaf.tables.messages import count, error_at, show
+from manyleaf.tables.conventions import BOOLEAN_WORDS, MARKERS
+from manyleaf.tables.dates import date_format, time_format
+from manyleaf.tables.dictionary import UNSEEN
+from manyleaf.tables.messages import count, error_at, show, show_some
 from manyleaf.tables.names import fold, tidy
 from manyleaf.tables.numerals import readings
 from manyleaf.tables.options import ReadOptions
@@ -17,8 +19,13 @@ Grid = Sequence[Sequence[str]]
 # How far from each end of a file titles and notes are looked for.
 MARGIN_ROWS = 30
 
-_TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum|summe|gesamt|totale|totaal):?").fullmatch
-_NOTE = re.compile(r"(?i)(?:sources?|notes?|generated|exported)\b[: ]|[*#©] ?\S|\(\d+ rows?").match
+_TOTAL = re.compile(
+    r"(?i)(?:(?:grand )?(?:totals?|sum|summe|gesamt|totale|totaal)|average|mean):?"
+).fullmatch
+_NOTE = re.compile(
+    r"(?i)(?:sources?|notes?|generated|exported)\b[: ]|[*©] ?\S|# ?[^\s0-9]|\(\d+ rows?"
+).match
+_UNIT = re.compile(r"-*|[^0-9]{1,3}").fullmatch
 
 
 class Layout(NamedTuple):
@@ -48,7 +55,8 @@ def find_layout(
             # A title may be the very name of the target.
             roomy = [index for index in rows if filled[index] > 1 or widest < 3]
             named = _best_named(top, roomy, wanted)
-        titles = (_is_title(top, filled, index, widest, schema) for index in rows)
+        headerless = options.header is False or bool(schema and schema.unnamed)
+        titles = (_is_title(top, filled, index, widest, schema, headerless) for index in rows)
         start = next((i for i, title in zip(rows, titles, strict=True) if not title), rows[0])
     else:
         start = rows[0]
@@ -59,13 +67,14 @@ def find_layout(
     if header is None:
         header = named is not None or schema is None or _has_header(top[start], schema)
     if header:
-        below = next((row for row in top[start + 1 :] if _filled(row)), ())
-        if len(below) > 1 and set(map(str.strip, below)) == {"", "-"}:
-            raise error_at(
-                0, None, "it has only dashes, like a row of units; remove it, or write NA"
-            )
+        _check_no_units(top[start], next(filter(_filled, top[start + 1 :]), ()), wanted)
         return Layout([tidy(cell) for cell in top[start]], True, start)
     return Layout(default_names(len(top[start])), False, start)
+
+
+def is_empty(row: Sequence[str], width: int) -> bool:
+    """Whether a row has all its cells and nothing in them, unlike a blank line."""
+    return max(1, len(row)) >= width and not _filled(row)
 
 
 def names_found(row: Sequence[str], wanted: Sequence[str]) -> int:
@@ -98,13 +107,9 @@ def footer_rows(bottom: Grid, width: int, schema: Schema | None) -> int:
         is_note = sentence or _NOTE(text) or (apart and len(row) < width)
         if not is_note or _is_value(text) or _is_category(text, schema):
             stop = index + 1
-    if stop == end and end > 1:
-        labels = [_first_cell(row) for row in bottom[:end]]
-        others = [cell.strip() for cell in bottom[end - 1] if cell.strip()][1:]
-        # Where other rows say Total too, it is a category.
-        is_label = labels.count(labels[-1]) == 1 and not _is_category(labels[-1], schema)
-        if _TOTAL(labels[-1]) and is_label and all(map(readings, others)):
-            return 1 + len(bottom) - end
+    if stop == end:
+        while stop > 1 and _is_total(bottom[:stop], schema):
+            stop -= 1
     return len(bottom) - stop
 
 
@@ -115,18 +120,47 @@ def footer_finding(footer: Grid) -> list[str]:
     return [f"{count(len(rows), 'row')} at the end, from {start}, left out as totals or notes"]
 
 
+def _is_total(rows: Grid, schema: Schema | None) -> bool:
+    """Whether the last row sums up the others."""
+    if not _TOTAL(label := _first_cell(rows[-1])) or _is_category(label, schema):
+        return False
+    others = [cell.strip() for cell in rows[-1] if cell.strip().strip("-")][1:]
+    # Where other rows say Total too, it is a category.
+    return label not in map(_first_cell, rows[:-1]) and all(map(readings, others))
+
+
+def _check_no_units(names: Sequence[str], row: Sequence[str], wanted: Sequence[str]) -> None:
+    """Dashes under the header would pass for a row of missing values."""
+    if len(row) < 2 or not all(map(_UNIT, map(str.strip, row))):
+        return
+    used = set(map(fold, wanted))
+    cells = [cell for name, cell in zip(names, row, strict=False) if not used or fold(name) in used]
+    if set("".join(map(str.strip, cells))) == {"-"}:
+        problem = "it has only dashes, like a rule or a row of units; remove it, or write NA"
+        raise error_at(0, None, problem)
+
+
 def _best_named(top: Grid, rows: Sequence[int], wanted: Sequence[str]) -> int | None:
     best, most = None, 0
     for index in rows:
-        if (found := names_found(top[index], wanted)) > most:
+        found = names_found(top[index], wanted)
+        # A line such as "Target:,price" may stand above the header.
+        if found > most or (
+            best is not None and found == most and _filled(top[best]) == 2 < _filled(top[index])
+        ):
             best, most = index, found
-        if most == len(wanted):
+        if most == len(wanted) and (best is None or _filled(top[best]) != 2):
             break
     return best
 
 
 def _is_title(
-    top: Grid, filled: Sequence[int], index: int, widest: int, schema: Schema | None
+    top: Grid,
+    filled: Sequence[int],
+    index: int,
+    widest: int,
+    schema: Schema | None,
+    headerless: bool,
 ) -> bool:
     row = top[index]
     text = _first_cell(row)
@@ -136,6 +170,9 @@ def _is_title(
         return True
     if index + 1 < len(top) and not filled[index + 1] and filled[index] <= 2:
         return True
+    # With no header beneath it, a lone word is as likely to be the first row's only value.
+    if headerless and " " not in text:
+        return False
     return filled[index] == 1 and (widest > 2 or bool(row[0].strip()))
 
 
@@ -146,12 +183,17 @@ def _has_header(row: Sequence[str], schema: Schema) -> bool:
     cells = [cell.strip() for cell in row if cell.strip()]
     if len(cells) > 1 and cells == [str(number) for number in range(len(cells))]:
         raise InputError("the first row, 0, 1 and so on, may be names or values; set header")
-    return not any(
-        _is_value(cell)
-        or cell.lower() in ("true", "false", "nan", "na", "?")
-        or _is_category(cell, schema)
-        for cell in cells[:200]
-    )
+    words = {*MARKERS, *schema.spelling.missing}
+    booleans = BOOLEAN_WORDS if "boolean" in schema.feature_kinds else ("true", "false")
+    for cell in cells[:200]:
+        if cell in words or cell.lower() in booleans or _is_value(cell):
+            return False
+        if any(f.dictionary[cell] is not UNSEEN for f in schema.features if f.categories):
+            return False
+    # A word that is no value could still be a category that training never saw.
+    if len(cells) <= schema.feature_kinds.count("category"):
+        raise InputError(f"the first row ({show_some(cells)}) may be names or values; set header")
+    return True
 
 
 def _is_category(cell: str, schema: Schema | None) -> bool:
@@ -160,7 +202,7 @@ def _is_category(cell: str, schema: Schema | None) -> bool:
 
 
 def _is_value(cell: str) -> bool:
-    return bool(readings(cell) or date_format(cell, True))
+    return bool(readings(cell) or date_format(cell, True) or time_format(cell))
 
 
 def _filled(row: Sequence[str]) -> int:

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -82,15 +82,18 @@ def count_bytes(data: bytes, character: str, end: int | None = None) -> int:
     return sum(int(np.count_nonzero(part == ord(character))) for part in parts)
 
 
-def read_carefully(data: bytes, separator: str, names: Sequence[str]) -> pl.DataFrame:
-    """A block as text. Drops empty rows and trailing separators, and names a ragged row."""
+def read_carefully(
+    data: bytes, separator: str, names: Sequence[str], keeps_empty_row: Callable[[int], bool]
+) -> pl.DataFrame:
+    """A block as text. Drops blank lines and trailing separators, and names a ragged row."""
     width = len(names)
     # A header that ends in separators makes no promise of cells beneath them.
     least = next((position + 1 for position in reversed(range(width)) if names[position]), 1)
     rows: list[list[str]] = []
     try:
         for row in records(data, separator, strict=True):
-            if width > 1 and not "".join(row).strip():
+            is_empty = width > 1 and not "".join(row).strip()
+            if is_empty and (len(row) < width or not keeps_empty_row(len(rows))):
                 continue
             if len(row) != width:
                 found = f"it has {count(len(row), 'cell')} for {count(width, 'column')}"
@@ -108,7 +111,7 @@ def read_carefully(data: bytes, separator: str, names: Sequence[str]) -> pl.Data
         # Spaces after a closing quote are harmless, but the strict reader stops at them.
         closer = re.sub(rb'" +(?=[%b\r\n])' % re.escape(separator.encode()), b'"', data)
         if closer != data:
-            return read_carefully(closer, separator, names)
+            return read_carefully(closer, separator, names, keeps_empty_row)
         problem = (
             f"this is not valid CSV ({error}); pair up its quotes, and double any within a cell"
         )

@@ -13,7 +13,7 @@ from manyleaf.errors import InputError
 from manyleaf.tables.conventions import Conventions, Origin
 from manyleaf.tables.description import Dialect, Format
 from manyleaf.tables.limits import Limits
-from manyleaf.tables.messages import show_some
+from manyleaf.tables.messages import error_at, show_some
 from manyleaf.tables.numerals import NEUTRAL, without_neutral
 from manyleaf.tables.options import ReadOptions
 from manyleaf.tables.schema import Schema
@@ -80,6 +80,22 @@ class Source(ABC):
         if series.dtype == pl.String and (mixed := series.str.contains(NEUTRAL)).any():
             return series.replace({cell: without_neutral(cell) for cell in series.filter(mixed)})
         return series
+
+    @property
+    def skips_empty_rows(self) -> bool:
+        choice, schema = self.request.options.empty_rows, self.request.schema
+        if choice is not None or schema is None:
+            return choice != "keep"
+        # A real row would fill some other column. With none, answers are matched by position.
+        return sum(map(bool, self.names)) > len(schema.features)
+
+    def keeps_empty_row(self, index: int) -> bool:
+        if self.skips_empty_rows:
+            return False
+        if self.request.options.empty_rows is None:
+            problem = "every cell is empty; set empty_rows to keep for an answer to it, or to skip"
+            raise error_at(index, None, problem)
+        return True
 
     def check_header(self) -> None:
         if self.dialect.header and self.request.options.header is None and holds_values(self.names):

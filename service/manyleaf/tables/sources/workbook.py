@@ -3,6 +3,7 @@
 import re
 import zipfile
 from collections.abc import Collection, Generator, Sequence
+from itertools import compress
 from typing import IO, Any
 
 import numpy as np
@@ -56,7 +57,10 @@ class Workbook(Source):
         self.findings += layout.footer_finding(bottom[len(bottom) - footer :])
         rows = rows[: len(rows) - footer]
         if len(self.names) > 1:
-            rows = [row for row in rows if any(map(_is_filled, row))]
+            filled = (any(map(_is_filled, row)) for row in rows)
+            rows = list(
+                compress(rows, (f or self.keeps_empty_row(i) for i, f in enumerate(filled)))
+            )
         self._columns = list(zip(*rows, strict=True)) or [()] * len(self.names)
         self.rows = len(rows)
         self.dialect.sheet, self.dialect.header = sheet.name, found.header
