@@ -14,7 +14,7 @@ from benchmarks.peers import PEERS
 from benchmarks.report import print_setting
 from manyleaf.core.threads import available_threads
 
-_PEERS = [*PEERS, "onnxruntime", "tl2cgen", "mlserver", "fastapi"]
+_PEERS = [*PEERS, "onnxruntime", "tl2cgen", "mlserver", "fastapi", "scikit-learn"]
 
 
 class Suite(StrEnum):
@@ -22,6 +22,7 @@ class Suite(StrEnum):
     prediction = "prediction"
     memory = "memory"
     accuracy = "accuracy"
+    losses = "losses"
     serving = "serving"
     reading = "reading"
 
