@@ -32,6 +32,15 @@ def read(cells, separator=",", **options):
         (["$1,200.50", "-$3", "($4)", "5-", "\u22126"], "number", [1200.5, -3, -4, -5, -6]),
         (["1.200,5 €", "1.200 €", "-"], "number", [1200.5, 1200, NAN]),
         (["7.3%", "100 %", "none"], "number", [0.073, 1, NAN]),
+        ([" $1.50 ", " $-   ", "#NV"], "number", [1.5, 0, NAN]),
+        ([*map(str, range(99)), "05"], "number", [*range(99), 5]),
+        (
+            ["13/1/49", "13/1/50", "13/1/69"],
+            "date",
+            [seconds(y, 1, 13) for y in (2049, 1950, 1969)],
+        ),
+        (["Feb-24", "Feb 2024", "01FEB2024:00:00:00"], "date", [seconds(2024, 2, 1)] * 3),
+        (["AAbb", "AaBb", "aabb"], "category", [0, 1, 2]),
         (["TRUE", "no", "", "Yes"], "boolean", [1, 0, NAN, 1]),
         (["12:05", "1:00:00.25 AM", "?"], "time", [43_500, 3600.25, NAN]),
         (["2024-01-31T12:05", "2024-01-31 12:05:00.5", "NaT"], "date", [NOON, NOON + 0.5, NAN]),
@@ -134,6 +143,31 @@ def test_a_number_is_a_date_where_one_is_expected(number, kind):
     assert matrix_from_rows([[number]], schema).tolist() == [[seconds(2024, 1, 31)]]
     with pytest.raises(InputError, match="20241301 is not a date"):
         matrix_from_rows([[20241301]], schema)
+
+
+@pytest.mark.parametrize("first", [45322, 20240129])
+@pytest.mark.parametrize("name", ["Date", "order_date", "OrderDate", "day"])
+def test_a_column_of_numbered_days_that_is_called_a_date_is_one(name, first):
+    days = [first, first + 1, first + 2]
+    frame = pl.DataFrame({name: days, "sales_to_date": days, "y": [1, 2, 3]})
+    start = seconds(2024, 1, 31 if first == 45322 else 29)
+    for content in frame.write_csv(), saved(frame, "write_parquet"):
+        schema, examples = learn(content)
+        assert schema.feature_kinds == ("date", "number")
+        assert examples.times.tolist() == [start, start + 86_400, start + 2 * 86_400]
+    assert matrix_from_rows([["2024-02-01", 1]], schema).tolist() == [[seconds(2024, 2, 1), 1]]
+
+
+def test_a_rare_leading_zero_makes_no_classes_of_a_measurement():
+    text = "x,y\n" + "".join(f"1,{y}\n" for y in [*range(99), "05"])
+    assert learn(text)[0].task == "regression"
+    assert {"05", "5"} <= set(learn(text, task="multiclass")[0].targets[0].classes)
+
+
+def test_numbers_among_too_many_words_to_be_strays_are_reported():
+    cells = [f"{n}.5" for n in range(30)] * 3 + ["<1", "<2", ">90", "ND"] * 4
+    (finding,) = learn(column_file(cells))[1].notes.findings
+    assert 'mostly numbers; if it is a measurement, correct "<1", "<2", ">90", "ND"' in finding
 
 
 def test_typed_dates_and_durations_become_seconds():

@@ -24,6 +24,7 @@ MARKERS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "?", "null", "NULL", "NaN", "nan"
 _GAPS = (
     *("none", "nil", "missing", "n.a.", "#na", "-nan", ".", "..", "-", "--", "\u2013", "\u2014"),
     *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+    *("#nv", "#wert!", "#bezug!", "#zahl!", "#valeur!", "#n/d", "#\u00a1valor!", "#\u00a1div/0!"),
 )
 BOOLEAN_WORDS = {
     **dict.fromkeys(("true", "yes", "wahr", "vrai", "verdadero"), 1.0),
@@ -83,6 +84,8 @@ class Conventions:
         self._trained = trained
         self._separator: str | None = None
         self._suggests_comma = False
+        # R quotes all text, and leaves a missing NA bare.
+        self.na_is_bare = False
         self.decimal: Choice[DecimalMark] = Choice(options.decimal, trained.decimal)
         self.day_first: Choice[bool] = Choice(options.day_first, trained.day_first)
         self._defaults = trained.default_missing
@@ -126,7 +129,8 @@ class Conventions:
         if self.missing_numbers:
             kept = {word for word in kept if not self.is_marker(word)}
         codes = len(kept) > 1 and all(map(_SHORT_CODE, kept)) and 2 in map(len, kept)
-        if codes and "NA" in words and "NA" not in self._own and kept != {"YES", "NO"}:
+        is_marker = self.na_is_bare or "NA" in self._own or kept == {"YES", "NO"}
+        if codes and "NA" in words and not is_marker:
             kept.add("NA")
         return kept
 

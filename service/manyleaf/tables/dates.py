@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 SECONDS_A_DAY = 86_400
+# A short year is 1950 to 2049, as in Excel. Python and polars each have another rule.
+LAST_SHORT_YEAR = 2049
 
 _EPOCH = datetime(1970, 1, 1)
 _MONTH = "(?P<month>(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6})"
@@ -28,10 +30,11 @@ _DAYS = {
     rf"\d\d?(?P<s>[-/ ]?){_MONTH}(?P=s){_YEAR}": "%d{s}{month}{s}{year}",
     rf"{_MONTH} \d\d?(?P<s>,? )\d{{4}}": "{month} %d{s}%Y",
     rf"{_MONTH}(?P<s>[- ])\d{{4}}": "{month}{s}%Y",
+    rf"{_MONTH}-(?P<year>\d\d)": "{month}-%y",
 }
 _FLAGS = re.IGNORECASE | re.ASCII
 _DATES = [
-    (re.compile(f"{_WEEKDAY}{day}(?:(?P<gap>T|,? ){_CLOCK})?", _FLAGS).fullmatch, layout)
+    (re.compile(f"{_WEEKDAY}{day}(?:(?P<gap>[T:]|,? ){_CLOCK})?", _FLAGS).fullmatch, layout)
     for day, layout in _DAYS.items()
 ]
 _TIME = re.compile(_CLOCK, _FLAGS).fullmatch
@@ -41,6 +44,11 @@ _LEAST_SECONDS = 1e8
 # Excel counts days from 1899-12-30. These are 1982 to 2099.
 _EXCEL_DAYS = (30_000, 73_051)
 _EXCEL_1970 = 25_569
+# Sales to date, or per day, are sums.
+is_date_name = re.compile(
+    r"(?i:^day$|(?<!to[ _-])(?<![a-z])(?:date|datetime|timestamp|fecha)(?![a-z])|datum$)"
+    r"|[a-z](?<!To)Date$"
+).search
 
 
 def date_format(text: str, day_first: bool) -> str | None:
@@ -108,7 +116,18 @@ def _parse(text: str, layout: str) -> datetime:
     text = re.sub(r"(\.\d{6})\d+", r"\1", text)
     if layout.endswith("%z"):
         text = re.sub(r"([+-]\d\d)$", r"\g<1>00", text.upper())
-    return datetime.strptime(text, layout.replace("%.f", ".%f"))
+    moment = datetime.strptime(text, layout.replace("%.f", ".%f"))
+    is_late = "%y" in layout and moment.year > LAST_SHORT_YEAR
+    return moment.replace(year=moment.year - 100) if is_late else moment
+
+
+def are_numbered_days(name: str, numbers: NDArray[Any]) -> bool:
+    """Whether a column that is called a date holds only Excel's 45322, or only 20240131."""
+    if not is_date_name(name) or not len(numbers := numbers[numbers == numbers]):
+        return False
+    low, high = float(numbers.min()), float(numbers.max())
+    fits = any(start <= low and high < end for start, end in (_EXCEL_DAYS, _COMPACT_DAYS))
+    return fits and not np.isnan(dates_from_numbers(numbers)).any()
 
 
 def dates_from_numbers(numbers: NDArray[Any]) -> NDArray[np.float64]:

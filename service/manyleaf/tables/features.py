@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from manyleaf.errors import InputError
 from manyleaf.tables.columns import Column, Values
 from manyleaf.tables.conventions import Conventions
+from manyleaf.tables.dates import are_numbered_days, dates_from_numbers, is_date_name
 from manyleaf.tables.dictionary import plain_spelling, word_of
 from manyleaf.tables.limits import MAX_FEATURES, Limits
 from manyleaf.tables.messages import error_at, show
@@ -53,7 +54,8 @@ def learn_features(
     }
     matrix = table.matrix
     if matrix is None:
-        matrix = _empty(table.rows, list(columns.values()), narrow=not kinds)
+        any_date = any(is_date_name(column.name) for column in columns.values())
+        matrix = _empty(table.rows, list(columns.values()), narrow=not (kinds or any_date))
 
     def learn(index: int) -> Feature | str:
         position = positions[index]
@@ -107,7 +109,10 @@ def learn_feature(
 def read_as(column: Column, given: KindOption | None) -> tuple[FeatureKind, NDArray[Any] | None]:
     """A column's kind, and its numbers unless it is a category."""
     if given is None:
-        return column.infer()
+        found, values = column.infer()
+        if found == "number" and values is not None and are_numbered_days(column.name, values):
+            return "date", dates_from_numbers(values)
+        return found, values
     if given == "category":
         return given, None
     kind: FeatureKind = "date" if given == "datetime" else given
@@ -142,12 +147,20 @@ def _categories(column: Column, values: Values) -> tuple[str, ...]:
         rows: Counter[str] = Counter()
         for word, found in zip(spelled, np.bincount(values.places).tolist(), strict=False):
             rows[word] += found
+        # Beside each other, AAbb and AaBb show that their capitals count.
+        odd = Counter(plain_spelling(w) for w in set(map(_if_oddly_cased, names)) - {""})
+        names = [word for word in names if odd[plain_spelling(word)] < 2]
         commonest = {plain_spelling(w): w for w in sorted(names, key=lambda w: (rows[w], w))}
         words = words.difference(names).union(commonest.values())
     # pandas writes whole codes as 7.0 once their column has a gap.
     if all(map(_WHOLE_AS_FLOAT, words)):
         words = {word.removesuffix(".0") for word in words}
     return tuple(sorted(words))
+
+
+def _if_oddly_cased(word: str) -> str:
+    usual = word.lower(), word.upper(), word.title(), word.capitalize()
+    return "" if word in usual else " ".join(word.rstrip(".").split())
 
 
 def matrix_from_table(

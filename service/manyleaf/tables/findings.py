@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import filterfalse
 
 import numpy as np
 
@@ -18,6 +19,7 @@ _MOST_TARGETS = 64
 _MOST_REPORTED = 10
 _ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|key|index|no|nr|number|code)$)|[a-z]I[dD]$").search
 _WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]* ?[^0-9]{1,8}").fullmatch
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?").fullmatch
 
 
 def find_all(schema: Schema, matrix: Matrix, answers: Answers) -> Iterator[str]:
@@ -45,6 +47,12 @@ def find_all(schema: Schema, matrix: Matrix, answers: Answers) -> Iterator[str]:
             yield (
                 f"column {show(feature.name)} is read as categories, but its values, such as "
                 f"{show(feature.categories[0])}, may be numbers with units; if so, remove the units"
+            )
+        words = list(filterfalse(_NUMBER, feature.categories))
+        if words and len(feature.categories) - len(words) >= max(_LEAST_ROWS, len(words)):
+            yield (
+                f"column {show(feature.name)} is read as categories, but is mostly numbers; "
+                f"if it is a measurement, correct {show_some(words)} or list them in missing"
             )
 
 

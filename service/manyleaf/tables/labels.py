@@ -65,6 +65,8 @@ def _from_text(column: Column, values: Values, *, as_text: bool) -> list[Any]:
     if all(word.lstrip("+-").isdigit() for word, _ in pairs):
         if any(len(word) > 20 or not -(2**63) <= int(word) < 2**64 for word, _ in pairs):
             return words
+        if len({int(word) for word, _ in pairs}) < len({word.lstrip("+") for word, _ in pairs}):
+            return words
         return [None if n is None else int(w) for w, n in zip(spelled, found, strict=True)]
     # Floats would merge 1.10 with 1.1. But 1.0 is 1.
     fractions = {word: number for word, number in pairs if number % 1}

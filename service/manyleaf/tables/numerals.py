@@ -24,6 +24,8 @@ REWRITES = (
     ("[\u00a0\u202f\u2009]", " "),
     ("[\u2212\u2013]", "-"),
     ("\u2019", "'"),
+    # Excel's accounting format shows zero as a dash.
+    (f"^(?:{CURRENCY}) *-$|^- *(?:{CURRENCY})$", "0"),
     (f"^'| *(?:{CURRENCY}) *", ""),
     (r"^\((.+)\)$", "-$1"),
     ("^(.*[0-9])-$", "-$1"),

@@ -22,6 +22,7 @@ _YEAR_100 = -59_011_459_200
 # Text that is this near to being all numbers, or all dates, has stray cells.
 _FEW_WORDS = 3
 _SMALL_SHARE = 0.1
+_RARE_SHARE = 0.02
 _MANY_VALUES = 20
 # With fewer rows, real categories may well appear once each.
 _ROWS_TO_JUDGE = 20
@@ -107,9 +108,14 @@ class Text:
 
     def _are_codes(self) -> bool:
         """Whether whole numbers have leading zeros, which a number would lose."""
-        words = self.words.filter(self.words.str.starts_with("0"))
-        padded = words.str.contains("^0[0-9]+$").any()
-        return padded and not self.words.str.contains("^-[0-9]|[0-9][.,][0-9]").any()
+        words = self.words
+        padded = words.str.contains("^0[0-9]+$")
+        if not padded.any() or words.str.contains("^-[0-9]|[0-9][.,][0-9]").any():
+            return False
+        # Among many numbers of several lengths, a rare 05 is only a way to type 5.
+        rows = self._rows_per_word()
+        rare = rows[padded.to_numpy()].sum() <= _RARE_SHARE * rows.sum()
+        return not (rare and len(words) >= _MANY_VALUES and words.str.len_bytes().n_unique() > 1)
 
     def _likely_kinds(self, sample: pl.Series) -> list[FeatureKind]:
         """A quick look, so that plain words are never parsed."""
@@ -255,6 +261,10 @@ def _moments(
             cells, layout = "1970-01-01 " + cells, f"%Y-%m-%d {layout}"
         layout = layout.replace("%z", "%#z")
         parsed = cells.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
+        if "%y" in layout:
+            parsed = parsed.dt.offset_by("-100y").zip_with(
+                parsed.dt.year() > dates.LAST_SHORT_YEAR, parsed
+            )
         return _floats(parsed.to_physical()) / 1e6
 
     # Most columns have one format. But %Y would take the 24 of another for the year 24.

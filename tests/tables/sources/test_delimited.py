@@ -98,6 +98,17 @@ def test_a_line_that_names_the_target_above_the_header_is_a_title():
     assert (schema.feature_names, examples.features.tolist()) == (("a", "b"), [[1, 2], [3, 4]])
 
 
+def test_a_bare_na_among_quoted_codes_is_missing_as_r_means_it():
+    text = '"","state","y"\n"1","CA","AB"\n"2",NA,NA\n"3","NY","CD"\n'
+    schema, examples = learn(text)
+    assert (schema.features[0].categories, schema.targets[0].classes) == (
+        ("CA", "NY"),
+        ("AB", "CD"),
+    )
+    assert examples.known[:, 0].tolist() == [True, False, True]
+    assert learn(text.replace("NA", '"NA"'))[0].features[0].categories == ("CA", "NA", "NY")
+
+
 def test_rows_left_out_at_the_end_are_reported():
     notes = learn(SPELLINGS["totals and notes"], TARGETS)[1].notes
     assert notes.findings == ('2 rows at the end, from "Total", left out as totals or notes',)
@@ -106,6 +117,7 @@ def test_rows_left_out_at_the_end_are_reported():
 def test_a_category_called_total_is_not_a_footer():
     schema, examples = learn("kind,x,y\nTotal,1,1\nPart,2,2\nTotal,3,3\n")
     assert len(examples.targets) == 3
+    assert len(learn("grade,x,y\nGood,1,1\nPoor,2,2\nAverage,3,3\n")[1].targets) == 3
     assert matrix("kind,x\nPart,1\nTotal,2\n", schema).tolist() == [[0, 1], [1, 2]]
 
 

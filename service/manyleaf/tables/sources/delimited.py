@@ -67,6 +67,8 @@ class Delimited(Source):
         elif found.header and _has_row_names(head[top[first - 1][1] :], grid[first - 1 :]):
             self.names = ["", *self.names]
         self._start = offset + (top[first - 1][1] if first else 0)
+        first_row = head[self._start - offset :].partition(b"\n")[0]
+        request.conventions.na_is_bare = head.startswith(b'"') and b'"' in first_row
         # polars does not see quotes that follow a space.
         self._is_spaced = self._separator == " " or f'{self._separator} "'.encode() in head
         self.dialect.header, self.dialect.skip_rows = found.header, found.skipped
@@ -76,8 +78,8 @@ class Delimited(Source):
         request.conventions.note_separator(self.dialect.separator, bare_commas=bare_commas)
 
     def batches(self, positions: Sequence[int], as_text: Collection[int]) -> Generator[Table]:
-        names, separator = self.names, self._separator
-        numbers = PlainNumbers(len(names), separator, self.request.conventions)
+        names, separator, conventions = self.names, self._separator, self.request.conventions
+        numbers = PlainNumbers(len(names), separator, conventions)
         learning = self.request.schema is None
         # A model has its kinds already, and a request's few rows should not be read twice.
         surveyed = 3 + _SURVEY_CELLS // len(names) // (1 if learning else 10)
@@ -89,6 +91,7 @@ class Delimited(Source):
                         rows = list(islice(records(block, separator), surveyed))
                     wanted = set(positions).difference(as_text)
                     numbers.survey(rows, wanted, block, learning=learning)
+                conventions.na_is_bare = conventions.na_is_bare and b'"NA"' not in block
                 frame = None if self._is_spaced or not block else numbers.read(block)
                 if frame is None:
                     with rows_after(earlier):

@@ -19,9 +19,8 @@ Grid = Sequence[Sequence[str]]
 # How far from each end of a file titles and notes are looked for.
 MARGIN_ROWS = 30
 
-_TOTAL = re.compile(
-    r"(?i)(?:(?:grand )?(?:totals?|sum|summe|gesamt|totale|totaal)|average|mean):?"
-).fullmatch
+_TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum|summe|gesamt|totale|totaal):?").fullmatch
+_AVERAGE = re.compile(r"(?i)(?:average|mean):?").fullmatch
 _NOTE = re.compile(
     r"(?i)(?:sources?|notes?|generated|exported)\b[: ]|[*©] ?\S|# ?[^\s0-9]|\(\d+ rows?"
 ).match
@@ -110,6 +109,9 @@ def footer_rows(bottom: Grid, width: int, schema: Schema | None) -> int:
     if stop == end:
         while stop > 1 and _is_total(bottom[:stop], schema):
             stop -= 1
+        # By itself, Average is more likely a grade.
+        if not any(_TOTAL(_first_cell(row)) for row in bottom[stop:end]):
+            stop = end
     return len(bottom) - stop
 
 
@@ -122,7 +124,8 @@ def footer_finding(footer: Grid) -> list[str]:
 
 def _is_total(rows: Grid, schema: Schema | None) -> bool:
     """Whether the last row sums up the others."""
-    if not _TOTAL(label := _first_cell(rows[-1])) or _is_category(label, schema):
+    label = _first_cell(rows[-1])
+    if not (_TOTAL(label) or _AVERAGE(label)) or _is_category(label, schema):
         return False
     others = [cell.strip() for cell in rows[-1] if cell.strip().strip("-")][1:]
     # Where other rows say Total too, it is a category.
@@ -141,15 +144,14 @@ def _check_no_units(names: Sequence[str], row: Sequence[str], wanted: Sequence[s
 
 
 def _best_named(top: Grid, rows: Sequence[int], wanted: Sequence[str]) -> int | None:
-    best, most = None, 0
+    best, most, is_setting = None, 0, False
     for index in rows:
-        found = names_found(top[index], wanted)
-        # A line such as "Target:,price" may stand above the header.
-        if found > most or (
-            best is not None and found == most and _filled(top[best]) == 2 < _filled(top[index])
-        ):
-            best, most = index, found
-        if most == len(wanted) and (best is None or _filled(top[best]) != 2):
+        found = names_found(row := top[index], wanted)
+        is_better = is_setting and _filled(row) > 2 and not any(map(_is_value, row))
+        if found > most or (found == most and is_better):
+            # A line such as "Target:,price" may stand above the header.
+            best, most, is_setting = index, found, _filled(row) == 2 and bool(row[0].strip())
+        if most == len(wanted) and not is_setting:
             break
     return best
 
