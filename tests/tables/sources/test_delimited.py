@@ -174,6 +174,14 @@ def test_a_column_that_changes_far_down_is_read_as_a_whole(monkeypatch):
     assert examples.features[[1, -1]].tolist() == [[1, 1, 1.5], [0.5, 7, 1234]]
 
 
+def test_booleans_may_turn_to_other_words_far_down(monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 8000)
+    early = "True,True,True,1\nFalse,False,False,2\n" * 2000
+    schema, examples = learn(f"a,b,c,y\n{early}NA,yes,maybe,3\n")
+    assert schema.feature_kinds == ("boolean", "boolean", "category")
+    assert_array_equal(examples.features[-3:], [[1, 1, 1], [0, 0, 0], [np.nan, 1, 2]])
+
+
 def test_a_leading_zero_far_down_makes_a_column_of_codes(monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 8000)
     schema, _ = learn("zip,n,y\n" + "90210,10,1\n10001,11,2\n" * 3000 + "02134,9,3\n")

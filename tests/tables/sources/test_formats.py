@@ -184,6 +184,19 @@ def test_a_file_that_is_no_table_is_refused(content, message):
         learn(content)
 
 
+@pytest.mark.parametrize("late", ["2.5", '"7"', "NaN", "null", str(2**63)])
+@pytest.mark.usefixtures("small_batches")
+def test_a_late_line_of_another_type_reads_as_in_a_document(late):
+    lines = [json.dumps({"a": row, "c": "2024-01-31", "y": row}) for row in range(200)]
+    lines[150] = f'{{"a": {late}, "y": 0}}'
+    expected = learn(f"[{','.join(lines)}]", kinds={"c": "category"})
+    assert_same(learn("\n".join(lines), kinds={"c": "category"}), expected)
+    assert_array_equal(matrix("\n".join(lines), expected[0]), expected[1].features)
+    lines[160] = '{"a": 1, "a": 2}'
+    with pytest.raises(InputError, match='row 161, column "a": the row has this key twice'):
+        matrix("\n".join(lines), expected[0])
+
+
 @pytest.mark.usefixtures("small_batches")
 def test_a_key_that_first_appears_late_is_a_column():
     lines = [json.dumps({"a": row, "y": row}) for row in range(200)] + ['{"b": 5, "y": 0}']

@@ -127,13 +127,14 @@ class Delimited(Source):
                 if rows + table.rows > len(matrix):
                     matrix = self._with_room(matrix[:rows], table.rows)
                 part = matrix[rows : rows + table.rows]
-                for position in places.keys() - texts[0]:
+                placed = {p for p in places if columns[p].dtype.is_numeric()}
+                for position in placed:
                     part[:, places[position]] = columns.pop(position).to_numpy()
                 others.append(replace(table, read=columns.__getitem__))
                 rows += table.rows
         if texts[-1] != texts[0]:
             return texts[-1]
-        rest, matrix, placed = self.joined(others), matrix[:rows], places.keys() - texts[0]
+        rest, matrix = self.joined(others), matrix[:rows]
 
         def read(position: int) -> Cells:
             return matrix[:, places[position]] if position in placed else rest.read(position)

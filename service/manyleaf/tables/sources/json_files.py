@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 from pydantic_core import from_json
@@ -18,7 +18,11 @@ from manyleaf.tables.names import find, unless_placeholder
 from manyleaf.tables.schema import default_names
 from manyleaf.tables.sources.decoding import TextStream
 from manyleaf.tables.sources.source import Request, Source
+from manyleaf.tables.sources.streams import read_ahead
 from manyleaf.tables.table import Cells, Table
+
+if TYPE_CHECKING:
+    from manyleaf.tables.sources.flat_lines import FlatLines
 
 BLOCK_BYTES = 4 << 20
 # Within one document, a comma or a bracket would come between two lines like these.
@@ -33,15 +37,17 @@ class Json(Source):
         self._text = text
         self._held: list[Any] | None = None
         self._keys: Sequence[str] = ()
+        self._flat: FlatLines | None = None
         # An export leaves out the keys of its nulls. In a request, an absent key is a mistake.
         self._is_request = False
         with closing(self._blocks()) as blocks:
-            start = next(blocks) + next(blocks, b"")
+            first, second = next(blocks), next(blocks, b"")
+            start = first + second
             self.format = "jsonl" if _LINES(start) else "json"
             if self.format == "json":
                 self._open_document(b"".join([start, *blocks]))
         if self.format == "jsonl":
-            self._open_lines()
+            self._open_lines(is_long=bool(second))
         self.names = list(map(unless_placeholder, self._keys))
         self.dialect.encoding = text.encoding or "utf-8"
 
@@ -50,7 +56,7 @@ class Json(Source):
             yield self._table(self._held)
             return
         earlier = 0
-        with closing(self._lines()) as batches:
+        with closing(read_ahead(self._lines())) as batches:
             for rows in batches:
                 with rows_after(earlier):
                     table = self._table(rows)
@@ -61,6 +67,16 @@ class Json(Source):
         self, positions: Sequence[int], as_text: Collection[int], features: Sequence[int] = ()
     ) -> Table:
         if self._held is None:
+            frames = []
+            with closing(self._lines()) as batches:
+                for rows in batches:
+                    if isinstance(rows, list):
+                        break
+                    frames.append(rows)
+                else:
+                    return self._table(pl.concat(frames))
+            # A column's type may depend on any of its rows.
+            self._flat = None
             self._held = [row for rows in self._lines() for row in rows]
         return self._table(self._held)
 
@@ -71,8 +87,12 @@ class Json(Source):
             series if self._held is not None or series.dtype.is_nested() else series.cast(pl.String)
         )
 
-    def _table(self, rows: list[Any]) -> Table:
+    def _table(self, rows: list[Any] | pl.DataFrame) -> Table:
         self.request.limits.check_shape(len(rows), len(self._keys))
+        if isinstance(rows, pl.DataFrame):
+            # The keys of the first block come first.
+            late = [pl.repeat(None, len(rows), eager=True)] * (len(self._keys) - rows.width)
+            return Table(self.names, len(rows), [*rows, *late].__getitem__)
         if self._objects:
             row_shapes.check_all(rows, dict)
             table = row_shapes.table_from_objects(rows, self._keys, complete=self._is_request)
@@ -92,18 +112,24 @@ class Json(Source):
         self._held, self.rows = rows, len(rows)
         self._name_columns(rows, columns)
 
-    def _open_lines(self) -> None:
+    def _open_lines(self, *, is_long: bool) -> None:
         """Looks for keys until the model's are found. Training needs every key that there is."""
         keys: dict[str, None] = {}
         request, earlier = self.request, 0
         with closing(self._lines()) as batches:
             for index, rows in enumerate(batches):
-                with rows_after(earlier):
-                    self._name_columns(rows, None)
+                self._held = None
+                if isinstance(rows, list):
+                    with rows_after(earlier):
+                        self._name_columns(rows, None)
+                    keys.update(dict.fromkeys(self._keys))
+                    request.limits.check("max_columns", len(keys))
+                    self._held = rows if index == 0 else None
+                    if index == 0 and is_long and self._objects:
+                        from manyleaf.tables.sources.flat_lines import FlatLines
+
+                        self._flat = FlatLines(rows, self._keys)
                 earlier += len(rows)
-                keys.update(dict.fromkeys(self._keys))
-                request.limits.check("max_columns", len(keys))
-                self._held = rows if index == 0 else None
                 learning = request.schema is None and bool(request.wanted) and self._objects
                 if index and not learning and None not in find(request.wanted, list(keys)):
                     break
@@ -119,17 +145,16 @@ class Json(Source):
             row_shapes.check_all(rows[:1], list)
             self._keys, self.named = default_names(len(rows[0])), False
 
-    def _lines(self) -> Generator[list[Any]]:
+    def _lines(self) -> Generator[list[Any] | pl.DataFrame]:
         earlier = 0
         with closing(self._blocks()) as blocks:
             for block in blocks:
-                if not (lines := list(filter(bytes.strip, block.split(b"\n")))):
+                if not block or block.isspace():
                     continue
-                text = b"[%b]" % b",".join(lines)
-                with rows_after(earlier):
-                    rows = _parse_lines(text, lines)
-                    # The array around the lines is not the file's own.
-                    check_json(text, rows, rows, self.request.limits.max_json_depth + 1)
+                rows: list[Any] | pl.DataFrame | None
+                if (rows := self._flat and self._flat.read(block)) is None:
+                    with rows_after(earlier):
+                        rows = _read_lines(block, self.request.limits)
                 earlier += len(rows)
                 self.request.limits.check_shape(earlier, len(self._keys))
                 yield rows
@@ -153,6 +178,15 @@ def _parse(text: bytes) -> Any:
         return from_json(text, cache_strings="keys")
     except ValueError as error:
         raise InputError(f"the file is not valid JSON: {error}") from None
+
+
+def _read_lines(block: bytes, limits: Limits) -> list[Any]:
+    lines = list(filter(bytes.strip, block.split(b"\n")))
+    text = b"[%b]" % b",".join(lines)
+    rows = _parse_lines(text, lines)
+    # The array around the lines is not the file's own.
+    check_json(text, rows, rows, limits.max_json_depth + 1)
+    return rows
 
 
 def _parse_lines(text: bytes, lines: Sequence[bytes]) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Lets polars parse the CSV columns that hold plain numbers, which is most of the speed.
+"""Lets polars parse the CSV columns that hold plain numbers or booleans, for speed.
 
 The first rows suggest which columns those are. A block that proves one wrong is read as text.
 """
@@ -16,6 +16,7 @@ from manyleaf.tables.sources.records import count_bytes
 
 _WHOLE = "^[+-]?(?:0|[1-9][0-9]{0,17})$"
 _TWO_WAYS = "^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_BOOLEANS = {"true": True, "false": False}
 _SMALL_FILE = 1 << 20
 
 
@@ -54,6 +55,7 @@ class PlainNumbers:
         )
         tests = cells.select(
             gap=cell.str.to_lowercase().is_in(list(self._conventions.gaps)),
+            boolean=cell.str.to_lowercase().is_in(list(_BOOLEANS)),
             whole=cell.str.contains(_WHOLE),
             two_ways=cell.str.contains(_TWO_WAYS),
             point=cell.str.contains(_plain(".")),
@@ -61,7 +63,7 @@ class PlainNumbers:
             marked=cell.str.contains("[.,]"),
             length=cell.str.len_bytes(),
         )
-        gap, whole, two_ways, point, comma, marked, length = (
+        gap, boolean, whole, two_ways, point, comma, marked, length = (
             test.to_numpy().reshape(len(rows), width) for test in tests
         )
         chosen = np.isin(np.arange(width), list(wanted)) & ~gap.all(axis=0)
@@ -86,7 +88,10 @@ class PlainNumbers:
             self._least = {p: 10 ** int(digits[p] - 1) for p in np.flatnonzero(even).tolist()}
         for position in np.flatnonzero(integers | floats).tolist():
             self._types[position] = pl.Int64 if integers[position] else pl.Float64
-        self._note_marker(cells["cell"].filter((gap & (integers | floats)).ravel()))
+        booleans = chosen & (boolean | gap).all(axis=0)
+        for position in np.flatnonzero(booleans).tolist():
+            self._types[position] = pl.Boolean
+        self._note_marker(cells["cell"].filter((gap & (integers | floats | booleans)).ravel()))
 
     def _has_padding(self, block: bytes) -> bool:
         """Whether some whole number has a leading zero, which makes its column a category."""
@@ -154,6 +159,8 @@ class PlainNumbers:
         return pl.DataFrame(columns)
 
     def _cast(self, cells: pl.Series, dtype: type[pl.DataType]) -> pl.Series:
+        if dtype == pl.Boolean:
+            return cells.str.to_lowercase().replace_strict(_BOOLEANS, default=None)
         if self._mark == "," and dtype == pl.Float64:
             cells = cells.str.replace_many({".": "!", ",": "."})
         return cells.cast(dtype, strict=False)
