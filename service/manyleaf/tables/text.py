@@ -1,6 +1,6 @@
 """A column of text as numbers, booleans, dates or times, with no Python per cell."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,6 +17,8 @@ Floats = NDArray[np.float64]
 _Way = TypeVar("_Way")
 
 _SAMPLE = 500
+# A call to polars costs as much as Python takes for this many cells, which tells in a wide table.
+_SHORT = 300
 _MOST_DATE_SHAPES = 40
 _YEAR_100 = -59_011_459_200
 # Text that is this near to being all numbers, or all dates, has stray cells.
@@ -36,6 +38,10 @@ class Distinct(NamedTuple):
 
 def distinct(cells: pl.Series) -> Distinct:
     """The different strings of a column. Null becomes the empty string."""
+    if len(cells) <= _SHORT:
+        seen: dict[str, int] = {}
+        found = [seen.setdefault(cell or "", len(seen)) for cell in cells.to_list()]
+        return Distinct(pl.Series(list(seen), dtype=pl.String), np.array(found, np.uint16))
     cells = cells.fill_null("")
     # When a sample has few values, it likely has them all, which saves a pass.
     values = _sample(cells, 20 * _SAMPLE).unique(maintain_order=True)
@@ -54,8 +60,9 @@ class Text:
         sample = _sample(cells, max(_SAMPLE, len(cells) // 100))
         varied = sample.n_unique() > 0.95 * len(sample)
         self._distinct = None if varied else distinct(cells)
-        words = (cells if self._distinct is None else self._distinct.values).str.strip_chars()
-        gap = _is_among(words, conventions.gaps).fill_null(True)
+        words = cells.fill_null("") if self._distinct is None else self._distinct.values
+        words = words.str.strip_chars()
+        gap = _is_among(words, conventions.gaps)
         # The places of the strings that are not missing, and those strings.
         self._filled = np.flatnonzero(~gap.to_numpy())
         self._size = len(words)
@@ -146,7 +153,8 @@ class Text:
         if words.is_empty():
             return np.empty(0)
         if kind == "boolean":
-            return _floats(words.str.to_lowercase().replace_strict(BOOLEAN_WORDS, default=None))
+            values, places = distinct(words)
+            return np.array([BOOLEAN_WORDS.get(word.lower(), np.nan) for word in values])[places]
         if kind == "time":
             return _moments(words, dates.time_format, clock=True) % dates.SECONDS_A_DAY
         if kind == "date":
@@ -232,7 +240,10 @@ def _sample(cells: pl.Series, size: int = _SAMPLE) -> pl.Series:
     return cells if len(cells) <= size else cells.gather_every(len(cells) // size).head(size)
 
 
-def _is_among(words: pl.Series, lowercase: Any) -> pl.Series:
+def _is_among(words: pl.Series, lowercase: Collection[str]) -> pl.Series:
+    if len(words) <= _SHORT:
+        found = [word.lower() in lowercase for word in words.to_list()]
+        return pl.Series(found, dtype=pl.Boolean)
     # Lowering is the slow part, and most columns have no cell that is short enough.
     short = words.str.len_bytes() <= max(len(word.encode()) for word in lowercase)
     return words.str.to_lowercase().is_in(list(lowercase)) if short.any() else short

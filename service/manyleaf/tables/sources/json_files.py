@@ -152,7 +152,8 @@ class Json(Source):
                 if not block or block.isspace():
                     continue
                 rows: list[Any] | pl.DataFrame | None
-                if (rows := self._flat and self._flat.read(block)) is None:
+                rows = self._flat.read(block) if self._flat else None
+                if rows is None:
                     with rows_after(earlier):
                         rows = _read_lines(block, self.request.limits)
                 earlier += len(rows)
