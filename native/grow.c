@@ -1,6 +1,8 @@
 #include "grow.h"
 
 enum { MAX_BATCH = 256 };
+/* When a node may use under one feature in this many, subtracting whole histograms does not pay. */
+enum { SPARSE_SAMPLING = 6 };
 
 void ml_grower_init(ml_grower *grower, ml_arena *arena, const ml_settings *settings,
                     const ml_shards *shards, const ml_sketch *sketch, ml_tree *tree,
@@ -35,19 +37,30 @@ static int32_t add_node(ml_tree *tree, int32_t rows, int32_t depth, uint64_t pat
     return tree->node_count++;
 }
 
+static bool samples_sparsely(const ml_grower *grower) {
+    return (int64_t)grower->settings->features_per_node * SPARSE_SAMPLING <=
+           grower->shards->bins->features;
+}
+
 static bool is_worth_keeping(const ml_grower *grower, int32_t child_rows, int32_t child_depth) {
-    return child_rows >= grower->histograms.rows_worth_keeping &&
+    return !samples_sparsely(grower) && child_rows >= grower->histograms.rows_worth_keeping &&
            can_split(grower->settings, child_rows, child_depth);
 }
 
 static void add_job(ml_grower *grower, int32_t built, int32_t sibling) {
     ml_node *node = &grower->tree->nodes[built];
     node->slot = ml_histograms_take(&grower->histograms);
-    grower->jobs[grower->job_count++] =
-        (ml_job){.built = built,
-                 .sibling = sibling,
-                 .search_built = can_split(grower->settings, node->rows, node->depth),
-                 .keep_built = is_worth_keeping(grower, node->rows - 1, node->depth + 1)};
+    ml_job job = {built, sibling,
+                  .search_built = can_split(grower->settings, node->rows, node->depth),
+                  .keep_built = is_worth_keeping(grower, node->rows - 1, node->depth + 1)};
+    /* Leaving out features pays for reading bins one by one only while a node is fairly small. */
+    int32_t small = grower->histograms.rows_worth_renumbering;
+    small = 3 * grower->settings->features_per_node <= 2 * grower->shards->bins->features
+                ? grower->histograms.rows_worth_keeping / 2
+                : small;
+    job.is_direct = sibling < 0 && job.search_built && !job.keep_built &&
+                    (node->rows <= small || samples_sparsely(grower));
+    grower->jobs[grower->job_count++] = job;
 }
 
 static int32_t larger_child_rows(const ml_node *node) {

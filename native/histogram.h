@@ -46,11 +46,17 @@ typedef struct {
 
     /* With fewer rows than this, summing them is cheaper than storing a histogram to subtract. */
     int32_t rows_worth_keeping;
+    /* With no more than this, leaving out the empty bins is cheaper than scanning them. */
+    int32_t rows_worth_renumbering;
     int32_t *pool; /* [slots][size] */
     int32_t slots;
     int32_t *free_slots;
     int32_t free_count;
 } ml_histograms;
+
+/* Lays a tile out at the end of a strip. The strip's `features` is left to the caller. */
+void ml_strip_add(ml_strip *strip, ml_tile *tile, int32_t first_place, int32_t features,
+                  int32_t bins, int32_t lanes);
 
 ml_histograms ml_histograms_make(ml_arena *arena, const ml_shards *shards, const ml_sketch *sketch,
                                  int32_t wanted_slots, int64_t budget_bytes, int32_t workers);
@@ -62,6 +68,15 @@ static inline int32_t *ml_histogram_strip(const ml_histograms *histograms, int32
                                           const ml_strip *strip) {
     return histograms->pool + slot * histograms->size + strip->offset;
 }
+
+typedef struct {
+    ml_span shards;
+    int32_t node;
+    int32_t taken; /* of the node's rows in the first of the shards */
+} ml_row_reader;
+
+/* Lists the node's next rows, up to a chunk of them, and returns how many. */
+int32_t ml_read_rows(ml_row_reader *reader, const ml_shards *shards, uint32_t *rows);
 
 /* Overwrites `sums` with one strip of the histogram of the node's rows in those shards. */
 void ml_histogram_build(const ml_histograms *histograms, const ml_strip *strip, int32_t node,

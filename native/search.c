@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "direct.h"
 #include "kernels/table.h"
 
 /* Fewer rows than this do not repay merging a second histogram. */
@@ -34,6 +35,7 @@ struct ml_search {
     uint8_t *allowed;          /* [jobs][SIDES][features], or NULL without feature sampling */
     int32_t *spare_strips;     /* [workers][max_strip_size] */
     ml_split_scratch *scratch; /* [workers] */
+    ml_direct **directs;       /* [workers] */
 };
 
 ml_search *ml_search_make(ml_arena *arena, const ml_settings *settings,
@@ -47,9 +49,13 @@ ml_search *ml_search_make(ml_arena *arena, const ml_settings *settings,
                       .parts = ML_NEW(arena, part, units + settings->threads),
                       .spare_strips =
                           ML_NEW(arena, int32_t, settings->threads * histograms->max_strip_size),
+                      .directs = ML_NEW(arena, ml_direct *, settings->threads),
                       .scratch = ML_NEW(arena, ml_split_scratch, settings->threads)};
     for (int32_t worker = 0; worker < settings->threads && !arena->failed; worker++) {
         made.scratch[worker] = ml_split_scratch_make(arena, histograms->sketch->criterion.lanes);
+        made.directs[worker] = ml_direct_make(
+            arena, histograms, worker, made.spare_strips + worker * histograms->max_strip_size,
+            made.scratch[worker]);
     }
     if (settings->features_per_node < features) {
         made.tree_features = ML_NEW(arena, int32_t, settings->features_per_tree);
@@ -85,13 +91,19 @@ void ml_search_start_tree(ml_search *search, uint64_t key) {
     }
 }
 
+/* Draws whichever are fewer: the features that the node may use, or those that it may not. */
 static void draw_features(const ml_search *search, uint64_t path, uint8_t *allowed) {
-    uint64_t key = ml_hash(path, SIDES);
-    int32_t wanted = search->settings->features_per_node,
-            count = search->settings->features_per_tree;
+    uint64_t key = ml_hash(path, SIDES), count = search->settings->features_per_tree;
+    uint64_t wanted = search->settings->features_per_node;
+    bool draws_allowed = 2 * wanted <= count;
     memset(allowed, 0, search->histograms->shards->bins->features);
-    for (int32_t place = 0; place < count; place++) {
-        wanted -= allowed[search->tree_features[place]] = is_drawn(key, place, count, wanted);
+    for (uint64_t place = 0; !draws_allowed && place < count; place++) {
+        allowed[search->tree_features[place]] = true;
+    }
+    for (uint64_t left = draws_allowed ? wanted : count - wanted, draw = 0; left > 0; draw++) {
+        uint8_t *own = &allowed[search->tree_features[(ml_hash(key, draw) >> 32) * count >> 32]];
+        left -= *own != draws_allowed;
+        *own = draws_allowed;
     }
 }
 
@@ -118,6 +130,11 @@ static void run_part(void *context, int32_t index, int32_t worker) {
     const ml_strip *strip = &histograms->strips[own->strip];
     const ml_node *nodes = search->tree->nodes;
     unit *whole = &search->units[own->job * histograms->strip_count + own->strip];
+    if (job->is_direct) {
+        whole->best[0] = ml_direct_split(search->directs[worker], search->tree, job->built,
+                                         allowed_features(search, own->job, 0));
+        return;
+    }
     int32_t *kept = ml_histogram_strip(histograms, nodes[job->built].slot, strip);
     int32_t *spare = search->spare_strips + worker * histograms->max_strip_size;
     ml_split_scratch split_scratch = search->scratch[worker];
@@ -163,6 +180,11 @@ static int32_t plan_parts(ml_search *search, int32_t job_count) {
     }
     for (int32_t job = 0; job < job_count; job++) {
         int64_t rows = nodes[search->jobs[job].built].rows;
+        if (search->jobs[job].is_direct) {
+            search->parts[count++] =
+                (part){job, 0, {0, shards}, rows * search->settings->features_per_node};
+            continue;
+        }
         for (int32_t strip = 0; strip < histograms->strip_count; strip++) {
             int64_t cost = rows * histograms->strips[strip].features;
             int64_t parts = (int64_t)ceil(cost * search->settings->threads / total - 0.1);
@@ -195,7 +217,7 @@ void ml_search_run(ml_search *search, ml_tree *tree, const ml_job *jobs, int32_t
     int32_t strips = search->histograms->strip_count;
     for (int32_t at = 0; at < count * SIDES; at++) {
         int32_t job = at / SIDES, side = at % SIDES, node = searched_node(&jobs[job], side);
-        for (int32_t strip = 0; node >= 0 && strip < strips; strip++) {
+        for (int32_t strip = 0; node >= 0 && strip < (jobs[job].is_direct ? 1 : strips); strip++) {
             const ml_split *split = &search->units[job * strips + strip].best[side];
             if (ml_split_is_beaten(&tree->nodes[node].split, split->score, split->feature)) {
                 tree->nodes[node].split = *split;

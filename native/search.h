@@ -9,6 +9,7 @@
 typedef struct {
     int32_t built;
     int32_t sibling; /* -1 for none; its slot holds the parent's histogram on entry */
+    bool is_direct;  /* searched from its rows, with no sibling and nothing kept */
     bool search_built;
     bool keep_built; /* whether its slot must hold the histogram afterwards */
 } ml_job;

@@ -155,12 +155,10 @@ INLINE void add_planes(const ml_sketch *sketch, const ml_strip *strip, const ml_
     }
 }
 
-static void add_chunk(const ml_histograms *histograms, const ml_strip *strip, const ml_chunk *chunk,
-                      int32_t count, bool is_first, int32_t *sums) {
-    memset(chunk->rows + count, 0, ML_PREFETCH_ROWS * sizeof *chunk->rows);
-    gather_bins(histograms->shards->bins, strip, chunk, count);
-    WITH_WIDTH(width, histograms->sketch->criterion.lanes,
-               add_planes(histograms->sketch, strip, chunk, count, width, is_first, sums));
+static void add_gathered(const ml_sketch *sketch, const ml_strip *strip, const ml_chunk *chunk,
+                         int32_t count, bool is_first, int32_t *sums) {
+    WITH_WIDTH(width, sketch->criterion.lanes,
+               add_planes(sketch, strip, chunk, count, width, is_first, sums));
 }
 
 static void add_sums(int32_t *restrict sums, const int32_t *restrict other, int64_t size) {

@@ -37,9 +37,12 @@ typedef struct {
     void (*sketch)(const ml_sketch *sketch, const ml_objective *objective, int64_t first_row,
                    int32_t rows, float *scratch, double *magnitudes);
 
-    /* Adds the rows listed in the chunk to a strip, which is cleared first if `is_first`. */
-    void (*add_chunk)(const ml_histograms *histograms, const ml_strip *strip, const ml_chunk *chunk,
-                      int32_t rows, bool is_first, int32_t *sums);
+    /* Copies the strip's bins of the rows listed in the chunk to its tiles. */
+    void (*gather_bins)(const ml_bins *bins, const ml_strip *strip, const ml_chunk *chunk,
+                        int32_t rows);
+    /* Adds those rows to the strip, which is cleared first if `is_first`. */
+    void (*add_gathered)(const ml_sketch *sketch, const ml_strip *strip, const ml_chunk *chunk,
+                         int32_t rows, bool is_first, int32_t *sums);
     void (*add_sums)(int32_t *sums, const int32_t *other, int64_t size);
     void (*subtract_sums)(int32_t *sums, const int32_t *other, int64_t size);
     void (*sum_bins)(const int32_t *sums, int64_t plane_stride, ml_span bins, int32_t lanes,

@@ -122,10 +122,10 @@ def decode(data: bytes) -> Contents:
         document.links,
         reader.take("bounds", np.float64, (2, outputs)) if "bounds" in arrays else None,
     )
-    curves = {"training": reader.take("training_curve", np.float64, (None, outputs))}
+    curves = {"rounds": reader.take("rounds_curve", np.int64, (None,))}
     for name in (field.name for field in fields(Curves)[1:]):
-        if f"{name}_curve" in arrays:
-            shape = curves["training"].shape[: 1 if name == "eval_metric" else 2]
+        if name == "training" or f"{name}_curve" in arrays:
+            shape = (len(curves["rounds"]), outputs)[: 1 if name == "eval_metric" else 2]
             curves[name] = reader.take(f"{name}_curve", np.float64, shape)
     reader.check_none_left()
     return Contents(document.table, columns, parts, output_map, document.report, Curves(**curves))

@@ -63,8 +63,10 @@ class Report(_Frozen):
 
 @dataclass(frozen=True)
 class Curves:
-    """The report's metric after each round, as (rounds, outputs) arrays."""
+    """The report's metric after some rounds, as (rounds, outputs) arrays."""
 
+    # Every round that was run, from 1; for a long run with many outputs, evenly spaced ones.
+    rounds: NDArray[np.int64]
     training: NDArray[np.float64]
     validation: NDArray[np.float64] | None = None
     # On the rows that a round's trees did not see: how far they lowered it; for a forest, itself.

@@ -20,6 +20,8 @@ from manyleaf.training.plan import Plan
 from manyleaf.training.subsets import Subset
 
 _VALIDATION, _OUT_OF_BAG = 1, 2
+# Curves are stored in the model, and with many outputs they could outweigh its trees.
+_CURVE_CELLS, _FEWEST_CURVE_POINTS = 1 << 13, 12
 
 
 def model_of(boosting: Boosting, run: Run, fitted: Subset) -> Model:
@@ -70,22 +72,27 @@ def _components(tracks: Sequence[Track]) -> Components | None:
 
 def _curves(plan: Plan, run: Run) -> Curves:
     """A learner that stopped before the others keeps its last value."""
-    rounds, recipe = max(len(track.history) for track in run.tracks), plan.recipe
-    curves = np.zeros((3, rounds, len(plan.output_targets)))
+    last, outputs = max(len(track.history) for track in run.tracks), len(plan.output_targets)
+    points = min(last, max(_FEWEST_CURVE_POINTS, _CURVE_CELLS // outputs))
+    rounds, recipe = np.linspace(1, last, points).round().astype(np.int64), plan.recipe
+    curves = np.zeros((3, points, outputs))
     for track in run.tracks:
-        losses, by_output = np.stack(track.history, axis=1), track.learner.by_output
+        history, by_output = track.history, track.learner.by_output
+        losses = np.stack([history[min(number, len(history)) - 1] for number in rounds], axis=1)
+        own = by_output(losses[:_OUT_OF_BAG])
         if recipe.oob_score and recipe.method == "gbdt":
-            # A fall in the loss, as a fall in the metric from where training then stood.
-            fall = by_output(np.maximum(losses[0] + losses[_OUT_OF_BAG], 0)) - by_output(losses[0])
-            curves[_OUT_OF_BAG, : len(fall), track.learner.outputs] = fall.T
-            losses = losses[:_OUT_OF_BAG]
-        own = np.pad(by_output(losses), ((0, 0), (0, rounds - len(track.history)), (0, 0)), "edge")
-        curves[: len(own), :, track.learner.outputs] = own
+            # A fall in the loss, as a fall in the metric to where training then stood.
+            before = by_output(np.maximum(losses[0] + losses[_OUT_OF_BAG], 0))
+            unseen = (before - own[0]) * (rounds <= len(history))[:, None]
+        else:
+            unseen = by_output(losses[_OUT_OF_BAG])
+        curves[:, :, track.learner.outputs] = *own, unseen
     return Curves(
+        rounds,
         curves[0],
         curves[_VALIDATION] if len(run.tracks[0].shares) > 1 else None,
         curves[_OUT_OF_BAG] if recipe.oob_score else None,
-        np.array(run.eval_metric) if run.eval_metric else None,
+        np.array(run.eval_metric)[rounds - 1] if run.eval_metric else None,
     )
 
 
