@@ -15,6 +15,7 @@ _FEWEST_USEFUL_HELD_OUT = 10
 _BAG = 0.632
 # Up to here, choosing among a leaf's outputs is worth searching on all of them.
 _MOST_OUTPUTS_TO_CHOOSE_EXACTLY = 32
+_SPARSE_SHARE = 8
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,10 @@ def resolve(params: Params, schema: Schema, situation: Situation) -> Recipe:
         chosen = {"max_depth": 1, "learning_rate": 1.0, "reg_lambda": 0.0} | chosen
     elif params.preset == "auto":
         chosen |= _auto(params, situation)
+    if params.leaf_outputs and len(schema.outputs) >= _SPARSE_SHARE * params.leaf_outputs:
+        # An output is then in few leaves, so those must be large and take long steps.
+        chosen |= {"learning_rate": 0.3, "reg_lambda": 3.0, "min_samples_leaf": 20}
+        chosen |= {} if params.max_depth else {"max_leaves": 32, "max_depth": 64}
     own = chosen | given
     if params.method == "gbdt":
         own.setdefault(
