@@ -170,6 +170,13 @@ def test_numbers_among_too_many_words_to_be_strays_are_reported():
     assert 'mostly numbers; if it is a measurement, correct "<1", "<2", ">90", "ND"' in finding
 
 
+def test_birth_dates_near_1970_survive_the_milliseconds_of_pandas():
+    schema, found = read(["1968-05-01", "1971-02-03", "1990-01-01"])
+    assert_array_equal(
+        matrix_from_rows([[1000 * value] for value in found.tolist()], schema)[:, 0], found
+    )
+
+
 def test_typed_dates_and_durations_become_seconds():
     noon = dt.datetime(2024, 1, 31, 12, 5)
     frame = pl.DataFrame({"a": [noon, None], "c": [dt.timedelta(minutes=2), None], "y": [1, 2]})

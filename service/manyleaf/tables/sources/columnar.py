@@ -67,7 +67,8 @@ class _Columnar(Source):
         return pa.BufferReader(file) if isinstance(file, bytes) else pa.OSFile(str(file))
 
     def _reading(self) -> AbstractContextManager[None]:
-        failures = pa.ArrowException, OSError, ValueError, pl.exceptions.PolarsError
+        # Once imported, pandas rebuilds its own types, and raises TypeError if it cannot.
+        failures = pa.ArrowException, OSError, TypeError, ValueError, pl.exceptions.PolarsError
         return reading(self.format.capitalize(), *failures, pl.exceptions.PanicException)
 
 
