@@ -197,6 +197,7 @@ def test_a_leading_zero_far_down_makes_a_column_of_codes(monkeypatch):
         (b"a,a,y\n1,2,3\n", '"a": the name appears twice'),
         (b"1,1,3\n4,5,6\n", "set header to false"),
         (b"a,b,y\n,-,-\n1,2,3\n", "row 1: it has only dashes"),
+        (b'a,y\n1,2\n3,"', "row 2: this is not valid CSV"),
         (b"a b y\n1 2 3\n", "set separator"),
         (b'// rows\n[{"a":1,"b":2},\n{"a":1,"b":2}]', "looks like JSON"),
         ("a,y\n1,2\n".encode("utf-16-le"), "set encoding"),

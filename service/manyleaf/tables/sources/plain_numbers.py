@@ -115,6 +115,9 @@ class PlainNumbers:
         # polars would try to inflate a block that starts with x^.
         if block.startswith((b"x^", b"x\x01")):
             return None
+        # A file that is cut off just after an opening quote makes polars panic.
+        if block.endswith(b'"') and count_bytes(block, '"') % 2:
+            return None
         frame = self._parse(block, self._types)
         # With a decimal comma, polars would still take the point of 1.234 for a decimal mark.
         if frame is not None and self._mark == "," and _outside_text(block, frame, "."):
@@ -182,7 +185,7 @@ class PlainNumbers:
                 decimal_comma=self._mark == ",",
                 raise_if_empty=False,
             )
-        except pl.exceptions.PolarsError:
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
             return None
 
 
