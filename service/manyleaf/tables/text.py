@@ -154,7 +154,8 @@ class Text:
             return np.empty(0)
         if kind == "boolean":
             values, places = distinct(words)
-            return np.array([BOOLEAN_WORDS.get(word.lower(), np.nan) for word in values])[places]
+            found = [BOOLEAN_WORDS.get(word.lower(), np.nan) for word in values]
+            return np.array(found, np.float64).take(places)
         if kind == "time":
             return _moments(words, dates.time_format, clock=True) % dates.SECONDS_A_DAY
         if kind == "date":
