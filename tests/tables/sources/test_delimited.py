@@ -286,6 +286,12 @@ def test_a_rule_or_units_under_the_header_get_no_answer(text):
         matrix(text, learn("a,b,y\n1,1,1\n2,2,2\n3,3,3\n")[0])
 
 
+def test_a_dash_in_the_first_row_can_be_a_class_or_a_category():
+    schema, _ = learn("a,b,y\nx,-,-\n-,+,+\n")
+    assert schema.targets[0].classes == ("+", "-")
+    assert matrix("a,b\n-,-\n", schema).tolist() == [[0, 1]]
+
+
 @pytest.mark.parametrize(
     ("trained", "first"),
     [

@@ -66,7 +66,7 @@ def find_layout(
     if header is None:
         header = named is not None or schema is None or _has_header(top[start], schema)
     if header:
-        _check_no_units(top[start], next(filter(_filled, top[start + 1 :]), ()), wanted)
+        _check_no_units(top[start], next(filter(_filled, top[start + 1 :]), ()), schema)
         return Layout([tidy(cell) for cell in top[start]], True, start)
     return Layout(default_names(len(top[start])), False, start)
 
@@ -132,11 +132,11 @@ def _is_total(rows: Grid, schema: Schema | None) -> bool:
     return label not in map(_first_cell, rows[:-1]) and all(map(readings, others))
 
 
-def _check_no_units(names: Sequence[str], row: Sequence[str], wanted: Sequence[str]) -> None:
+def _check_no_units(names: Sequence[str], row: Sequence[str], schema: Schema | None) -> None:
     """Dashes under the header would pass for a row of missing values."""
-    if len(row) < 2 or not all(map(_UNIT, map(str.strip, row))):
+    if len(row) < 2 or not all(map(_UNIT, map(str.strip, row))) or _is_category("-", schema):
         return
-    used = set(map(fold, wanted))
+    used = set(map(fold, schema.feature_names if schema else ()))
     cells = [cell for name, cell in zip(names, row, strict=False) if not used or fold(name) in used]
     if set("".join(map(str.strip, cells))) == {"-"}:
         problem = "it has only dashes, like a rule or a row of units; remove it, or write NA"
