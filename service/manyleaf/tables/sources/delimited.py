@@ -4,7 +4,7 @@ import csv
 import mmap
 import re
 from collections.abc import Collection, Generator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from itertools import islice
 
@@ -31,7 +31,6 @@ from manyleaf.tables.table import Cells, Table
 BLOCK_BYTES = 8 << 20
 # No real row is this long. An unclosed quote makes one of the rest of the file.
 _LONGEST_RECORD = 256 << 20
-_ROWS_FOR_HUGE_PAGES = 2_000_000
 _SURVEY_CELLS = 10_000
 _SEPARATOR_LINE = re.compile(rb'"?sep=(.)"?\r?\n', re.IGNORECASE).match
 
@@ -152,10 +151,6 @@ class Delimited(Source):
         rows = min(rows, max(len(filled) + more, self.request.limits.max_cells // len(self.names)))
         # NumPy would ask for huge pages, and the first write to one claims all of it.
         memory = mmap.mmap(-1, 8 * rows * filled.shape[1] or 1, access=mmap.ACCESS_COPY)
-        # Beside a long column that waste is small, and they spare most of the page faults.
-        if rows >= _ROWS_FOR_HUGE_PAGES and hasattr(mmap, "MADV_HUGEPAGE"):
-            with suppress(OSError):
-                memory.madvise(mmap.MADV_HUGEPAGE)
         matrix = np.ndarray((rows, filled.shape[1]), np.float64, memory, order="F")
         matrix[: len(filled)] = filled
         return matrix
