@@ -17,8 +17,9 @@ _LINE = Line("sparse-leaves", "delicious", "multilabel", rounds=1000)
 _LEAF_OUTPUTS = (16, 32, 64)
 _SMALLER, _FASTER, _WITHIN = 10, 3, 1.02
 _PREDICTIONS = 7
+_DEFAULTS = {"learning_rate": None, "max_depth": None}
 _METHOD = (
-    f"manyleaf alone, on {_LINE.data}. Each model has up to {_LINE.rounds} rounds, and stops early "
+    f"manyleaf alone, on {_LINE.data}. Each model has its default settings and up to {_LINE.rounds} rounds, and stops early "
     "on the valid split. The size is the saved file's, and prediction is the median time for the "
     "test split. Ratios are to the dense model."
 )
@@ -73,7 +74,7 @@ def _measure(source: Real, recipe: Recipe, leaf_outputs: int | None, watch: Stop
 
     splits = load(_LINE, source)
     with watch.lap():
-        model = our_model(_LINE, splits, recipe, leaf_outputs=leaf_outputs)
+        model = our_model(_LINE, splits, recipe, leaf_outputs=leaf_outputs, **_DEFAULTS)
     for _ in range(_PREDICTIONS):
         with watch.lap():
             predictions = model.predict(splits.test.X, n_jobs=recipe.threads)

@@ -12,6 +12,7 @@ NO_DATA = "skipped: it needs --data"
 _PACKAGES = (
     "manyleaf",
     "numpy",
+    "scikit-learn",
     "xgboost",
     "xgboost-cpu",
     "lightgbm",

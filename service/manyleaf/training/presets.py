@@ -104,6 +104,11 @@ def resolve(params: Params, schema: Schema, situation: Situation) -> Recipe:
     has_hessians = not losses <= {"squared_error", "absolute_error", "huber", "quantile"}
     # As many as fill a four-lane bin beside the count and, if there is one, the Hessian.
     chosen["sketch"] = 2 if has_hessians or situation.is_weighted else 3
+    if not losses.isdisjoint({"absolute_error", "quantile", "poisson", "tweedie"}):
+        # A quantile of a few rows, or the log of their mean, is mostly noise.
+        chosen["min_samples_leaf"] = min(20, 1 + situation.rows // 50)
+    if losses == {"quantile"}:
+        chosen["sketch"] = 1
     chooses = params.leaf_outputs and len(schema.outputs) <= _MOST_OUTPUTS_TO_CHOOSE_EXACTLY
     if params.monotone_constraints or chooses or params.method == "adaboost":
         chosen["sketch"] = 0
