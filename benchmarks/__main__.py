@@ -22,6 +22,7 @@ class Suite(StrEnum):
     prediction = "prediction"
     memory = "memory"
     accuracy = "accuracy"
+    presets = "presets"
     losses = "losses"
     serving = "serving"
     reading = "reading"

@@ -19,7 +19,8 @@ _SMALLER, _FASTER, _WITHIN = 10, 3, 1.02
 _PREDICTIONS = 7
 _DEFAULTS = {"learning_rate": None, "max_depth": None}
 _METHOD = (
-    f"manyleaf alone, on {_LINE.data}. Each model has its default settings and up to {_LINE.rounds} rounds, and stops early "
+    f"manyleaf alone, on {_LINE.data}. Each model has its default settings and up to "
+    f"{_LINE.rounds} rounds, and stops early "
     "on the valid split. The size is the saved file's, and prediction is the median time for the "
     "test split. Ratios are to the dense model."
 )

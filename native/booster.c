@@ -20,7 +20,7 @@ struct ml_booster {
     ml_leaves leaves;
     ml_flat_tree flat;
     int32_t round;
-    double *losses; /* as in ml_round */
+    double *losses; /* as ml_booster_losses gives them */
 };
 
 static bool settings_are_valid(const ml_settings *settings, const ml_examples *training) {
@@ -29,6 +29,8 @@ static bool settings_are_valid(const ml_settings *settings, const ml_examples *t
     for (int32_t head = 0; head < training->head_count; head++) {
         outputs += training->heads[head].outputs;
         is_valid &= !ml_is_joint(training->heads[head].loss) || training->head_count == 1;
+        ml_loss loss = training->heads[head].loss;
+        is_valid &= !settings->sample_rates || loss == ML_LOGISTIC || loss == ML_SOFTMAX;
     }
     bool is_exact = settings->sketch == 0 || settings->sketch >= outputs;
     return is_valid && settings->learning_rate > 0 && settings->learning_rate <= 1 &&
@@ -62,6 +64,7 @@ static void score(ml_booster *booster, const ml_tree *tree) {
     ml_sketch_draw(&booster->sketch, &booster->training.objective, settings->output_weights,
                    ml_round_key(settings->seed, round, ML_DRAW_SKETCH));
     ml_scoring_pass pass = {tree, booster->leaves.values, settings->subsample,
+                            settings->sample_rates,
                             ml_round_key(settings->seed, round, ML_DRAW_ROWS)};
     ml_scoring_run(&booster->training, booster->team, pass);
     int32_t outputs = booster->training.objective.outputs;
@@ -70,6 +73,7 @@ static void score(ml_booster *booster, const ml_tree *tree) {
     ml_scoring_improvements(&booster->training, booster->losses + 2 * outputs);
     if (booster->has_validation) {
         pass.share = 1.0;
+        pass.rates = NULL;
         ml_scoring_run(&booster->validation, booster->team, pass);
         ml_scoring_losses(&booster->validation, booster->losses + outputs);
     }
@@ -97,6 +101,9 @@ static bool set_up(ml_booster *booster, const ml_examples *training,
     booster->tree = ml_tree_make(arena, (int32_t)max_leaves);
     int32_t max_nodes = booster->tree.max_nodes;
     own->objective = ml_objective_make(arena, training, true);
+    if (settings->sample_rates) {
+        ml_make_up_for_sampling(&own->objective, arena, settings->sample_rates, bins->rows);
+    }
     own->shards = ml_shards_make(arena, bins, max_nodes);
     own->sketch = &booster->sketch;
     own->row_leaves = training->row_leaves;
@@ -162,15 +169,17 @@ ml_status ml_booster_step(ml_booster *booster, ml_round *round) {
     ml_sketch_rescale(&booster->sketch, &booster->settings, totals.lane_magnitudes);
     ml_grow(&booster->grower, booster->round);
     ml_leaves_fit(&booster->leaves, booster->team, ml_measures_in(totals.measures, outputs, 0));
-    *round = (ml_round){ml_flatten(&booster->flat, &booster->leaves), booster->flat.values,
-                        booster->losses};
+    *round = (ml_round){ml_flatten(&booster->flat, &booster->leaves), booster->flat.values};
     booster->round++;
     score(booster, &booster->tree);
     return ML_OK;
 }
 
-const double *ml_booster_refresh(ml_booster *booster) {
+void ml_booster_refresh(ml_booster *booster) {
     score(booster, NULL);
+}
+
+const double *ml_booster_losses(const ml_booster *booster) {
     return booster->losses;
 }
 

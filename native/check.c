@@ -67,7 +67,12 @@ ml_status ml_check_trees(const ml_trees *trees, const ml_columns *columns, int32
     return defect->reason ? ML_BAD_INPUT : ML_OK;
 }
 
-const char *ml_map_defect(const ml_output_map *map) {
+const char *ml_map_defect(const ml_output_map *map, int32_t inputs) {
+    for (int32_t term = 0; term < map->linear.terms; term++) {
+        if (map->linear.inputs[term] < 0 || map->linear.inputs[term] >= inputs) {
+            return "a linear term's input is out of range";
+        }
+    }
     int64_t linked = 0;
     for (const ml_link *link = map->links; link < map->links + map->link_count; link++) {
         if (link->outputs < 1 || (unsigned)link->kind > ML_LINK_SORT) {

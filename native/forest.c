@@ -241,7 +241,8 @@ static void compile_part(ml_forest *forest, ml_compiled_part *part, const ml_tre
 
 static void compile_parts(ml_forest *forest, const ml_part *parts, const ml_trees *trees,
                           node_facts *facts) {
-    forest->row_cycles = 6.0 * forest->ranker_count + 4.0 * forest->map.outputs;
+    forest->row_cycles = 6.0 * forest->ranker_count + 4.0 * forest->map.outputs +
+                         forest->map.linear.terms * (4.0 + forest->map.outputs / 4.0);
     for (int32_t index = 0, first = 0; index < forest->part_count; first += parts[index++].trees) {
         ml_compiled_part *part = &forest->parts[index];
         int32_t stride = ml_padded_width(parts[index].width);
@@ -261,7 +262,7 @@ static ml_status compile(ml_forest *forest, const ml_trees *trees, const ml_part
     if (status != ML_OK) {
         return status;
     }
-    if ((defect->reason = ml_map_defect(&forest->map)) ||
+    if ((defect->reason = ml_map_defect(&forest->map, forest->inputs)) ||
         (defect->reason = ml_parts_defect(parts, forest->part_count, trees, forest->map.outputs))) {
         return ML_BAD_INPUT;
     }

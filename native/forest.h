@@ -103,7 +103,7 @@ static inline bool ml_is_set_split(const ml_trees *trees, const ml_columns *colu
 }
 
 /* These return why not, unless every index is safe to follow. */
-const char *ml_map_defect(const ml_output_map *map);
+const char *ml_map_defect(const ml_output_map *map, int32_t inputs);
 const char *ml_parts_defect(const ml_part *parts, int32_t count, const ml_trees *trees,
                             int32_t outputs);
 

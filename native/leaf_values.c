@@ -2,8 +2,9 @@
 
 /* In log odds or log risk. Only a vanishing Hessian with no L2 penalty asks for more. */
 static const double MAX_STEP = 30.0;
-/* The log of a leaf's mean, when all its targets are zero. */
-static const double LOWEST_LOG_STEP = -5.0;
+/* In the log of a mean. A leaf whose targets are all zero asks for no end of it, and where most
+ * targets are zero, many leaves are so by chance. */
+static const double LOWEST_LOG_STEP = -1.0;
 enum { HUBER_STEPS = 3 };
 
 #define EACH_ROW(row, leaves, leaf)                                                                \

@@ -44,14 +44,16 @@ ml_leaves ml_leaves_make(ml_arena *arena, const ml_settings *settings,
 static void set_scales(ml_leaves *leaves, ml_measures measures) {
     const ml_objective *objective = leaves->objective;
     double weight = objective->total_weight, gradients = 1.0, hessians = weight;
+    double boost = objective->largest_boost;
     ML_EACH_HEAD(head, objective) {
         for (int32_t at = head->first_output; at < head->first_output + head->given.outputs; at++) {
             /* The last is by Cauchy-Schwarz. */
-            gradients = fmax(gradients, ml_needs_magnitudes(head) ? measures.gradient_magnitudes[at]
-                                        : head->hessian == ML_HESSIAN_BERNOULLI
-                                            ? weight
-                                            : sqrt(weight * measures.losses[at]));
-            hessians = fmax(hessians, measures.hessian_magnitudes[at]);
+            gradients =
+                fmax(gradients, ml_needs_magnitudes(head) ? boost * measures.gradient_magnitudes[at]
+                                : head->hessian == ML_HESSIAN_BERNOULLI
+                                    ? weight
+                                    : sqrt(weight * measures.losses[at]));
+            hessians = fmax(hessians, boost * measures.hessian_magnitudes[at]);
         }
     }
     leaves->gradient_scale = ml_power_of_two_below(SUM_LIMIT / gradients);

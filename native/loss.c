@@ -110,6 +110,9 @@ ml_objective ml_objective_make(ml_arena *arena, const ml_examples *examples, boo
         objective.columns += head->stride;
         objective.max_stride = ML_MAX(objective.max_stride, head->stride);
     }
+    objective.loss_weights = objective.weights;
+    objective.total_loss_weight = objective.total_weight;
+    objective.largest_boost = 1.0;
     objective.block_rows =
         ML_MAX(MIN_BLOCK_ROWS, ML_MIN(MAX_BLOCK_ROWS, BLOCK_CELLS / objective.max_stride));
     for (int32_t index = 0; index < objective.count; index++) {
@@ -120,4 +123,16 @@ ml_objective ml_objective_make(ml_arena *arena, const ml_examples *examples, boo
         add_up_weights(&objective, rows);
     }
     return objective;
+}
+
+void ml_make_up_for_sampling(ml_objective *objective, ml_arena *arena, const float *rates,
+                             int64_t rows) {
+    float *boosted = ML_NEW(arena, float, rows);
+    objective->total_weight = 0.0;
+    for (int64_t row = 0; boosted && row < rows; row++) {
+        boosted[row] = (objective->loss_weights ? objective->loss_weights[row] : 1.0f) / rates[row];
+        objective->total_weight += boosted[row];
+        objective->largest_boost = ML_MAX(objective->largest_boost, 1.0 / rates[row]);
+    }
+    objective->weights = boosted;
 }

@@ -32,8 +32,10 @@ typedef struct {
     int32_t columns; /* the sum of the strides */
     int32_t max_stride;
     int32_t block_rows; /* a block's scores, gradients and losses fit in the L1 cache together */
-    const float *weights;
-    double total_weight;
+    /* Of gradients and of losses. They differ for a row with its own sample rate. */
+    const float *weights, *loss_weights;
+    double total_weight, total_loss_weight;
+    double largest_boost;   /* of a weight over its loss weight */
     double *output_weights; /* [outputs], the total of each with the cells' weights */
 } ml_objective;
 
@@ -69,5 +71,7 @@ static inline float ml_bernoulli_hessian(float gradient) {
 
 bool ml_heads_are_valid(const ml_examples *examples, bool need_gradients);
 ml_objective ml_objective_make(ml_arena *arena, const ml_examples *examples, bool keep_gradients);
+void ml_make_up_for_sampling(ml_objective *objective, ml_arena *arena, const float *rates,
+                             int64_t rows);
 
 #endif

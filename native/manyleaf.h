@@ -174,6 +174,9 @@ typedef struct {
     uint64_t seed;
     int64_t histogram_bytes; /* the pool's budget; it holds two histograms at least */
     const int8_t *monotone;  /* [features][outputs], or NULL; it needs the exact search */
+    /* [rows], or NULL: a row is drawn at this share of `subsample`, and its gradient makes up for
+     * that. It needs log losses. */
+    const float *sample_rates;
     /* [outputs]: what each counts for in a gain. A negative one is frozen, and its leaves are 0.
      * They may change between steps. */
     const double *output_weights;
@@ -183,9 +186,6 @@ typedef struct {
 typedef struct {
     ml_trees tree;
     const float *values; /* [leaves][ml_padded_width(outputs)] */
-    /* [3][outputs]: each output's weighted mean loss in training and in validation, and its fall
-     * on the rows out of the bag. 0 where there is nothing to measure. */
-    const double *losses;
 } ml_round;
 
 typedef struct ml_booster ml_booster;
@@ -194,8 +194,11 @@ typedef struct ml_booster ml_booster;
 ml_status ml_booster_create(const ml_settings *settings, const ml_examples *training,
                             const ml_examples *validation, ml_booster **booster);
 ml_status ml_booster_step(ml_booster *booster, ml_round *round);
-/* Takes in scores, gradients or weights that the caller has changed. Returns the losses. */
-const double *ml_booster_refresh(ml_booster *booster);
+/* Takes in scores, gradients or weights that the caller has changed. */
+void ml_booster_refresh(ml_booster *booster);
+/* [3][outputs]: each output's weighted mean loss in training and in validation, and its latest fall
+ * on the rows out of the bag. 0 where there is nothing to measure. */
+const double *ml_booster_losses(const ml_booster *booster);
 void ml_booster_free(ml_booster *booster);
 
 /* ---- Prediction ---- */
@@ -229,13 +232,23 @@ typedef struct {
     int32_t outputs;
 } ml_link;
 
-/* The raw scores start from `offset`. The links in turn, and then the bounds, make the answers. */
+/* Each term adds (input - centre) * weight, with the input held in its range. NaN adds nothing. */
+typedef struct {
+    int32_t terms;
+    const int32_t *inputs; /* [terms] */
+    const double *ranges;  /* [terms][3]: low, centre and high */
+    const double *weights; /* [terms][outputs] */
+} ml_linear;
+
+/* The raw scores start from `offset`, and end with the linear term. The links in turn, and then the
+ * bounds, make the answers. */
 typedef struct {
     int32_t outputs;
     const double *offset; /* [outputs] */
     const ml_link *links;
     int32_t link_count;
     const double *bounds; /* [2][outputs], or NULL */
+    ml_linear linear;
 } ml_output_map;
 
 /* Turns raw scores[rows][outputs] into answers, in place. */

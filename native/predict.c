@@ -43,6 +43,7 @@ static void predict_block(void *context, int32_t block, int32_t worker) {
         kernels->sum_block(forest, part, &ranked, sums);
         kernels->add_scores(forest, part, sums, rows, answers);
     }
+    kernels->add_linear(&forest->map, &job->matrix, first, rows, answers);
     kernels->finish_scores(&forest->map, rows, answers);
 }
 
@@ -96,6 +97,7 @@ ml_status ml_forest_predict(const ml_forest *forest, const ml_matrix *matrix, in
             kernels->add_scores(forest, part, sums, 1, answers + row * forest->map.outputs);
         }
     }
+    kernels->add_linear(&forest->map, matrix, 0, (int32_t)rows, answers);
     kernels->finish_scores(&forest->map, rows, answers);
     return ML_OK;
 }
@@ -110,7 +112,7 @@ ml_status ml_forest_predict_row(const ml_forest *forest, const void *row, int64_
 }
 
 ml_status ml_finish_scores(const ml_output_map *map, int64_t rows, double *scores) {
-    if (ml_map_defect(map)) {
+    if (ml_map_defect(map, INT32_MAX)) {
         return ML_BAD_INPUT;
     }
     ml_current_kernels()->finish_scores(map, rows, scores);

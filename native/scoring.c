@@ -70,7 +70,7 @@ static void score_block(const scoring_job *job, const ml_scoring_scratch *scratc
     const ml_scoring *scoring = job->scoring;
     const ml_objective *objective = &scoring->objective;
     const ml_kernels *kernels = ml_current_kernels();
-    const float *weights = objective->weights ? objective->weights + first : NULL;
+    const float *weights = objective->loss_weights ? objective->loss_weights + first : NULL;
     ML_EACH_HEAD(head, objective) {
         ml_loss_head losses_only = {head->given, .stride = head->stride,
                                     .cell_parameters = head->cell_parameters};
@@ -112,7 +112,7 @@ static void score_shard(void *context, int32_t index, int32_t worker) {
         int32_t sampled = label_rows(scoring, shard, job->pass.tree, scratch);
         if (scoring->measures_out_of_bag) {
             *totals.out_of_bag_weight =
-                weigh_out_of_bag(shard, sampled, objective->weights, scratch->out_of_bag);
+                weigh_out_of_bag(shard, sampled, objective->loss_weights, scratch->out_of_bag);
         }
     }
     for (int32_t done = 0; done < shard->rows; done += objective->block_rows) {
@@ -120,7 +120,7 @@ static void score_shard(void *context, int32_t index, int32_t worker) {
                     ML_MIN(objective->block_rows, shard->rows - done), totals);
     }
     if (job->measures) {
-        ml_shard_sample(shard, job->pass.share, job->pass.key);
+        ml_shard_sample(shard, job->pass.share, job->pass.rates, job->pass.key);
     }
 }
 
@@ -155,7 +155,7 @@ void ml_scoring_losses(const ml_scoring *scoring, double *losses) {
 void ml_scoring_improvements(const ml_scoring *scoring, double *improvements) {
     const ml_objective *objective = &scoring->objective;
     ml_totals totals = ml_totals_in(scoring->totals, objective->outputs);
-    double share = *totals.out_of_bag_weight / objective->total_weight;
+    double share = *totals.out_of_bag_weight / objective->total_loss_weight;
     for (int32_t output = 0; output < objective->outputs; output++) {
         double weight = share * objective->output_weights[output];
         improvements[output] =

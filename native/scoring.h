@@ -51,6 +51,7 @@ typedef struct {
     const ml_tree *tree; /* NULL to add nothing */
     const float *values;
     double share;
+    const float *rates; /* [rows], or NULL */
     uint64_t key;
 } ml_scoring_pass;
 

@@ -51,18 +51,19 @@ ml_shards ml_shards_make(ml_arena *arena, const ml_bins *bins, int32_t max_nodes
     return all;
 }
 
-void ml_shard_sample(ml_shard *shard, double share, uint64_t key) {
+void ml_shard_sample(ml_shard *shard, double share, const float *rates, uint64_t key) {
     int32_t rows = shard->rows, taken = 0;
     uint16_t *order = shard->order;
-    if (share >= 1.0) {
+    if (share >= 1.0 && !rates) {
         for (; taken < rows; taken++) {
             order[taken] = (uint16_t)taken;
         }
     } else {
-        uint64_t limit = (uint64_t)ldexp(share, 64);
+        double limit = ldexp(share, 53);
         for (int32_t row = 0; row < rows; row++) {
             order[taken] = order[rows - 1 - (row - taken)] = (uint16_t)row;
-            taken += ml_hash(key, shard->first_row + row) < limit;
+            int64_t draw = (int64_t)(ml_hash(key, shard->first_row + row) >> 11);
+            taken += (double)draw < (rates ? limit * rates[shard->first_row + row] : limit);
         }
     }
     shard->spans[0] = (ml_span){0, taken};

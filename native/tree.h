@@ -62,7 +62,7 @@ void ml_tree_finish(ml_tree *tree);
 
 ml_shards ml_shards_make(ml_arena *arena, const ml_bins *bins, int32_t max_nodes);
 /* Puts a share of the rows in the root, and the others behind them in `order`. */
-void ml_shard_sample(ml_shard *shard, double share, uint64_t key);
+void ml_shard_sample(ml_shard *shard, double share, const float *rates, uint64_t key);
 /* Parts the rows of `node` between its children. `spare` has room for the shard's rows. */
 void ml_shard_split(const ml_shard *shard, const ml_bins *bins, const ml_tree *tree, int32_t node,
                     uint16_t *spare);

@@ -69,8 +69,8 @@ def tree_values(tree, X):
     return values
 
 
-def answers(model, *sums_by_part):
-    scores = np.tile(model.output_map.offset, (len(sums_by_part[0]), 1))
+def answers(model, *sums_by_part, linear=0):
+    scores = np.tile(model.output_map.offset, (len(sums_by_part[0]), 1)) + linear
     for part, sums in zip(model.parts, sums_by_part, strict=True):
         sums = sums.astype(np.float64)
         scores[:, part.outputs] += sums @ part.scale if part.scale.ndim == 2 else sums * part.scale
@@ -89,12 +89,16 @@ def answers(model, *sums_by_part):
 
 
 def predict(model, X):
+    linear = 0
+    if term := model.output_map.linear:
+        low, centre, high = term.ranges.T
+        linear = np.nan_to_num(X[:, term.inputs].clip(low, high) - centre) @ term.weights
     X = derived(model, X)
     sums_by_part = [np.zeros((len(X), part.leaves.width), np.float32) for part in model.parts]
     for part, sums in enumerate(sums_by_part):
         for tree in each_tree(model, part):
             sums += tree_values(tree, X)
-    return answers(model, *sums_by_part)
+    return answers(model, *sums_by_part, linear=linear)
 
 
 def gradients_and_hessians(model, sums, targets):

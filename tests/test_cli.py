@@ -78,7 +78,7 @@ def test_train_prints_the_task_and_held_out_scores_and_a_bar_on_stderr(manyleaf)
     out, err = manyleaf(TRAIN)
     report = load("m.manyleaf").report
     assert "Task: regression" in out
-    assert f"Held-out rmse on {report.held_out_rows} rows, a random share:" in out
+    assert f"Held-out rmse on {report.held_out_rows} rows, by cross-validation:" in out
     assert f"Mean over the targets: {report.loss:.6g} standard deviations" in out
     assert f"  v  {report.scores['v']:.6g}" in out
     assert "100%" in err
@@ -209,7 +209,10 @@ def test_the_summary_says_how_rows_were_held_out(manyleaf, folder):
     sales().with_columns(shop=pl.int_range(200) % 20).write_csv(folder / "sales.csv")
     sales(31, seed=1).with_columns(shop=1, load=None).write_parquet(folder / "later.parquet")
     start = f"train sales.csv {SALES} --kinds shop=category"
-    assert "whole groups of shop:" in manyleaf(f"{start} --group-column shop").out
+    assert (
+        "cross-validation over whole groups of shop:"
+        in manyleaf(f"{start} --group-column shop").out
+    )
     out = manyleaf(f"{start} --validation later.parquet").out
     assert "on 31 rows, the validation set:" in out
     assert "load   no known value" in out
@@ -339,3 +342,10 @@ def test_a_saved_model_is_continued(manyleaf):
         load("n.manyleaf").first_rounds(20).predict(X), load("m.manyleaf").predict(X)
     )
     assert 'predicts "u", "v"' in manyleaf(f"{again} --targets u", status=1).err
+
+
+def test_a_footer_that_gets_no_answer_is_named(manyleaf, folder):
+    manyleaf(TRAIN)
+    (folder / "new.csv").write_text("id,a,b\nx,1,2\ny,5,2\nTotal,6,4\n")
+    output = manyleaf("predict m.manyleaf new.csv")
+    assert (len(read_csv(output.out)[1]), "Total" in output.err) == (2, True)

@@ -1,5 +1,5 @@
 /* From the trees' float sums to double answers. */
-#include "simd.h"
+#include "rank.h"
 
 /* e^x to about 1e-14, with x held within 700 of zero. Unlike the C library's it vectorises. */
 INLINE double bounded_exp_double(double x) {
@@ -113,5 +113,29 @@ static void add_scores(const ml_forest *forest, const ml_compiled_part *part, co
             memcpy(scores, offset, outputs * sizeof *scores);
         }
         add_row(&given, given.outputs, sums, scores, scores);
+    }
+}
+
+static void add_linear(const ml_output_map *map, const ml_matrix *matrix, int64_t first_row,
+                       int32_t rows, double *restrict scores) {
+    int64_t outputs = map->outputs;
+    for (int64_t term = 0; term < map->linear.terms; term++) {
+        double values[ML_BLOCK_ROWS];
+        const double *range = map->linear.ranges + 3 * term;
+        const double *restrict weights = map->linear.weights + term * outputs;
+        load_column(&(ml_column){.input = map->linear.inputs[term]}, matrix, first_row, rows,
+                    values);
+        for (int32_t row = 0; row < rows; row++) {
+            double value = values[row] == values[row] ? values[row] : range[1];
+            values[row] = ML_MAX(range[0], ML_MIN(value, range[2])) - range[1];
+        }
+        for (int32_t row = 0; outputs == 1 && row < rows; row++) {
+            scores[row] += values[row] * weights[0];
+        }
+        for (int64_t row = 0; outputs > 1 && row < rows; row++) {
+            for (int64_t at = 0; at < outputs; at++) {
+                scores[row * outputs + at] += values[row] * weights[at];
+            }
+        }
     }
 }

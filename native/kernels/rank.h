@@ -1,4 +1,7 @@
 /* Reads and ranks a block of one column; see ranker.h. Each pass is a loop of independent rows. */
+#ifndef ML_KERNELS_RANK_H
+#define ML_KERNELS_RANK_H
+
 #include "simd.h"
 
 INLINE void load_dense(const ml_matrix *matrix, int32_t input, int64_t first_row, int32_t rows,
@@ -145,3 +148,5 @@ static bool rank(const ml_ranker *ranker, const ml_matrix *matrix, int64_t first
     }
     return missing > 0;
 }
+
+#endif

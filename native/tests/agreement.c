@@ -299,6 +299,13 @@ static uint64_t solve(uint64_t seed, int32_t threads, int64_t histogram_bytes) {
         weights[row] = 0.1f + uniform(&state);
     }
     ml_settings settings = make_settings(&arena, &state, columns.count, outputs);
+    if (head_count == 1 && (heads[0][0].loss == ML_LOGISTIC || heads[0][0].loss == ML_SOFTMAX)) {
+        float *rates = ML_NEW(&arena, float, matrix.rows);
+        for (int64_t row = 0; row < matrix.rows; row++) {
+            rates[row] = row % 3 ? 0.2f : 1;
+        }
+        settings.sample_rates = seed % 2 ? rates : NULL;
+    }
     settings.threads = threads;
     settings.histogram_bytes = histogram_bytes;
     ml_booster *booster;
@@ -315,11 +322,16 @@ static uint64_t solve(uint64_t seed, int32_t threads, int64_t histogram_bytes) {
     model own = {{.first_node = &(int32_t){0}},
                  {.width = outputs, .output_count = outputs, .outputs = positions, .scale = units},
                  columns,
-                 {outputs, units, links, head_count, NULL}};
+                 {outputs,
+                  units,
+                  links,
+                  head_count,
+                  NULL,
+                  {seed % 3 == 0, &(int32_t){0}, (double[]){1, 2, 30}, units}}};
     for (int32_t number = 0; number < ROUNDS; number++) {
         ml_round round;
         REQUIRE(ml_booster_step(booster, &round) == ML_OK);
-        hash = digest(hash, round.losses, 3 * outputs * sizeof *round.losses);
+        hash = digest(hash, ml_booster_losses(booster), 3 * outputs * sizeof(double));
         hash = digest(hash, round.tree.gain, round.tree.nodes * sizeof(float));
         append(&arena, &own, &round);
     }

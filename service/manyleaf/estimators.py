@@ -17,8 +17,11 @@ from manyleaf.tables.arrays import examples_from_arrays
 from manyleaf.tables.examples import Examples
 from manyleaf.tables.options import DataOptions
 from manyleaf.tables.schema import Schema
+from manyleaf.training import metrics
+from manyleaf.training.continuation import inherited_options, with_notes
 from manyleaf.training.params import Params
 from manyleaf.training.progress import OnProgress
+from manyleaf.training.subsets import Subset
 from manyleaf.training.train import train
 
 _DEFAULTS = {name: field.default for name, field in Params.model_fields.items()}
@@ -74,8 +77,9 @@ class _Estimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
         row's group or query. `init_model` is continued, and left as it is. `on_progress` is called
         after each round, and cancels by returning True. `options` are data options like `kinds`.
         """
-        params, chosen = Params.parse(self.get_params()), _data_options(options)
+        params, given = Params.parse(self.get_params()), _data_options(options)
         base = self._base(init_model)
+        chosen = inherited_options(base, given) if base and groups is None else given
         with worded_for_sklearn(self, X, y):
             schema, examples = examples_from_arrays(
                 X,
@@ -86,6 +90,7 @@ class _Estimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
                 options=chosen,
                 groups=groups,
             )
+        examples = with_notes(examples, given, chosen) if base else examples
         validation = self._validation(eval_set, eval_groups, schema, chosen)
         self.model_ = train(
             schema, examples, params, validation=validation, on_progress=on_progress, base=base
@@ -185,6 +190,26 @@ class ManyleafRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     """Predicts one or many numbers. docs/parameters.md lists the parameters."""
 
     _classifies = False
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R²; for quantiles the negative pinball loss, and for survival the concordance."""
+        schema, params = self._model().schema, self.model_.report.params
+        if params["loss"] not in ("quantile", "cox"):
+            return float(super().score(X, y, sample_weight))
+        rows = Subset.weighing_anything(
+            examples_from_arrays(X, y, sample_weight, classify=False, schema=schema)[1]
+        )
+        answers, truth = self.model_.predict_encoded(rows.features(), self.n_jobs), rows.targets()
+        weights = None if (own := rows.weights()) is None else own[:, None]
+        if params["loss"] == "cox":
+            return float(metrics.concordance(truth[:, :1], truth[:, 1:], answers, weights)[0])
+        levels = np.array(params["quantiles"])
+        if (cells := rows.cell_weights()) is not None:
+            weights = cells.repeat(len(levels), axis=1) * (1 if weights is None else weights)
+        losses = metrics.pinball(
+            truth.repeat(len(levels), axis=1), answers, weights, np.tile(levels, truth.shape[1])
+        )
+        return -float(np.nanmean(losses))
 
 
 class ManyleafClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]

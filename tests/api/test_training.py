@@ -160,3 +160,12 @@ def test_a_stored_model_of_quantiles_is_served_and_continued(server):
     answer = server.predict("bands@2", [[0, 0, 0]]).json()
     assert answer["outputs"] == [f"{name}_q{level}" for name in TARGETS for level in (0.1, 0.9)]
     assert server.submit("bands", init_model="bands@9").status_code == 404
+
+
+def test_a_footer_that_gets_no_answer_is_named_in_a_header(server):
+    server.outcome(upload(server, model="footed", targets=["kind"], features=["size"]))
+    answer = server.post("/predict?model=footed", content="id,size\nx,1\ny,5\nTotal,6\n")
+    assert (len(answer.json()["predictions"]), "Total" in answer.headers["manyleaf-note"]) == (
+        2,
+        True,
+    )

@@ -104,6 +104,8 @@ def test_a_bad_value_under_a_valid_checksum_is_refused_by_name(model, name, plac
         (lambda d, a: a.update(feature=a["feature"][1:]), "'feature' is int32"),
         (lambda d, a: a.update(values=a["values"][1:]), "'values' is too short"),
         (lambda d, a: a.update(scale=np.ones(4)), "'scale' is too long"),
+        (lambda d, a: d["parts"][0].update(first_round=2**31 - 1), "field parts.0.first_round"),
+        (lambda d, a: (a["scale"].fill(1e308), a["values"].fill(9)), "answers could overflow"),
         (lambda d, a: d["parts"][0].update(trees=2), "'first_node' is int32"),
         (lambda d, a: d["parts"][0].update(sparse=True), "'leaf_sizes' is too short"),
         (

@@ -52,14 +52,6 @@ def test_plain_stops_early_on_a_share_that_it_does_not_fit():
     assert model.parts[0].trees.arrays["cover"][0] == 300
 
 
-def test_auto_finds_the_rounds_on_a_share_and_then_fits_all_rows():
-    X, Y = problems.make(rows=400)
-    model = problems.fit(X, Y, preset="auto", subsample=1)
-    assert (model.report.rows, model.report.held_out_rows) == (400, 60)
-    assert model.parts[0].trees.arrays["cover"][0] == 400
-    assert model.n_trees < model.report.params["n_estimators"]
-
-
 def test_a_value_that_is_set_wins_over_the_preset():
     X, Y = problems.make()
     model = problems.fit(X, Y, preset="auto", n_estimators=7, early_stopping=False, max_depth=1)

@@ -27,7 +27,7 @@ def differentiated(head, weights=None):
     schema = Schema(task="regression", features=[Feature(name="x")], targets=[Target(name="y")])
     settings = resolve(Params(), schema, Situation(ROWS, False, False)).settings(1, 1)
     examples = BinnedExamples(bins, [head], weights)
-    losses = Booster(settings, examples, None, np.ones(head.outputs), None).refresh()[0]
+    losses = Booster(settings, examples, None, np.ones(head.outputs), None).losses()[0]
     return gradients, hessians, losses
 
 
@@ -188,19 +188,19 @@ def test_a_huber_leaf_is_where_its_clipped_residuals_cancel():
 def test_weights_count_as_repeats_in_a_line_search():
     X, Y = skewed(400)
     weights = np.random.default_rng(0).integers(1, 4, 400)
-    params = {**ONE_FULL_STEP, "max_depth": 3, "quantiles": [0.3]}
+    params = {**ONE_FULL_STEP, "max_depth": 3, "quantiles": [0.5], "learning_rate": 0.5}
     weighted = problems.fit(X[:, :1], Y, weights=weights, **params)
     repeated = problems.fit(X[:, :1].repeat(weights, 0), Y.repeat(weights, 0), **params)
     np.testing.assert_allclose(weighted.predict(X[:, :1]), repeated.predict(X[:, :1]), rtol=1e-5)
 
 
 @pytest.mark.parametrize("loss", ["absolute_error", "huber"])
-def test_wild_targets_do_not_move_a_robust_loss(loss):
-    X, y = problems.step()
-    y = y + np.random.default_rng(0).normal(0, 0.05, 200)
-    wild = np.where(np.arange(200) % 25 == 0, 1e7, y)
-    answers = problems.fit(X, wild, loss=loss, min_samples_leaf=40).predict(X)[:, 0]
-    assert np.median(abs(answers - y)) < 0.1
+@pytest.mark.parametrize(("preset", "wild"), [("auto", 1e4), ("plain", 1e4), ("plain", 1e12)])
+def test_wild_targets_do_not_move_a_robust_loss(loss, preset, wild):
+    X = np.random.default_rng(0).normal(size=(1000, 3))
+    y = np.where(np.arange(1000) % 100 == 0, wild, X[:, 0])
+    answers = problems.fit(X, y, loss=loss, preset=preset).predict(X)[:, 0]
+    assert abs(answers - X[:, 0]).mean() < 0.1
 
 
 @pytest.mark.parametrize("preset", ["plain", "auto"])
@@ -284,7 +284,7 @@ def test_ranking_orders_rows_within_their_query():
     ]
     report = models[0].report
     assert models[0].to_bytes() == models[1].to_bytes()
-    assert (report.held_out, report.metrics["ndcg"].overall > 0.99) == ("whole groups", True)
+    assert (report.held_out, report.metrics["ndcg"].overall > 0.99) == ("cross-validation", True)
     with pytest.raises(InputError, match="lambdarank needs each row's query"):
         ManyleafRegressor(loss="lambdarank").fit(X, relevance)
 
@@ -320,13 +320,45 @@ def test_class_weights_move_the_probabilities(width, class_weight, expected):
     assert model.predict(X[:1])[0, -1] == pytest.approx(expected, abs=1e-3)
 
 
-def test_fewer_majority_rows_keep_the_probabilities_right():
+@pytest.mark.parametrize("weighted", [False, True])
+def test_fewer_majority_rows_keep_the_probabilities_right(weighted):
     random = np.random.default_rng(0)
-    X = random.integers(2, size=(40_000, 1)).astype(float)
-    y = random.random(40_000) < 0.01 + 0.05 * X[:, 0]
-    model = problems.fit_everywhere(X, y, "binary", majority_fraction=0.1, n_estimators=60)
-    np.testing.assert_allclose(model.predict([[0], [1]])[:, 1], [0.01, 0.06], rtol=0.12)
-    assert model.parts[0].trees.arrays["cover"][0] == pytest.approx(40_000)
+    X = random.normal(size=(40_000, 3))
+    y = random.random(40_000) < 0.03 + 0.1 * (X[:, 0] > 0)
+    params = {
+        "majority_fraction": 0.1,
+        "max_depth": 4,
+        "label_smoothing": 1e-6 * weighted,
+        "n_estimators": 40,
+    }
+    model = problems.fit_everywhere(
+        X[:20_000], y[:20_000], "binary", np.full(20_000, 2.0) if weighted else None, **params
+    )
+    assert model.predict(X[20_000:])[:, 1].mean() == pytest.approx(0.08, rel=0.15)
+    own = metrics.log_loss(y[:20_000], model.predict(X[:20_000]))
+    assert model.curves.training[-1, 0] == pytest.approx(own, rel=1e-4)
+
+
+def test_a_function_is_not_stopped_by_the_usual_loss_nor_ruled_by_its_largest_target():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1000, 2))
+    y = 0.5 * X[:, 0] + random.normal(size=1000)
+    upper = ManyleafRegressor(loss=lambda y, s: (np.where(y > s, -0.9, 0.1), np.ones_like(s)))
+    assert (upper.fit(X, y).predict(X) > y).mean() > 0.8
+    squared = ManyleafRegressor(loss=lambda y, s: (s - y, np.ones_like(s)))
+    assert (squared.fit(X, X * [1, 1e6]).predict(X)[:, 0] - X[:, 0]).std() < 0.1
+
+
+def test_quantiles_and_survival_have_scores_of_their_own():
+    X, Y = skewed(300)
+    quantiles = ManyleafRegressor(preset="plain", quantiles=[0.2, 0.7]).fit(X, Y[:, 0])
+    losses = [
+        metrics.mean_pinball_loss(Y[:, 0], p, alpha=q)
+        for p, q in zip(quantiles.predict(X).T, (0.2, 0.7), strict=True)
+    ]
+    assert quantiles.score(X, Y[:, 0]) == pytest.approx(-np.mean(losses))
+    lives = np.c_[Y[:, 0], Y[:, 1] > 300]
+    assert 0.6 < ManyleafRegressor(preset="plain", loss="cox").fit(X, lives).score(X, lives) < 1
 
 
 @pytest.mark.parametrize("task", problems.TASKS)
@@ -353,6 +385,7 @@ def test_a_function_that_is_the_usual_loss_gives_the_usual_model(task):
     ("loss", "message"),
     [
         (lambda y, raw: raw, "gradients and Hessians, each of shape"),
+        (lambda y, raw: (raw.T, raw.T), "each of shape"),
         (lambda y, raw: (raw * np.nan, raw * 0), "finite gradients"),
         (lambda y, raw: (raw, raw * 0 - 1), "no negative Hessian"),
     ],

@@ -91,6 +91,47 @@ def test_out_of_bag_improvement_turns_negative_when_boosting_overfits(task):
     assert (falls[40:].sum(axis=0) < 0).all()
 
 
+def test_a_forest_learns_a_target_that_is_mostly_missing():
+    X, Y = problems.make(rows=2000, missing=0)
+    gappy = Y.copy()
+    gappy[np.arange(2000) % 5 > 0, 0] = np.nan
+    answers = problems.fit(X, gappy, method="forest", n_estimators=20).predict(X)
+    assert np.polyfit(Y[:, 0], answers[:, 0], 1)[0] > 0.6
+
+
+def test_related_rows_get_no_out_of_bag_score():
+    X, Y = problems.make()
+    forest = ManyleafRegressor(method="forest", n_estimators=5).fit(
+        X, Y, groups=np.arange(300) // 6
+    )
+    assert forest.model_.report.held_out is None
+
+
+def test_sampled_adaboost_goes_on_after_a_useless_tree():
+    X, y = problems.make("binary", rows=60)
+    rounds = problems.fit(X, y, "binary", method="adaboost", subsample=0.2).report.adaboost[
+        "target"
+    ]
+    assert (min(rounds.votes), len(rounds.votes)) == (0, 100)
+
+
+def test_a_continuation_keeps_constraints_and_order_and_claims_no_held_out_rows():
+    X, y = problems.step()
+    frame = pd.DataFrame({"x": X[:, 0], "day": X[:, 0]})
+    first = ManyleafRegressor(monotone_constraints={"x": 1, "day": 1}).fit(
+        frame, y, time_column="day"
+    )
+    second = ManyleafRegressor().fit(frame, -y, init_model=first)
+    assert (np.diff(second.predict(frame)).min(), second.model_.report.held_out) == (0, None)
+    assert second.model_.first_rounds(3).n_rounds == 3
+    report = ManyleafRegressor(early_stopping=True).fit(frame, y, init_model=first).model_.report
+    assert (report.held_out, report.data.time_column) == ("latest rows", "day")
+    with pytest.raises(InputError, match='"nope": not found'):
+        ManyleafRegressor().fit(frame, y, init_model=first, weight_column="nope")
+    with pytest.raises(InputError, match="comes from init_model"):
+        ManyleafRegressor(monotone_constraints={"x": -1}).fit(frame, y, init_model=first)
+
+
 STAGED = [
     ("regression", {"quantiles": [0.2, 0.8]}),
     ("regression", {"method": "forest"}),
@@ -219,6 +260,12 @@ def test_the_reports_metrics_are_those_of_the_held_out_answers():
             {"monotone_constraints": [1] * 6, "leaf_outputs": 1},
             "cannot work together",
         ),
+        ("regression", {"n_iter_no_change": 5}, "n_iter_no_change needs early_stopping"),
+        ("regression", {"principal_components": 1.0}, "parameter principal_components"),
+        ("regression", {"leaf_outputs": 1, "output_groups": "per_output"}, "several outputs share"),
+        ("regression", {"linear_term": True, "loss": "huber"}, "linear_term needs method gbdt"),
+        ("multiclass", {"method": "forest", "reg_alpha": 1}, "would not add up to 1"),
+        ("multiclass", {"method": "forest", "majority_fraction": 0.5}, "does not apply"),
         ("multiclass", {"monotone_constraints": [1] * 6}, "three or more classes"),
         ("multiclass", {"output_groups": "per_output"}, "classes share their trees"),
         ("multiclass", {"class_weight": {7: 2}}, '"7", which is not a class'),

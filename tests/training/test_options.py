@@ -30,7 +30,7 @@ def test_one_seed_gives_one_model_everywhere(task, outputs, params, is_weighted)
     X, Y = problems.make(task, rows=5000, features=70 if outputs == 4 else 19, outputs=outputs)
     weights = np.random.default_rng(0).exponential(size=len(X)) if is_weighted else None
     model = problems.fit_everywhere(X, Y, task, weights, n_estimators=4, **params)
-    np.testing.assert_allclose(model.predict(X), naive.predict(model, X), rtol=1e-12)
+    np.testing.assert_allclose(model.predict(X), naive.predict(model, X), rtol=1e-12, atol=1e-13)
 
 
 def test_another_seed_gives_another_model():

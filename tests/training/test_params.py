@@ -17,7 +17,7 @@ from tests import problems
         ({"max_depth": True}, "max_depth is True"),
         ({"learning_rate": float("nan")}, "learning_rate is nan"),
         ({"n_jobs": 0}, "n_jobs is 0"),
-        ({"preset": "fast"}, "'auto' or 'plain'"),
+        ({"preset": "fast"}, "'auto', 'best' or 'plain'"),
     ],
 )
 def test_a_bad_parameter_is_refused_by_name(values, message):

@@ -23,8 +23,10 @@ def test_scaling_one_output_leaves_the_others_alone(preset, outputs):
 @pytest.mark.parametrize(("offset", "scale"), [(1e9, 1), (0, 1e-6), (0, 1e300), (0, 1e-300)])
 def test_a_shifted_or_scaled_step_is_learned_like_the_plain_one(offset, scale, preset):
     X, y = problems.step()
-    plain = problems.fit(X, y, preset=preset).predict(X)
-    moved = problems.fit(X, y * scale + offset, preset=preset).predict(X)
+    # Only the plain step would be cut off at zero.
+    params = {"preset": preset, "output_bounds": [None, None]}
+    plain = problems.fit(X, y, **params).predict(X)
+    moved = problems.fit(X, y * scale + offset, **params).predict(X)
     np.testing.assert_allclose(plain[:, 0], y, atol=1e-3)
     np.testing.assert_allclose((moved - offset) / scale, plain, atol=1e-6)
 

@@ -81,7 +81,7 @@ class _Parser:
         return [b""]
 
     def _predict(self, query_json: bytes, body: bytes) -> list[bytes]:
-        """The counts of unseen categories, the matrix and the kept columns."""
+        """The unseen categories' counts with the findings, the matrix, and the kept columns."""
         query = PredictQuery.model_validate_json(query_json)
         body = gunzip(body, self._limits.max_body_bytes)
         request = parse_prediction(body, query.model, self._limits.max_json_depth)
@@ -89,7 +89,7 @@ class _Parser:
         if request and query.plain:
             unseen: dict[str, int] = {}
             matrix = reader.matrix(request[1], request[2], unseen)
-            return [orjson.dumps(unseen), npy_bytes(matrix), b""]
+            return [orjson.dumps([unseen, []]), npy_bytes(matrix), b""]
         del request
 
         from manyleaf.tables.files import read_matrix
@@ -101,7 +101,7 @@ class _Parser:
         except LimitError as error:
             raise refusal_for(error, settings.get(error.limit)) from None
         kept = b"" if batch.kept is None else table_bytes(batch.kept, "arrow-stream")
-        return [orjson.dumps(batch.unseen), npy_bytes(batch.matrix), kept]
+        return [orjson.dumps([batch.unseen, batch.findings]), npy_bytes(batch.matrix), kept]
 
     def _schema(self, reference: str) -> tuple[Schema, RowReader]:
         # The body may name the model, and only the server knows which version that is.

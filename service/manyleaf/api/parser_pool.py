@@ -5,7 +5,7 @@ from a thread. And a file that exhausts memory or crashes a reader ends a parser
 """
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -29,8 +29,8 @@ from manyleaf.tables.options import ReadOptions
 PROCESSES = 2
 
 _Result = TypeVar("_Result")
-# The model, its inputs, the counts of unseen categories by feature, and the kept columns.
-Decoded = tuple[Loaded, NDArray[Any], dict[str, int], Kept]
+# The model, its inputs, the counts of unseen categories by feature, the kept columns, and findings.
+Decoded = tuple[Loaded, NDArray[Any], dict[str, int], Kept, Sequence[str]]
 
 
 class ParserPool:
@@ -78,7 +78,8 @@ class ParserPool:
                 _, unseen = _reply(channel)
             matrix, kept = parse_npy(channel.receive()), channel.receive()
             assert matrix is not None
-            return loaded, matrix, orjson.loads(unseen), kept
+            counts, findings = orjson.loads(unseen)
+            return loaded, matrix, counts, kept, findings
 
         return await self._run(talk)
 

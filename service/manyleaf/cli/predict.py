@@ -70,6 +70,7 @@ def predict(
 
     model = load(model_file)
     unseen: Counter[str] = Counter()
+    notes: list[str] = []
     with (
         tidy_on_termination(),
         rereadable(file) as path,
@@ -77,10 +78,10 @@ def predict(
         nullcontext(sys.stdout.buffer) if out is None else replacing(out) as stream,
     ):
         batches = _read_ahead(reader, read_batches(path, model.schema, options, limits, kept_names))
-        _write(_predictions(model, batches, n_jobs, unseen), model, format_, stream)
+        _write(_predictions(model, batches, n_jobs, unseen, notes), model, format_, stream)
         stream.flush()
-    if unseen:
-        print(printable(_unseen_note(unseen)), file=sys.stderr)
+    for note in [*notes, _unseen_note(unseen)] if unseen else notes:
+        print(printable(f"note: {note}"), file=sys.stderr)
 
 
 def _format_of(out: Path | None) -> FileFormat:
@@ -101,10 +102,15 @@ def _read_ahead(reader: Executor, batches: Iterator[Batch]) -> Iterator[Batch]:
 
 
 def _predictions(
-    model: "Model", batches: Iterable[Batch], n_jobs: int | None, unseen: Counter[str]
+    model: "Model",
+    batches: Iterable[Batch],
+    n_jobs: int | None,
+    unseen: Counter[str],
+    notes: list[str],
 ) -> Iterator[tuple[NDArray[Any], "pl.DataFrame | None"]]:
     step = _VALUES_PER_SLICE // len(model.schema.outputs)
-    for matrix, unseen_here, kept in batches:
+    for matrix, unseen_here, kept, findings in batches:
+        notes[:] = findings
         unseen.update(unseen_here)
         for start in range(0, max(len(matrix), 1), step):
             rows = slice(start, start + step)
@@ -133,4 +139,4 @@ def _unseen_note(unseen: Counter[str]) -> str:
     if len(unseen) > _FEATURES_LISTED:
         listed.append(f"the rest in {count(len(unseen) - _FEATURES_LISTED, 'other column')}")
     cells = count(unseen.total(), "cell")
-    return f"note: {cells} had a category unseen in training, read as missing: {', '.join(listed)}"
+    return f"{cells} had a category unseen in training, read as missing: {', '.join(listed)}"

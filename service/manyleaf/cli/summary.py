@@ -13,6 +13,7 @@ _HELD_OUT = {
     "whole groups": "whole groups of {notes.group_column}",
     "stratified": "a stratified share",
     "random": "a random share",
+    "cross-validation": "by cross-validation",
     "out of bag": "each by the trees that did not see it",
 }
 
@@ -32,23 +33,33 @@ def summary(model: Model, rows: int) -> Iterator[str]:
         yield "No rows were held out, so there are no scores."
     else:
         how = _HELD_OUT[report.held_out].format(notes=notes)
+        if report.held_out == "cross-validation" and notes.group_column:
+            how += f" over whole groups of {notes.group_column}"
         yield f"Held-out {report.metric} on {count(report.held_out_rows, 'row')}, {how}:"
         width = max(map(len, report.scores), default=0)
         for output, score in report.scores.items():
-            yield f"  {output:{width}}  {'no known value' if score is None else f'{score:.6g}'}"
+            constant = report.baseline[output]
+            shown = (
+                "no known value" if score is None else f"{score:.6g}  (a constant: {constant:.6g})"
+            )
+            yield f"  {output:{width}}  {shown}"
         unit = " standard deviations" if report.metric == "rmse" else ""
         yield f"Mean over the targets: {report.loss:.6g}{unit}"
+        if report.refitted:
+            yield "The model was then fitted again on all rows."
         known = {
             name: own.overall for name, own in report.metrics.items() if own.overall is not None
         }
         listed = ", ".join(f"{name} {value:.4g}" for name, value in known.items())
         yield f"Overall: {listed or 'no metric is defined'}"
-    if notes.findings:
+    if findings := notes.findings + report.findings:
         yield "Findings:"
-        yield from (f"  {finding}" for finding in notes.findings)
+        yield from (f"  {finding}" for finding in findings)
 
 
 def _method_notes(report: Report) -> Iterator[str]:
+    if members := [f"{own.recipe} ({own.weight:.0%})" for own in report.attempts if own.weight]:
+        yield f"Recipes, of {len(report.attempts)} tried: {'; '.join(members)}"
     if components := report.components:
         kept = components.variance_kept
         yield f"Components: {components.count:,}, with {kept:.1%} of the variance"

@@ -151,13 +151,15 @@ class Booster:
         training: BinnedExamples,
         validation: BinnedExamples | None,
         output_weights: NDArray[np.float64],
-        monotone: NDArray[np.int8] | None,
+        monotone: NDArray[np.int8] | None = None,
+        sample_rates: NDArray[np.float32] | None = None,
     ) -> None:
         outputs = self._outputs = training.outputs
-        self._borrowed = training, validation, output_weights, monotone
+        self._borrowed = training, validation, output_weights, monotone, sample_rates
         self.trees = GrownTrees(outputs)
         arrays = {
             "output_weights": pointer(output_weights, np.float64, (outputs,)),
+            "sample_rates": pointer(sample_rates, np.float32, (training.heads[0].rows,)),
             "monotone": pointer(monotone, np.int8, (training.features, outputs)),
         }
         made, self._round = ffi.new("ml_booster **"), ffi.new("ml_round *")
@@ -178,11 +180,12 @@ class Booster:
         """Adds a tree, and returns the losses with it."""
         check(lib.ml_booster_step(self._handle, self._round), "training")
         self.trees.append(self._round.tree, self._round.values)
-        return self._copy(self._round.losses)
+        return self.losses()
 
-    def refresh(self) -> NDArray[np.float64]:
+    def losses(self) -> NDArray[np.float64]:
+        losses = ffi.buffer(lib.ml_booster_losses(self._handle), 24 * self._outputs)
+        return np.frombuffer(losses[:]).reshape(3, -1)
+
+    def refresh(self) -> None:
         """Takes in what the caller has changed in the heads or the weights."""
-        return self._copy(lib.ml_booster_refresh(self._handle))
-
-    def _copy(self, losses: Any) -> NDArray[np.float64]:
-        return np.frombuffer(ffi.buffer(losses, 24 * self._outputs)[:]).reshape(3, -1)
+        lib.ml_booster_refresh(self._handle)

@@ -11,8 +11,9 @@ from manyleaf.core.arrays import FLOAT_TYPES, matrix_struct, pointer
 from manyleaf.core.columns import Columns
 from manyleaf.core.leaves import Leaves
 from manyleaf.core.library import check, ffi, lib
+from manyleaf.core.linear import Linear
 from manyleaf.core.threads import thread_count
-from manyleaf.core.trees import Trees
+from manyleaf.core.trees import GrownTrees, Trees
 from manyleaf.errors import ModelFileError
 
 LinkKind = Literal["identity", "logistic", "softmax", "exp", "sort"]
@@ -36,6 +37,10 @@ class Part:
     # Whether the scale divides by the number of trees.
     averages: bool = False
 
+    @classmethod
+    def empty(cls) -> "Part":
+        return cls(*GrownTrees(1).take(0), np.zeros(1, np.int32), np.ones(1))
+
     def fields(self) -> dict[str, Any]:
         mixes, count, width = self.scale.ndim == 2, len(self.outputs), self.leaves.width
         return {
@@ -52,15 +57,15 @@ class Part:
 
 @dataclass(frozen=True)
 class OutputMap:
-    """Raw scores start from `offset`. The links and then the bounds turn them into answers."""
+    """Raw scores are `offset`, the parts and `linear`. The links, then the bounds, make answers."""
 
     offset: NDArray[np.float64]  # (outputs,)
     links: tuple[tuple[LinkKind, int], ...]  # each covers that many adjacent outputs
     bounds: NDArray[np.float64] | None = None  # (2, outputs)
+    linear: Linear | None = None
 
-    @classmethod
-    def raw(cls, offset: NDArray[np.float64]) -> "OutputMap":
-        return cls(offset, (("identity", len(offset)),))
+    def raw(self) -> "OutputMap":
+        return OutputMap(self.offset, (("identity", len(self.offset)),), None, self.linear)
 
     def answers(self, scores: NDArray[Any]) -> NDArray[np.float64]:
         answers = np.array(scores, np.float64, order="C")
@@ -77,6 +82,7 @@ class OutputMap:
             ffi.new("ml_link[]", kinds),
             len(kinds),
             pointer(self.bounds, np.float64, (2, outputs)),
+            self.linear.fields(outputs) if self.linear else (),
         )
         # The destructor's only job is to keep the arrays.
         return ffi.gc(ffi.new("ml_output_map *", fields), lambda _: fields)

@@ -1,5 +1,6 @@
 """The fields of a model file, and their checks. C checks the indices afterwards."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from itertools import accumulate
@@ -12,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from manyleaf.core.columns import COLUMN_ARRAYS, Columns
 from manyleaf.core.forest import LinkKind, OutputMap, Part, check_trees
 from manyleaf.core.leaves import DenseLeaves, Leaves, SparseLeaves, count_values
+from manyleaf.core.linear import Linear
 from manyleaf.core.trees import NODE_ARRAYS, SET_BYTES, Trees
 from manyleaf.errors import ModelFileError
 from manyleaf.model import container
@@ -21,6 +23,7 @@ from manyleaf.tables.schema import Schema
 
 FORMAT_VERSION = 1
 
+_MOST_ROUNDS = 10**7
 _Width = Annotated[int, Field(ge=1, le=MAX_OUTPUTS)]
 _Count = Annotated[int, Field(ge=0, lt=2**31)]
 # Each holds the parts' own, end to end.
@@ -46,7 +49,7 @@ class _PartFields(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     trees: _Count
-    first_round: _Count
+    first_round: int = Field(ge=0, le=_MOST_ROUNDS)
     width: _Width
     outputs: _Width
     mixes: bool
@@ -80,6 +83,8 @@ def encode(contents: Contents) -> bytes:
         "bounds": contents.output_map.bounds,
         **{f"{name}_curve": curve for name, curve in vars(contents.curves).items()},
     }
+    if linear := contents.output_map.linear:
+        arrays |= {f"linear_{name}": array for name, array in vars(linear).items()}
     for name, dtype in _PART_ARRAYS.items():
         own = [np.ravel(piece.get(name, np.empty(0, dtype))) for piece in pieces]
         arrays[name] = own[0] if len(own) == 1 else np.concatenate(own)
@@ -121,6 +126,7 @@ def decode(data: bytes) -> Contents:
         reader.take("offset", np.float64, (outputs,)),
         document.links,
         reader.take("bounds", np.float64, (2, outputs)) if "bounds" in arrays else None,
+        _linear(reader, outputs) if "linear_inputs" in arrays else None,
     )
     curves = {"rounds": reader.take("rounds_curve", np.int64, (None,))}
     for name in (field.name for field in fields(Curves)[1:]):
@@ -195,6 +201,12 @@ def _columns(reader: _ArrayReader) -> Columns:
     return Columns(arrays)
 
 
+def _linear(reader: _ArrayReader, outputs: int) -> Linear:
+    inputs = reader.take("linear_inputs", np.int32, (None,))
+    ranges = reader.take("linear_ranges", np.float64, (len(inputs), 3))
+    return Linear(inputs, ranges, reader.take("linear_weights", np.float64, (len(inputs), outputs)))
+
+
 def _parts(reader: _ArrayReader, document: _Document, columns: Columns) -> list[Part]:
     bounds = list(accumulate((part.trees for part in document.parts), initial=0))
     first_node = reader.take("first_node", np.int32, (bounds[-1] + 1,))
@@ -209,16 +221,22 @@ def _parts(reader: _ArrayReader, document: _Document, columns: Columns) -> list[
         scale = reader.take_next("scale", part.outputs * (part.width if part.mixes else 1))
         scale = scale.reshape(part.width, -1) if part.mixes else scale
         leaves = _leaves(reader, part, int(own.first_leaves()[-1]))
+        _check_size(leaves, part, scale)
         parts.append(Part(own, leaves, outputs, scale, part.first_round, part.averages))
     return parts
+
+
+def _check_size(leaves: Leaves, part: _PartFields, scale: NDArray[np.float64]) -> None:
+    largest = max(float(leaves.values.max(initial=0)), -float(leaves.values.min(initial=0)))
+    if largest * part.trees > float(np.finfo(np.float32).max):
+        raise ModelFileError("array 'values' holds a value so large that sums could overflow")
+    if math.isinf(largest * part.trees * float(abs(scale).max())):
+        raise ModelFileError("array 'scale' holds a value so large that answers could overflow")
 
 
 def _leaves(reader: _ArrayReader, part: _PartFields, count: int) -> Leaves:
     sizes = reader.take_next("leaf_sizes", count) if part.sparse else None
     values = reader.take_next("values", count * part.width if sizes is None else int(sizes.sum()))
-    largest = max(float(values.max(initial=0)), -float(values.min(initial=0)))
-    if largest * part.trees > float(np.finfo(np.float32).max):
-        raise ModelFileError("array 'values' holds a value so large that sums could overflow")
     if sizes is None:
         return DenseLeaves.copied_from(values.reshape(count, part.width))
     columns = reader.take_next("value_column", len(values))

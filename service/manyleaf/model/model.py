@@ -55,16 +55,17 @@ class Model:
 
     def raw_scores(self, matrix: Any, n_jobs: int | None = None) -> NDArray[np.float64]:
         """The scores of an encoded matrix before the links, such as log odds."""
-        return self._raw(self.parts, self.output_map.offset, matrix, n_jobs)
+        return self._raw(self.parts, self.output_map, matrix, n_jobs)
 
     def staged_predict(self, X: Any, n_jobs: int | None = None) -> Iterator[NDArray[np.float64]]:
         """The predictions after each round, for about the cost of walking each tree once."""
-        matrix, offset = feature_matrix(X, self.schema), self.output_map.offset
-        total = np.zeros((matrix.shape[0], len(offset)))
-        rounds = cut_by_round(self.parts, self.columns, range(self.n_rounds + 1))
+        matrix, map_ = feature_matrix(X, self.schema), self.output_map
+        rounds = cut_by_round(self.parts, self.columns, [0, *range(self.n_rounds + 1)])
+        start = self._raw(next(rounds), map_, matrix, n_jobs)
+        total, nothing = np.zeros_like(start), OutputMap(np.zeros_like(map_.offset), map_.links)
         for number, parts in enumerate(rounds, 1):
-            total += self._raw(parts, np.zeros_like(offset), matrix, n_jobs)
-            yield self.output_map.answers(offset + total / (number if parts[0].averages else 1))
+            total += self._raw(parts, nothing, matrix, n_jobs)
+            yield map_.answers(start + total / (number if parts[0].averages else 1))
 
     def first_rounds(self, rounds: int) -> "Model":
         """The model as it was after that many rounds."""
@@ -75,18 +76,24 @@ class Model:
     def pruned(self, error: float) -> "Model":
         """The model without the outputs that a tree barely moves. No raw score changes by more
         than `error`: in the target's standard deviations, or in log odds or log means."""
-        if not 0 <= error < np.inf:
+        if not isinstance(error, int | float | np.number) or not 0 <= error < np.inf:
             raise InputError(f"error is {error!r}; give a number, zero or more")
+        if self.parts[0].averages and self.schema.task == "multiclass":
+            raise InputError(
+                "a forest of classes cannot be pruned: its shares would not add up to 1"
+            )
         return self._with(pruned(self.parts, error))
 
     def _with(self, parts: Sequence[Part]) -> "Model":
-        report = self.report.model_copy(update={"rounds": round_count(parts)})
+        # The held-out scores were those of other trees.
+        kept = {name: getattr(self.report, name) for name in ("params", "rows", "metric", "data")}
+        report = Report(rounds=round_count(parts), **kept)
         return Model(self.schema, self.columns, parts, self.output_map, report, self.curves)
 
     def _raw(
-        self, parts: Sequence[Part], offset: NDArray[np.float64], matrix: Any, n_jobs: int | None
+        self, parts: Sequence[Part], output_map: OutputMap, matrix: Any, n_jobs: int | None
     ) -> NDArray[np.float64]:
-        forest = Forest(parts, self.columns, OutputMap.raw(offset), len(self.schema.features))
+        forest = Forest(parts, self.columns, output_map.raw(), len(self.schema.features))
         return forest.predict(matrix, n_jobs)
 
     @property

@@ -13,7 +13,7 @@ from manyleaf.core.leaves import DenseLeaves
 
 
 def round_count(parts: Sequence[Part]) -> int:
-    return max(part.first_round + len(part.trees) for part in parts)
+    return max((part.first_round + len(part.trees) for part in parts if len(part.trees)), default=0)
 
 
 def cut_by_round(

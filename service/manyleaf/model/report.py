@@ -10,7 +10,13 @@ from pydantic import BaseModel, ConfigDict, JsonValue, NonNegativeInt
 from manyleaf.tables.examples import DataNotes
 
 HeldOut = Literal[
-    "validation set", "latest rows", "whole groups", "stratified", "random", "out of bag"
+    "validation set",
+    "latest rows",
+    "whole groups",
+    "stratified",
+    "random",
+    "cross-validation",
+    "out of bag",
 ]
 
 
@@ -41,8 +47,21 @@ class Components(_Frozen):
     reconstruction_errors: dict[str, float]
 
 
+class Attempt(_Frozen):
+    """A recipe that was raced."""
+
+    recipe: str
+    rounds: NonNegativeInt
+    # Its lowest held-out loss in those rounds.
+    loss: float
+    # False if it was dropped, or ran out of time.
+    finished: bool
+    # Its share of the model.
+    weight: float
+
+
 class Report(_Frozen):
-    # Every parameter as it was used, the preset's choices included.
+    # Every parameter as it was used, the preset's choices included; of a blend's largest member.
     params: dict[str, JsonValue]
     rows: NonNegativeInt
     rounds: NonNegativeInt
@@ -51,12 +70,20 @@ class Report(_Frozen):
     data: DataNotes = DataNotes()
     adaboost: dict[str, Votes] = {}
     components: Components | None = None
-    # The rest is measured on rows that the scored trees were not fitted on.
+    attempts: tuple[Attempt, ...] = ()
+    # Between the targets, in their order; empty for classes, or for over 32 targets.
+    correlations: list[list[float]] = []
+    findings: tuple[str, ...] = ()
+    # The rest is measured on rows that the scored trees were not fitted on. If `refitted`, those
+    # trees came before the model's own, which then saw every row.
+    refitted: bool = False
     held_out: HeldOut | None = None
     held_out_rows: NonNegativeInt = 0
     loss: float | None = None
     # None for an output that is masked in every held-out row.
     scores: dict[str, float | None] = {}
+    # The scores of the best constant.
+    baseline: dict[str, float | None] = {}
     best_rounds: dict[str, NonNegativeInt] = {}
     metrics: dict[str, Metric] = {}
 

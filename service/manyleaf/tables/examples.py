@@ -52,3 +52,5 @@ class Batch(NamedTuple):
     unseen: dict[str, int]
     # The columns that the caller asked to carry through, as written.
     kept: "pl.DataFrame | None" = None
+    # What was noticed of the whole file, such as a footer that gets no answers.
+    findings: tuple[str, ...] = ()

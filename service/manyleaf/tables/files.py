@@ -99,7 +99,7 @@ def read_batches(
         with rows_after(earlier):
             matrix = matrix_from_table(table, features, schema, source.request.conventions, unseen)
             columns = {source.names[p]: source.as_written(table.read(p)) for p in kept}
-        yield Batch(matrix, unseen, pl.DataFrame(columns) if keep else None)
+        yield Batch(matrix, unseen, pl.DataFrame(columns) if keep else None, tuple(source.findings))
         earlier += table.rows
 
 
@@ -118,7 +118,7 @@ def read_matrix(
     unseen = {name: sum(batch.unseen.get(name, 0) for batch in batches) for name in names}
     kept = [batch.kept for batch in batches if batch.kept is not None]
     matrix = np.concatenate([batch.matrix for batch in batches])
-    return Batch(matrix, unseen, pl.concat(kept) if kept else None)
+    return Batch(matrix, unseen, pl.concat(kept) if kept else None, batches[-1].findings)
 
 
 def preview(

@@ -3,7 +3,8 @@
 from manyleaf.errors import InputError
 from manyleaf.tables.schema import Schema
 from manyleaf.training.params import Params
-from manyleaf.training.presets import Recipe
+from manyleaf.training.plan import TASK_REMEDY, Plan
+from manyleaf.training.presets import Recipe, Situation
 
 _LOSS_OF = {
     "quantiles": "quantile",
@@ -15,6 +16,7 @@ _LOSS_OF = {
 }
 _GBDT_ONLY = (
     "label_smoothing",
+    "majority_fraction",
     "leaf_outputs",
     "leaf_shrinkage",
     "principal_components",
@@ -29,34 +31,64 @@ _CLASHES = {
     ("monotone_constraints", "leaf_outputs"): "dropping an output from a leaf breaks the order",
     ("monotone_constraints", "principal_components"): "a component mixes the targets",
     ("output_weights", "principal_components"): "a component mixes the targets",
+    ("freeze_outputs", "principal_components"): "a component mixes the targets",
     ("freeze_outputs", "eval_metric"): "freezing watches each target's own loss",
 }
 
 
-def check_compatible(
-    params: Params, recipe: Recipe, schema: Schema, losses: set[str], *, continues: bool
-) -> None:
+def check_compatible(params: Params, plan: Plan, situation: Situation) -> None:
+    recipe, schema = plan.recipe, plan.schema
+    losses = {"custom"} if callable(params.loss) else set(plan.losses)
     # False and 0 ask for nothing.
     given = {name for name, value in params if value}
     for name, loss in _LOSS_OF.items():
         if name in given and loss not in losses:
-            raise InputError(f"{name} needs loss {loss}; set that, or leave {name} out")
+            remedy = TASK_REMEDY if loss == "log_loss" and "custom" not in losses else "set that"
+            raise InputError(f"{name} needs loss {loss}; {remedy}, or leave {name} out")
     for name in given.intersection(_NOT_FOR_METHOD[recipe.method]):
         raise InputError(f"{name} does not apply to method {recipe.method}; leave one out")
     for (first, second), reason in _CLASHES.items():
         if {first, second} <= given:
             raise InputError(f"{first} and {second} cannot work together: {reason}; leave one out")
-    _check_method(recipe, schema, losses, continues)
+    _check_method(recipe, schema, losses, situation.continues)
+    shares_trees = any(len(plan.outputs_of(group)) > 1 for group in plan.groups)
+    # Under auto, whether to stop early depends on the table, which a caller cannot foresee.
+    may_stop = recipe.early_stopping or (
+        params.early_stopping is None and recipe.preset != "plain" and recipe.method == "gbdt"
+    )
+    sums_to_one = recipe.method == "forest" and schema.task == "multiclass"
     needs = {
         "leaf_selection": (recipe.leaf_outputs, "leaf_outputs"),
-        "freeze_outputs": (recipe.early_stopping, "early_stopping"),
+        "leaf_outputs": (shares_trees, "trees that several outputs share"),
+        "freeze_outputs": (may_stop, "early_stopping"),
+        "n_iter_no_change": (may_stop, "early_stopping"),
+        "validation_fraction": (
+            may_stop and not situation.has_validation,
+            "early_stopping, and no validation set",
+        ),
+        "reg_alpha": (
+            not sums_to_one,
+            "another method, or a forest's shares would not add up to 1",
+        ),
+        "prune_error": (
+            not sums_to_one and "custom" not in losses,
+            "a named loss, and no forest of classes",
+        ),
+        "output_groups": (
+            not (recipe.method == "forest" and situation.has_gaps)
+            or len(plan.groups) == len(schema.targets),
+            "to be per_output in a forest with missing targets",
+        ),
         "oob_score": (
-            recipe.subsample < 1 and losses.isdisjoint({"lambdarank", "cox", "custom"}),
-            "subsample below 1, and a loss other than lambdarank, cox or a function",
+            recipe.subsample < 1
+            and recipe.majority_fraction == 1
+            and not situation.rows_are_related
+            and losses.isdisjoint({"cox", "custom"}),
+            "subsample below 1, and no groups, times, majority_fraction, cox or custom loss",
         ),
         "principal_components": (
-            losses == {"squared_error"} and not continues,
-            "loss squared_error, and a new model",
+            losses == {"squared_error"} and shares_trees and not situation.continues,
+            "loss squared_error, shared trees, and a new model",
         ),
         "majority_fraction": (schema.task != "regression", "classes or labels"),
         "class_weight": (schema.task != "regression", "classes or labels"),
@@ -70,7 +102,7 @@ def _check_method(recipe: Recipe, schema: Schema, losses: set[str], continues: b
     if recipe.method == "gbdt":
         return
     if recipe.method == "adaboost" and schema.task == "regression":
-        raise InputError("method adaboost needs classes or labels; use gbdt or forest for numbers")
+        raise InputError(f"method adaboost needs classes or labels; {TASK_REMEDY}")
     if losses != {"squared_error" if schema.task == "regression" else "log_loss"}:
         raise InputError(f"method {recipe.method} has no choice of loss; leave one out")
     if continues:

@@ -11,10 +11,8 @@ from manyleaf.tables.limits import Limits
 from manyleaf.tables.messages import show_some
 from manyleaf.tables.options import DataOptions
 from manyleaf.tables.schema import Schema
+from manyleaf.training.continuation import inherited_options, with_notes
 from manyleaf.training.params import Params
-
-# The schema has settled these.
-_OF_A_NEW_MODEL = ("task", "features", "kinds")
 
 
 def read_training(
@@ -33,7 +31,6 @@ def read_training(
         raise InputError(
             f"init_model predicts {show_some(base.schema.target_names)}; name those targets"
         )
-    for name in _OF_A_NEW_MODEL:
-        if getattr(options, name):
-            raise InputError(f"{name} comes from init_model; leave it out")
-    return base.schema, read_validation(path, base.schema, options, limits)
+    inherited = inherited_options(base, options)
+    examples = read_validation(path, base.schema, inherited, limits)
+    return base.schema, with_notes(examples, options, inherited)

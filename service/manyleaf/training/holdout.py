@@ -37,6 +37,28 @@ def hold_out(
     return *everything.parted(is_held), "stratified"
 
 
+def cross_folds(
+    schema: Schema, everything: Subset, count: int, seed: int
+) -> list[tuple[Subset, Subset]]:
+    """Each row is held out once: with its whole group, or evenly by class. Fewer than `count` come
+    back if there are too few groups."""
+    random, groups = np.random.default_rng(seed), everything.examples.groups
+    if groups is not None:
+        codes = np.unique_inverse(everything.take(groups)).inverse_indices
+        sizes, loads = np.bincount(codes), np.zeros(count)
+        shuffled, folds = random.permutation(len(sizes)), np.empty(len(sizes), np.int64)
+        for group in shuffled[(-sizes[shuffled]).argsort(kind="stable")]:
+            folds[group] = loads.argmin()
+            loads[folds[group]] += sizes[group]
+        folds = folds[codes]
+    else:
+        order, folds = random.permutation(len(everything)), np.empty(len(everything), np.int64)
+        if schema.task != "regression":
+            order = order[_strata(schema, everything)[order].argsort(kind="stable")]
+        folds[order] = np.arange(len(order)) % count
+    return [everything.parted(folds == fold) for fold in np.unique(folds)]
+
+
 def _latest(times: NDArray[np.float64], size: int) -> Mask:
     """Rows of one instant stay together, on whichever side comes nearer to the size."""
     cut = np.partition(times, -size)[-size]

@@ -27,8 +27,8 @@ def _entries(text: str) -> list[str]:
         raise ValueError(str(error)) from None
 
 
-def _value(text: str) -> int | float | str:
+def _value(text: str) -> int | float | str | None:
     for number in (int, float):
         with suppress(ValueError):
             return number(text)
-    return text.strip()
+    return None if text.strip() in ("", "null") else text.strip()

@@ -38,19 +38,21 @@ MetricName = Literal[
 Method = Literal["gbdt", "adaboost", "forest"]
 Direction = Literal[-1, 0, 1]
 Directions = Direction | list[Direction] | dict[str, Direction]
+Bounds = tuple[float | None, float | None]
 # Only Python callers can give one.
 Function = SkipJsonSchema[Callable[..., Any]]
 
 _MAX_ROWS = 2**30
 _MAX_PENALTY = 1e10
 _Weight = Annotated[float, Field(ge=0, le=1e6)]
-_SWITCHES = {"early_stopping", "freeze_outputs", "oob_score", "random_thresholds"}
+_SWITCHES = {"early_stopping", "freeze_outputs", "linear_term", "oob_score", "random_thresholds"}
 # The command line gives these as text.
 _STRUCTURED = {
     "loss",
     "class_weight",
     "output_weights",
     "output_groups",
+    "output_bounds",
     "monotone_constraints",
     "principal_components",
 }
@@ -65,9 +67,9 @@ class Params(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    preset: Literal["auto", "plain"] = _field(
-        "auto finds the number of rounds on held-out rows, then fits on all rows; "
-        "plain is one run.",
+    preset: Literal["auto", "best", "plain"] = _field(
+        "auto races a few recipes on held-out rows and blends the best; best also bags them, "
+        "for several times the work; plain is one run.",
         "auto",
     )
     method: Method = _field("Gradient boosting, AdaBoost or a random forest.", "gbdt")
@@ -91,7 +93,7 @@ class Params(BaseModel):
         "The share of each label that is spread over all classes.", ge=0, lt=1
     )
     majority_fraction: float | None = _field(
-        "The share of the commonest class's rows to train on. Their weights make up for the rest.",
+        "The share of the commonest class's rows that a tree sees. Weights make up for the rest.",
         ge=1e-4,
         le=1,
     )
@@ -169,12 +171,20 @@ class Params(BaseModel):
         le=_MAX_PENALTY,
     )
     principal_components: (
-        Annotated[int, Field(ge=1, le=10_000)] | Annotated[float, Field(gt=0, lt=1)] | None
+        Annotated[int, Field(ge=1, le=10_000, strict=True)]
+        | Annotated[float, Field(gt=0, lt=1)]
+        | None
     ) = _field("Train on the targets' principal components: a count, or a share of the variance.")
     prune_error: float | None = _field(
         "Drop the outputs that a tree barely moves, changing no raw score by more than this.", ge=0
     )
 
+    output_bounds: Bounds | dict[str, Bounds] | None = _field(
+        "The lowest and highest answer, for all targets or by name; null leaves a side open."
+    )
+    linear_term: bool | None = _field(
+        "Start from a ridge regression on the numeric features, which the trees then correct."
+    )
     early_stopping: bool | None = _field(
         "Stop when the held-out loss stops falling, and keep the best round."
     )
@@ -184,11 +194,14 @@ class Params(BaseModel):
     eval_metric: MetricName | Function | None = _field(
         "What early stopping watches in place of the loss."
     )
-    validation_fraction: float = _field(
-        "The share of rows held out for early stopping, without a validation set.", 0.15, gt=0, lt=1
+    validation_fraction: float | None = _field(
+        "The share of rows held out for early stopping, without a validation set.", gt=0, lt=1
     )
-    n_iter_no_change: int = _field(
-        "Rounds without improvement before stopping.", 50, ge=1, le=100_000
+    n_iter_no_change: int | None = _field(
+        "Rounds without improvement before stopping.", ge=1, le=100_000
+    )
+    time_limit: float | None = _field(
+        "Seconds after which the best model so far is returned.", gt=0
     )
     oob_score: bool | None = _field("Measure each round on the rows that subsample left out.")
     n_jobs: int | None = _field(

@@ -20,6 +20,8 @@ from manyleaf.training.presets import Recipe
 Positions = NDArray[np.intp]
 _Value = TypeVar("_Value")
 
+TASK_REMEDY = "set task to multiclass if the targets are classes"
+
 _LINKS: dict[str, LinkKind] = {
     "log_loss": "logistic",
     "poisson": "exp",
@@ -48,7 +50,8 @@ class Plan:
         # Among numbers, a target of 0 and 1 can be given the log loss, but only by name.
         may_mix = schema.task == "regression" and (isinstance(loss, dict) or loss != "log_loss")
         if not may_mix and (odd := next((name for name in losses if name != usual), None)):
-            raise InputError(f"loss {odd} does not suit a {schema.task} task; use {usual}")
+            remedy = f"use {usual}, or {TASK_REMEDY}" if odd == "log_loss" else f"use {usual}"
+            raise InputError(f"loss {odd} does not suit a {schema.task} task; {remedy}")
         if len(set(losses)) > 1 and (joint := {"lambdarank", "cox"}.intersection(losses)):
             raise InputError(f"loss {min(joint)} cannot share a model with another loss")
         if losses[0] == "cox" and len(losses) != 2:
@@ -153,6 +156,10 @@ class Plan:
         by_feature = by_name(option, given or {}, schema.feature_names, "feature", 0)
         if not any(by_feature):
             return None
+        if self.losses[0] == "cox" and not all(isinstance(own, int) for own in by_feature):
+            raise InputError(
+                f"{option} under loss cox is of the hazard; give each feature -1, 0 or 1"
+            )
         directions = np.zeros((len(by_feature), len(names)), np.int8)
         for row, feature, own in zip(directions, schema.features, by_feature, strict=True):
             row[:] = own if isinstance(own, int) else by_name(option, own, names, "target", 0)

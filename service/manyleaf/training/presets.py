@@ -5,10 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from manyleaf.core.booster import Settings
 from manyleaf.tables.schema import Schema
 from manyleaf.training.params import Method, Params
 
+_HELD_OUT = 0.15
 # Fewer held-out rows than this say more about the draw than about the model.
 _FEWEST_USEFUL_HELD_OUT = 10
 # The share of distinct rows in a bootstrap sample.
@@ -32,8 +35,6 @@ class Recipe:
     reg_alpha: float
     colsample_bytree: float
     category_smoothing: float
-    validation_fraction: float
-    n_iter_no_change: int
     quantiles: list[float] | None = None
     huber_delta: float = 1.0
     tweedie_power: float = 1.5
@@ -59,6 +60,11 @@ class Recipe:
     leaf_shrinkage: float = 0.0
     principal_components: float | None = None
     prune_error: float = 0.0
+    output_bounds: Any = None
+    time_limit: float | None = None
+    n_iter_no_change: int = 50
+    validation_fraction: float = _HELD_OUT
+    linear_term: bool = False
     early_stopping: bool = False
     freeze_outputs: bool = False
     eval_metric: str | Callable[..., Any] | None = None
@@ -82,7 +88,8 @@ class Recipe:
         return Settings(**shared | own)
 
     def as_json(self) -> dict[str, Any]:
-        return {name: "custom" if callable(value) else value for name, value in vars(self).items()}
+        found: dict[str, Any] = to_jsonable_python(vars(self), fallback=lambda _: "custom")
+        return found
 
 
 @dataclass(frozen=True)
@@ -91,6 +98,10 @@ class Situation:
     # Whether any row or cell has a weight of its own, or is masked.
     is_weighted: bool
     has_validation: bool
+    has_gaps: bool = False
+    # By group or in time.
+    rows_are_related: bool = False
+    continues: bool = False
 
 
 def resolve(params: Params, schema: Schema, situation: Situation) -> Recipe:
@@ -101,17 +112,15 @@ def resolve(params: Params, schema: Schema, situation: Situation) -> Recipe:
     losses = set(loss.values()) if isinstance(loss, dict) else {loss}
     chosen: dict[str, Any] = {"loss": loss, "quantiles": [0.5] if "quantile" in losses else None}
 
+    large_leaf = min(20, 1 + situation.rows // 20)
     has_hessians = not losses <= {"squared_error", "absolute_error", "huber", "quantile"}
     # As many as fill a four-lane bin beside the count and, if there is one, the Hessian.
     chosen["sketch"] = 2 if has_hessians or situation.is_weighted else 3
-    if not losses.isdisjoint({"absolute_error", "quantile", "poisson", "tweedie"}):
+    if not losses.isdisjoint({"absolute_error", "huber", "quantile", "poisson", "tweedie"}):
         # A quantile of a few rows, or the log of their mean, is mostly noise.
-        chosen["min_samples_leaf"] = min(20, 1 + situation.rows // 50)
+        chosen["min_samples_leaf"] = large_leaf
     if losses == {"quantile"}:
         chosen["sketch"] = 1
-    chooses = params.leaf_outputs and len(schema.outputs) <= _MOST_OUTPUTS_TO_CHOOSE_EXACTLY
-    if params.monotone_constraints or chooses or params.method == "adaboost":
-        chosen["sketch"] = 0
     if params.max_leaves:
         chosen["max_depth"] = 64
 
@@ -119,19 +128,26 @@ def resolve(params: Params, schema: Schema, situation: Situation) -> Recipe:
         chosen |= _forest(is_regression, situation)
     elif params.method == "adaboost":
         chosen = {"max_depth": 1, "learning_rate": 1.0, "reg_lambda": 0.0} | chosen
-    elif params.preset == "auto":
+    elif params.preset != "plain":
         chosen |= _auto(params, situation)
     if params.leaf_outputs and len(schema.outputs) >= _SPARSE_SHARE * params.leaf_outputs:
         # An output is then in few leaves, so those must be large and take long steps.
-        chosen |= {"learning_rate": 0.3, "reg_lambda": 3.0, "min_samples_leaf": 20}
+        chosen |= {"learning_rate": 0.3, "reg_lambda": 3.0, "min_samples_leaf": large_leaf}
         chosen |= {} if params.max_depth else {"max_leaves": 32, "max_depth": 64}
+    chooses = params.leaf_outputs and len(schema.outputs) <= _MOST_OUTPUTS_TO_CHOOSE_EXACTLY
+    if params.monotone_constraints or chooses or params.method == "adaboost":
+        chosen["sketch"] = 0
     own = chosen | given
     if params.method == "gbdt":
         own.setdefault(
             "freeze_outputs", own.get("early_stopping", False) and not params.eval_metric
         )
     if params.method == "forest":
-        own.setdefault("oob_score", own["subsample"] < 1)
+        # A tree that did not see a row has seen its neighbours.
+        own.setdefault("oob_score", own["subsample"] < 1 and not situation.rows_are_related)
+        # A shared leaf may hold no value of some target, and would then answer with its mean.
+        if situation.has_gaps and len(schema.targets) > 1:
+            own.setdefault("output_groups", "per_output")
     return Recipe(**own)
 
 
@@ -150,14 +166,19 @@ def _forest(is_regression: bool, situation: Situation) -> dict[str, Any]:
 
 
 def _auto(params: Params, situation: Situation) -> dict[str, Any]:
-    held_out = situation.rows * params.validation_fraction
-    can_stop = situation.has_validation or held_out >= _FEWEST_USEFUL_HELD_OUT
+    held_out = situation.rows * (params.validation_fraction or _HELD_OUT)
+    # A continued model may have been fitted on the rows that would be held out.
+    can_stop = situation.has_validation or (
+        held_out >= _FEWEST_USEFUL_HELD_OUT and not situation.continues
+    )
+    # The usual loss cannot say when a function's is at its best.
+    can_stop = can_stop and not (callable(params.loss) and params.eval_metric is None)
     if not (can_stop if params.early_stopping is None else params.early_stopping):
         return {"n_estimators": 200, "learning_rate": 0.05}
     return {
         "early_stopping": True,
-        "n_estimators": 3000,
-        "learning_rate": 0.05,
+        "n_estimators": 3000 if params.preset == "auto" else 5000,
+        "learning_rate": 0.05 if params.preset == "auto" else 0.03,
         "subsample": 0.8,
         "max_features": 0.6,
     }

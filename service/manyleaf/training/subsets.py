@@ -50,6 +50,12 @@ class Subset:
     def take(self, by_row: NDArray[Any]) -> NDArray[Any]:
         return by_row if self.rows is None else by_row[self.rows]
 
+    def positions(self) -> NDArray[np.int64]:
+        return np.arange(len(self)) if self.rows is None else self.rows
+
+    def features(self) -> Any:
+        return self.take(self.examples.features)
+
     def feature(self, index: int) -> NDArray[Any]:
         column: Any = self.examples.features[:, index : index + 1]
         return self.take((column if isinstance(column, np.ndarray) else column.toarray())[:, 0])
@@ -132,5 +138,5 @@ class Subset:
         return self.parted(is_drawn)
 
     def parted(self, is_drawn: NDArray[np.bool_]) -> tuple["Subset", "Subset"]:
-        rows = np.arange(len(self)) if self.rows is None else self.rows
+        rows = self.positions()
         return Subset(self.examples, rows[~is_drawn]), Subset(self.examples, rows[is_drawn])

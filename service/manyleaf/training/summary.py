@@ -2,31 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from manyleaf.model.model import Model
 from manyleaf.model.parts import pruned, round_count, united
-from manyleaf.model.report import Components, Curves, HeldOut, Report, Votes
-from manyleaf.training.boosting import Boosting, Run, Track
-from manyleaf.training.evaluation import Evaluation
+from manyleaf.model.report import Components, Curves, Report, Votes
 from manyleaf.training.learners.adaboost import AdaBoostLearner
-from manyleaf.training.learners.forest import ForestLearner
-from manyleaf.training.losses.block import Floats
 from manyleaf.training.losses.residuals import PrincipalComponents
 from manyleaf.training.plan import Plan
-from manyleaf.training.subsets import Subset
+from manyleaf.training.run import Run, Track
 
 _VALIDATION, _OUT_OF_BAG = 1, 2
 # Curves are stored in the model, and with many outputs they could outweigh its trees.
 _CURVE_CELLS, _FEWEST_CURVE_POINTS = 1 << 13, 12
 
 
-def model_of(boosting: Boosting, run: Run, fitted: Subset) -> Model:
+def model_of(run: Run) -> Model:
     """It takes the run's trees, so it can be called only once."""
-    plan, base, columns = boosting.plan, boosting.base, run.columns
+    plan, base, columns = run.plan, run.base, run.fold.binning.columns
     parts = [track.learner.part(track.stopping.kept()) for track in run.tracks]
     if plan.recipe.prune_error:
         parts = pruned(parts, plan.recipe.prune_error)
@@ -39,14 +33,23 @@ def model_of(boosting: Boosting, run: Run, fitted: Subset) -> Model:
     metrics = {block.metric for track in run.tracks for block in track.learner.blocks}
     report = Report(
         params=plan.recipe.as_json(),
-        rows=len(fitted),
+        rows=len(run.fold.training),
         rounds=round_count(parts),
         metric=metrics.pop() if len(metrics) == 1 else "loss",
-        data=fitted.examples.notes,
+        data=run.fold.training.examples.notes,
+        best_rounds=_best_rounds(plan, run.tracks) if plan.recipe.early_stopping else {},
         adaboost=_votes(plan, run.tracks),
         components=_components(run.tracks),
     )
     return Model(plan.model_schema, columns, parts, run.output_map, report, _curves(plan, run))
+
+
+def _best_rounds(plan: Plan, tracks: Sequence[Track]) -> dict[str, int]:
+    best = np.empty(len(plan.output_targets), np.int64)
+    for track in tracks:
+        rounds = track.stopping.kept()[track.learner.column_units]
+        best[track.learner.outputs] = rounds if track.learner.scale.ndim == 1 else rounds[0]
+    return dict(zip(plan.model_schema.outputs, best.tolist(), strict=True))
 
 
 def _votes(plan: Plan, tracks: Sequence[Track]) -> dict[str, Votes]:
@@ -94,58 +97,3 @@ def _curves(plan: Plan, run: Run) -> Curves:
         curves[_OUT_OF_BAG] if recipe.oob_score else None,
         np.array(run.eval_metric)[rounds - 1] if run.eval_metric else None,
     )
-
-
-def held_out_scores(
-    boosting: Boosting, run: Run, model: Model, held_out: Subset, chosen_as: HeldOut
-) -> dict[str, Any]:
-    """The report's fields about rows that `model` was not fitted on."""
-    features: Any = held_out.examples.features
-    features = features if held_out.rows is None else features[held_out.rows]
-    answers = model.predict_encoded(features, boosting.threads)
-    return _scores(boosting.plan, run, _VALIDATION, held_out, answers) | {"held_out": chosen_as}
-
-
-def out_of_bag_scores(plan: Plan, run: Run) -> dict[str, Any]:
-    """The same for a forest, from each training row's trees that did not see it."""
-    training = run.tracks[0].learner.setup.sides[0].subset
-    scores, is_unseen = np.tile(run.output_map.offset, (len(training), 1)), np.zeros(0, bool)
-    for track in run.tracks:
-        if isinstance(track.learner, ForestLearner):
-            # Every group's trees draw the same rows.
-            own, is_unseen = track.learner.out_of_bag_scores()
-            scores[:, track.learner.outputs] += own
-    if not is_unseen.any():
-        return {}
-    answers, unseen = run.output_map.answers(scores[is_unseen]), training.parted(is_unseen)[1]
-    return _scores(plan, run, _OUT_OF_BAG, unseen, answers) | {"held_out": "out of bag"}
-
-
-def _scores(plan: Plan, run: Run, side: int, rows: Subset, answers: Floats) -> dict[str, Any]:
-    names = plan.model_schema.outputs
-    scores, best, loss = np.empty(len(names)), np.empty(len(names), np.int64), 0.0
-    for track in run.tracks:
-        learner = track.learner
-        rounds: NDArray[np.int64] = track.stopping.kept()[learner.column_units]
-        losses = np.array([track.history[number - 1][side, at] for at, number in enumerate(rounds)])
-        scores[learner.outputs] = learner.by_output(losses)
-        best[learner.outputs] = rounds if learner.scale.ndim == 1 else rounds[0]
-        loss += float((learner.by_unit(losses) * track.shares[-1]).sum())
-    metrics = Evaluation(plan, rows).all(answers)
-    by_name = dict(
-        zip(
-            names,
-            np.where(run.is_measured[plan.output_targets], scores, np.array(None)).tolist(),
-            strict=True,
-        )
-    )
-    return {
-        "held_out_rows": len(rows),
-        "loss": loss,
-        # The components' losses give only an estimate for each target.
-        "scores": metrics["rmse"].outputs if plan.recipe.principal_components else by_name,
-        "best_rounds": dict(zip(names, best.tolist(), strict=True))
-        if plan.recipe.early_stopping
-        else {},
-        "metrics": metrics,
-    }

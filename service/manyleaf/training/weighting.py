@@ -43,7 +43,11 @@ def class_weights(
 def _spellings(label: Label) -> list[str]:
     """1, 1.0 and True are one key to a Python caller."""
     is_whole = not isinstance(label, str) and label == int(label)
-    return [label_text(label), *([str(int(label)), str(float(label))] if is_whole else [])]
+    return [
+        label_text(label),
+        *([str(label), str(label).upper()] if isinstance(label, bool) else []),
+        *([str(int(label)), str(float(label))] if is_whole else []),
+    ]
 
 
 def with_class_weights(examples: Examples, weights: list[NDArray[np.float64]]) -> Examples:
@@ -55,25 +59,14 @@ def with_class_weights(examples: Examples, weights: list[NDArray[np.float64]]) -
     return replace(examples, cell_weights=_times(examples.cell_weights, cells))
 
 
-def without_some_of_the_majority(subset: Subset, fraction: float, seed: int) -> Subset:
-    """The majority is the rows that have every target's commonest class."""
+def majority_rates(subset: Subset, fraction: float) -> NDArray[np.float32]:
+    """Each row's chance of being drawn. The majority has every target's commonest class."""
     targets, known = subset.targets(), subset.known()
     is_common = targets == [
         subset.class_sizes(index, 0).argmax() for index in range(targets.shape[1])
     ]
-    majority = np.flatnonzero((is_common if known is None else is_common | ~known).all(axis=1))
-    if not len(majority):
-        return subset
-    kept = np.random.default_rng(seed).choice(
-        majority, max(1, round(fraction * len(majority))), replace=False
-    )
-    weights = np.ones(len(subset)) if (own := subset.weights()) is None else own.astype(np.float64)
-    made_up = weights[kept] * (weights[majority].sum() / weights[kept].sum())
-    weights[majority] = 0
-    weights[kept] = made_up
-    by_row = np.zeros(len(subset.examples.targets))
-    by_row[slice(None) if subset.rows is None else subset.rows] = weights
-    return Subset(replace(subset.examples, weights=by_row), by_row.nonzero()[0])
+    is_majority = (is_common if known is None else is_common | ~known).all(axis=1)
+    return np.where(is_majority, fraction, 1).astype(np.float32)
 
 
 def _times(weights: NDArray[Any] | None, factors: NDArray[Any]) -> NDArray[Any]:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from importlib import import_module
 from time import perf_counter
 from typing import Any
+from urllib.parse import quote
 
 from numpy.typing import NDArray
 from starlette.types import Receive, Scope, Send
@@ -81,7 +82,7 @@ class Predict:
         self, body: bytes, query: PredictQuery, encoder: Encoder
     ) -> tuple[Headers, bytes]:
         started = perf_counter()
-        loaded, matrix, unseen, kept = await self._decode(body, query)
+        loaded, matrix, unseen, kept, findings = await self._decode(body, query)
         decoded = perf_counter()
 
         model, rows = loaded.model, len(matrix)
@@ -115,6 +116,9 @@ class Predict:
         metrics.rows += rows
         if unseen:
             metrics.count_unseen(unseen)
+        if findings:
+            # Findings quote the file, and a header must be plain ASCII.
+            answer[0].append((b"manyleaf-note", quote("; ".join(findings), " ,:").encode()))
         return answer
 
     async def _decode(self, body: bytes, query: PredictQuery) -> Decoded:
@@ -127,19 +131,19 @@ class Predict:
             schema = loaded.model.schema
             matrix = _view(body, schema) if small else await asyncio.to_thread(_view, body, schema)
             if matrix is not None:
-                return loaded, matrix, {}, b""
+                return loaded, matrix, {}, b"", ()
         elif small and (request := parse_prediction(body, reference, self._max_depth)):
             reference, rows, columns = request
             loaded = self._catalog.in_memory(reference) or await self._load(reference)
             unseen: dict[str, int] = {}
-            return loaded, loaded.reader.matrix(rows, columns, unseen), unseen, b""
+            return loaded, loaded.reader.matrix(rows, columns, unseen), unseen, b"", ()
         elif small and reference is not None and (array := parse_array(body, self._max_depth)):
             loaded = self._catalog.in_memory(reference) or await self._load(reference)
             # This is a file, which may leave keys out and has its own way of writing dates.
             if "date" not in loaded.model.schema.feature_kinds:
                 with suppress(InputError):
                     unseen = {}
-                    return loaded, loaded.reader.matrix(array, None, unseen), unseen, b""
+                    return loaded, loaded.reader.matrix(array, None, unseen), unseen, b"", ()
         return await self._services.parsers.prediction(body, query)
 
     async def _load(self, reference: str) -> Loaded:

@@ -36,6 +36,9 @@ class AdaBoostLearner(Learner):
         self._shared_weights = self._weights.astype(np.float32)
         self._sums = [np.zeros(own.values.shape, np.float32) for own in self._truths]
         self._row_leaves = [np.empty(len(side.subset), np.int32) for side in sides]
+        recipe = self.setup.plan.recipe
+        shares = recipe.subsample, recipe.colsample_bytree, recipe.max_features or 0
+        self._draws = min(shares) < 1 or recipe.random_thresholds or recipe.sketch > 0
         self._errors: list[float] = []
         self._votes: list[float] = []
         heads = [Head("given", len(side.subset), self.width) for side in sides]
@@ -54,7 +57,8 @@ class AdaBoostLearner(Learner):
         bounded = min(max(error, _LOWEST_ERROR), 1 - _LOWEST_ERROR)
         odds = (1 - bounded) / bounded * (classes - 1)
         vote = self.setup.plan.recipe.learning_rate * math.log(max(odds, 1.0))
-        self.is_exhausted = error < _LOWEST_ERROR or vote < _LOWEST_ERROR
+        # Without random draws, a tree that is no better than chance would come again and again.
+        self.is_exhausted = error < _LOWEST_ERROR or (vote < _LOWEST_ERROR and not self._draws)
         self._errors.append(error)
         self._votes.append(vote)
 

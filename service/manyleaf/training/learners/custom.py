@@ -36,6 +36,11 @@ class CustomLearner(Learner):
         self._targets.flags.writeable = False
         self._derivatives = self._heads[0].share("gradients"), self._heads[0].share("hessians")
         self._differentiate()
+        if self._is_regression and self.width > 1:
+            # The targets are not standardised, so their first gradients stand in for their units.
+            gradients, hessians = (own.astype(np.float64) for own in self._derivatives)
+            noise = (gradients**2).sum(axis=0) / np.maximum(hessians.sum(axis=0), 1e-30)
+            self._column_weights /= np.where(noise > 0, noise, 1)
         pairs = zip(sides, self._heads, strict=True)
         return [BinnedExamples(side.bins, [head], side.weights) for side, head in pairs]
 
@@ -46,11 +51,17 @@ class CustomLearner(Learner):
         function = cast(Callable[..., Any], self.setup.plan.recipe.loss)
         found, shape = function(self._targets, self._raw(0)), self._targets.shape
         try:
-            gradients, hessians = (np.asarray(cells, np.float64).reshape(shape) for cells in found)
+            gradients, hessians = (np.asarray(cells, np.float64) for cells in found)
         except (TypeError, ValueError):
+            gradients = hessians = np.empty(0)
+        if not {gradients.shape, hessians.shape} <= {
+            shape,
+            shape[:1] if self.width == 1 else shape,
+        }:
             raise InputError(
                 f"the loss function must return gradients and Hessians, each of shape {shape}"
-            ) from None
+            )
+        gradients, hessians = gradients.reshape(shape), hessians.reshape(shape)
         if (
             not (abs(gradients) <= _LARGEST).all()
             or not ((hessians >= 0) & (hessians <= _LARGEST)).all()

@@ -35,6 +35,8 @@ class Setup:
     settings: Settings
     # (columns, targets)
     directions: NDArray[np.int8] | None
+    # Each training row's own chance of being drawn for a tree.
+    sample_rates: NDArray[np.float32] | None
 
 
 class Learner(ABC):
@@ -84,7 +86,14 @@ class Learner(ABC):
                     "outputs; set sketch to 0"
                 )
         validation = sides[1] if len(sides) > 1 else None
-        return Booster(settings, sides[0], validation, self._column_weights, directions)
+        return Booster(
+            settings,
+            sides[0],
+            validation,
+            self._column_weights,
+            directions,
+            self.setup.sample_rates,
+        )
 
     def to_outputs(self, sums: NDArray[Any]) -> Floats:
         return np.asarray(sums * self.scale if self.scale.ndim == 1 else sums @ self.scale)

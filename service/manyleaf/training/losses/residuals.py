@@ -125,8 +125,9 @@ class Quantiles(SquaredError):
         )
         spread = (found[:, 1] - found[:, 0]) / _NORMAL_QUARTILE_RANGE
         self.offset = found[:, 2:].ravel()
-        # Far below the standard deviation, it would take the largest targets out of range.
-        self.scale = np.where(spread > 1e-9 * self.scale, spread, self.scale).repeat(len(levels))
+        self.scale = np.where(spread > np.finfo(np.float64).tiny, spread, self.scale).repeat(
+            len(levels)
+        )
         self._parameters = np.tile(levels, len(self.targets))
         self.balance = 1 / (self._parameters * (1 - self._parameters))
 
@@ -154,7 +155,12 @@ def _quantiles(values: NDArray[Any], weights: NDArray[Any] | None, levels: list[
     values = values.astype(np.float64)
     if weights is None:
         return np.quantile(values, levels, method="averaged_inverted_cdf")
-    return np.quantile(values, levels, method="inverted_cdf", weights=weights)
+    # The middle between the quantile seen from below and from above, as for repeated rows.
+    below, above = (
+        np.quantile(sign * values, own, method="inverted_cdf", weights=weights)
+        for sign, own in ((1, np.array(levels)), (-1, 1 - np.array(levels)))
+    )
+    return np.asarray(below / 2 - above / 2)
 
 
 class AbsoluteError(Quantiles):

@@ -1,4 +1,4 @@
-"""The loop of rounds. Python owns the rounds and the stopping; C does the work of each round."""
+"""One recipe on one fold. Python owns the rounds and the stopping; C does each round's work."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from manyleaf.core.columns import Columns
-from manyleaf.core.forest import OutputMap
+from manyleaf.core.forest import Forest, OutputMap, Part
 from manyleaf.model.model import Model
-from manyleaf.training.binning import Binning
 from manyleaf.training.evaluation import Evaluation
+from manyleaf.training.fold import Fold
 from manyleaf.training.learners.adaboost import AdaBoostLearner
 from manyleaf.training.learners.custom import CustomLearner
 from manyleaf.training.learners.forest import ForestLearner
@@ -21,12 +21,12 @@ from manyleaf.training.learners.learner import Learner, Rows, Setup
 from manyleaf.training.losses.block import Floats
 from manyleaf.training.losses.choice import fit_blocks
 from manyleaf.training.plan import Plan
+from manyleaf.training.ridge import fit_ridge
 from manyleaf.training.stopping import EarlyStopping, FixedRounds, Stopping
 from manyleaf.training.subsets import Subset
-from manyleaf.training.weighting import without_some_of_the_majority
 
-# Takes the round, the training loss and the validation loss. It may raise to stop the run.
-OnRound = Callable[[int, float, float | None], None]
+# The output map of what the trees add to, and its raw scores for some rows.
+Start = tuple[OutputMap, Callable[[Subset], Floats]]
 
 _LEARNERS: dict[str, type[Learner]] = {
     "gbdt": GradientLearner,
@@ -60,84 +60,102 @@ class Track:
             self.learner.freeze(frozen)
 
 
-@dataclass(frozen=True)
 class Run:
-    columns: Columns
-    output_map: OutputMap
-    tracks: Sequence[Track]
-    # By target: whether the last side has a cell of it, and training one to learn it from.
-    is_measured: NDArray[np.bool_]
-    eval_metric: list[float]
+    """`base` is a model to continue. `rounds` fixes each learner's units' rounds."""
 
-
-@dataclass(frozen=True)
-class Boosting:
-    """What the runs of one training share."""
-
-    plan: Plan
-    threads: int
-    # The model that is continued, if any.
-    base: Model | None = None
-
-    def run(
+    def __init__(
         self,
-        training: Subset,
-        validation: Subset | None,
-        on_round: OnRound,
-        rounds: Sequence[NDArray[np.int64]] | None = None,
-    ) -> Run:
-        """`rounds` fixes each learner's units' rounds, in place of the recipe's."""
-        recipe = self.plan.recipe
-        if recipe.majority_fraction < 1:
-            training = without_some_of_the_majority(
-                training, recipe.majority_fraction, recipe.random_state
-            )
-        subsets = [training, validation] if validation else [training]
-        is_measured = np.array([training.has_known() & subset.has_known() for subset in subsets])
-        binning = Binning(
-            self.plan.schema, training, recipe.max_bins, recipe.random_state, self.threads
-        )
-        setup = self._setup(binning, subsets)
+        plan: Plan,
+        fold: Fold,
+        threads: int,
+        base: Model | None,
+        rounds: Sequence[NDArray[np.int64]] | None,
+    ) -> None:
+        self.plan, self.fold, self.threads, self.base = plan, fold, threads, base
+        self.rounds = 0
+        # The latest overall loss in training, and in validation if there is any.
+        self.losses: tuple[float, float | None] = (0.0, None)
+        self.held_out_losses: list[float] = []
+        self.eval_metric: list[float] = []
+        start = self._start(fold.training)
+        setup = self._setup(start)
         with ExitStack() as stack:
             learners = list(self._learners(setup, stack))
-            tracks = self._tracks(learners, is_measured, rounds)
-            output_map = self._output_map(learners)
-            watch = self._watcher(setup.sides[-1], learners, output_map) if validation else None
-            spreads = setup.settings.threads < self.threads
-            each = stack.enter_context(ThreadPoolExecutor(self.threads)).map if spreads else map
-            watched = []
-            for number in range(1, recipe.n_estimators + 1):
-                running = [track for track in tracks if track.is_running]
-                if not running:
-                    break
-                list(each(Track.step, running))
-                if watch:
-                    watched.append(watch())
-                for track in running:
-                    own = track.by_unit[-1]
-                    track.judge(np.full_like(own, watched[-1][1]) if watch else own)
-                training_loss, *others = _overall(tracks)
-                on_round(number, training_loss, others[0] if others else None)
-        values = [value for value, _ in watched]
-        return Run(binning.columns, output_map, tracks, is_measured[-1], values)
+            self.tracks = self._tracks(learners, fold.is_measured, rounds)
+            self.output_map = start[0] if start else self._output_map(learners)
+            self._watch = (
+                self._watcher(setup.sides[-1], learners, self.output_map)
+                if fold.validation
+                else None
+            )
+            spreads = setup.settings.threads < threads
+            self._each = stack.enter_context(ThreadPoolExecutor(threads)).map if spreads else map
+            self.close = stack.pop_all().close
 
-    def _setup(self, binning: Binning, subsets: Sequence[Subset]) -> Setup:
-        groups = len(self.plan.groups)
+    @property
+    def is_running(self) -> bool:
+        return self.rounds < self.plan.recipe.n_estimators and any(
+            track.is_running for track in self.tracks
+        )
+
+    def step(self) -> None:
+        running = [track for track in self.tracks if track.is_running]
+        list(self._each(Track.step, running))
+        self.rounds += 1
+        watched = self._watch() if self._watch else None
+        if watched:
+            self.eval_metric.append(watched[0])
+        for track in running:
+            track.judge(
+                np.full_like(track.by_unit[-1], watched[1]) if watched else track.by_unit[-1]
+            )
+        training, *others = np.sum(
+            [(t.shares * t.by_unit).sum(axis=1) for t in self.tracks], axis=0
+        ).tolist()
+        self.losses = training, others[0] if others else None
+        self.held_out_losses += others
+
+    def out_of_bag(self) -> tuple[Floats | None, Subset | None]:
+        """A forest's raw scores from the trees that did not see a row, and the rows with any."""
+        training = self.fold.training
+        scores, is_unseen = np.tile(self.output_map.offset, (len(training), 1)), np.zeros(0, bool)
+        for track in self.tracks:
+            if isinstance(track.learner, ForestLearner):
+                # Every group's trees draw the same rows.
+                own, is_unseen = track.learner.out_of_bag_scores()
+                scores[:, track.learner.outputs] += own
+        return (
+            (scores[is_unseen], training.parted(is_unseen)[1]) if is_unseen.any() else (None, None)
+        )
+
+    def _setup(self, start: Start | None) -> Setup:
+        groups, columns = len(self.plan.groups), self.fold.binning.columns
         # With a group for every thread, it is quicker to give each its own than to share them all.
         settings = self.plan.recipe.settings(
-            len(binning.columns), 1 if groups >= self.threads else self.threads
+            len(columns), 1 if groups >= self.threads else self.threads
         )
         sides = [
-            Rows(subset, binning.bins(subset), subset.weights(), self._start(subset))
-            for subset in subsets
+            Rows(subset, bins, subset.weights(), start[1](subset) if start else None)
+            for subset, bins in zip(self.fold.sides, self.fold.bins, strict=True)
         ]
         settings = replace(settings, histogram_bytes=settings.histogram_bytes // groups)
-        return Setup(self.plan, sides, settings, self.plan.directions(binning.columns))
+        return Setup(
+            self.plan, sides, settings, self.plan.directions(columns), self.fold.sample_rates
+        )
 
-    def _start(self, subset: Subset) -> Floats | None:
-        if self.base is None:
+    def _start(self, training: Subset) -> Start | None:
+        if self.base is not None:
+            parts, columns, output_map = self.base.parts, self.base.columns, self.base.output_map
+        elif self.plan.recipe.linear_term:
+            offset, linear = fit_ridge(self.plan.schema, training, self.plan.recipe.random_state)
+            output_map = replace(self.plan.output_map(offset), linear=linear)
+            parts, columns = (Part.empty(),), Columns.numbers(1)
+        else:
             return None
-        return subset.take(self.base.raw_scores(subset.examples.features, self.threads))
+        forest = Forest(parts, columns, output_map.raw(), len(self.plan.schema.features))
+        return output_map, lambda rows: rows.take(
+            forest.predict(rows.examples.features, self.threads)
+        )
 
     def _learners(self, setup: Setup, stack: ExitStack) -> Iterator[Learner]:
         recipe = self.plan.recipe
@@ -178,8 +196,6 @@ class Boosting:
         return tracks
 
     def _output_map(self, learners: Sequence[Learner]) -> OutputMap:
-        if self.base is not None:
-            return self.base.output_map
         offset = np.empty(len(self.plan.output_targets))
         for learner in learners:
             offset[learner.outputs] = learner.offset
@@ -202,9 +218,3 @@ class Boosting:
             return evaluation.watched(metric, output_map.answers(scores))
 
         return watch
-
-
-def _overall(tracks: Sequence[Track]) -> list[float]:
-    """By side."""
-    totals = sum((track.shares * track.by_unit).sum(axis=1) for track in tracks)
-    return np.asarray(totals).tolist()  # type: ignore[no-any-return]

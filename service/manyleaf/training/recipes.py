@@ -1,0 +1,78 @@
+"""The recipes that auto and best race. Each is a few settings over the preset's own."""
+
+from dataclasses import replace
+from typing import Any
+
+from manyleaf.training.params import Params
+from manyleaf.training.plan import Plan
+from manyleaf.training.ridge import linear_defect
+from manyleaf.training.subsets import Subset
+
+_SAMPLED = {"subsample": 0.8, "max_features": 0.6, "sketch": 1}
+_RANDOM = {"subsample": 0.8, "max_features": 0.5, "random_thresholds": True, "max_depth": 8}
+# The earlier ones are kept when time is short.
+_RECIPES: dict[str, dict[str, Any]] = {
+    "sampled": _SAMPLED,
+    "ridge start": _SAMPLED | {"linear_term": True},
+    "many leaves": {
+        "subsample": 0.8,
+        "max_features": 0.3,
+        "max_leaves": 96,
+        "max_depth": 64,
+        "min_samples_leaf": 5,
+        "reg_lambda": 5.0,
+    },
+    "unsampled": {"subsample": 1.0, "max_features": 1.0},
+    "random thresholds": _RANDOM,
+    "ridge start, random thresholds": _RANDOM | {"linear_term": True, "max_depth": 7},
+    "shallow": _SAMPLED | {"max_depth": 3, "learning_rate": 0.1},
+    "per output": {
+        "output_groups": "per_output",
+        "subsample": 1.0,
+        "max_features": 1.0,
+        "max_leaves": 31,
+        "max_depth": 64,
+        "min_samples_leaf": 10,
+    },
+}
+# A round of per-output trees costs as much as this many of shared ones.
+_MOST_SEPARATE_TARGETS = 32
+# Setting one of these leaves a recipe no say in the others.
+_SETTLED_BY = {
+    "max_depth": ("max_leaves",),
+    "max_leaves": ("max_depth",),
+    "monotone_constraints": ("sketch",),
+    "oob_score": ("subsample",),
+    "principal_components": ("output_groups",),
+    "output_weights": ("output_groups",),
+}
+
+
+def contenders(plan: Plan, params: Params, rows: Subset, *, continues: bool) -> dict[str, Plan]:
+    """What the user has set is the same in all of them."""
+    recipe = plan.recipe
+    is_open = not (continues or params.eval_metric or params.leaf_outputs or callable(params.loss))
+    if (
+        recipe.preset == "plain"
+        or recipe.method != "gbdt"
+        or not (recipe.early_stopping and is_open)
+    ):
+        return {recipe.preset: plan}
+    settled = {name for name, value in params if value is not None}
+    settled |= {other for name in settled & _SETTLED_BY.keys() for other in _SETTLED_BY[name]}
+    if linear_defect(plan, rows):
+        settled.add("linear_term")
+    if not 1 < len(plan.schema.targets) <= _MOST_SEPARATE_TARGETS or plan.losses[0] == "cox":
+        settled.add("output_groups")
+    found: dict[str, Plan] = {}
+    for name, settings in _RECIPES.items():
+        own = {key: value for key, value in settings.items() if key not in settled}
+        if "min_samples_leaf" in own:
+            own["min_samples_leaf"] = max(own["min_samples_leaf"], recipe.min_samples_leaf)
+        lacks_its_point = any(
+            key in settings and key not in own for key in ("linear_term", "output_groups")
+        )
+        candidate = replace(recipe, **own)
+        if not lacks_its_point and all(other.recipe != candidate for other in found.values()):
+            found[name] = Plan(plan.schema, candidate)
+    return found

@@ -1,0 +1,102 @@
+"""A ridge regression of the targets on the numeric features, for the trees to start from."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from manyleaf.core.linear import Linear
+from manyleaf.tables.schema import Schema
+from manyleaf.training.plan import Plan
+from manyleaf.training.standardise import centre_and_scale
+from manyleaf.training.subsets import Subset
+
+Floats = NDArray[np.float64]
+
+# The fit takes time in the square of the features.
+MAX_TERMS = 1000
+_MOST_CELLS = 1 << 22
+# Inputs are held within all but this share of their training values on each side, so that no
+# wild one goes far.
+_TAIL = 0.001
+# Per row, on standardised features.
+_PENALTIES = 10.0 ** np.arange(-6, 3.5, 0.5)
+
+
+def linear_inputs(schema: Schema) -> list[int]:
+    return [at for at, kind in enumerate(schema.feature_kinds) if kind in ("number", "boolean")]
+
+
+def linear_defect(plan: Plan, rows: Subset) -> str | None:
+    """What a linear term needs and would not have."""
+    recipe = plan.recipe
+    needs = {
+        "method gbdt and loss squared_error": recipe.method == "gbdt"
+        and set(plan.losses) == {"squared_error"}
+        and not callable(recipe.loss),
+        "no monotone_constraints, which its slopes would not keep": not recipe.monotone_constraints,
+        "no principal_components": not recipe.principal_components,
+        "every target in every row, and no weights by cell": rows.cell_weights() is None,
+        f"from 1 to {MAX_TERMS:,} numeric features": 0
+        < len(linear_inputs(plan.schema))
+        <= MAX_TERMS,
+    }
+    return next((need for need, is_met in needs.items() if not is_met), None)
+
+
+def fit_ridge(schema: Schema, training: Subset, seed: int) -> tuple[Floats, Linear]:
+    """The intercepts and the term. Each target gets the penalty of least leave-one-out error."""
+    inputs = np.array(linear_inputs(schema), np.int32)
+    sample = training.sample(_MOST_CELLS // max(len(inputs), len(schema.targets)), seed)
+    cells: Any = sample.features()[:, inputs]
+    cells = np.array(cells if isinstance(cells, np.ndarray) else cells.toarray(), np.float64)
+    ranges = np.array([_range(column) for column in cells.T]).reshape(-1, 3)
+    varies = ranges[:, 0] < ranges[:, 2]
+    inputs, ranges, cells = inputs[varies], ranges[varies], cells[:, varies]
+
+    weights = (
+        np.ones(len(sample))
+        if (own := sample.weights()) is None
+        else own / own.mean(dtype=np.float64)
+    )
+    low, _, high = ranges.T
+    cells = cells.clip(low, high)
+    ranges[:, 1], spread = centre_and_scale(np.nan_to_num(cells), None, own, np.isfinite(cells))
+    spread = np.where(spread > 0, spread, np.inf)
+    intercepts, scale = centre_and_scale(sample.targets(), None, own, None)
+    scale, roots = np.where(scale > 0, scale, 1), np.sqrt(weights)[:, None]
+    design = np.nan_to_num((cells - ranges[:, 1]) / spread) * roots
+    slopes = _best_slopes(design, (sample.targets() - intercepts) / scale * roots)
+    # BLAS gives other last bits on other machines, which rounding nearly always hides.
+    with np.errstate(over="ignore"):
+        slopes = slopes.astype(np.float32) * scale / spread[:, None]
+    return intercepts, Linear(
+        inputs, ranges, np.ascontiguousarray(np.where(np.isfinite(slopes), slopes, 0))
+    )
+
+
+def _range(column: Floats) -> list[float]:
+    finite = column[abs(column) < 1e300]
+    if not len(finite):
+        return [0.0] * 3
+    # Even a small table loses its one most extreme value on each side.
+    places = min(math.ceil(_TAIL * len(finite)), (len(finite) - 1) // 2)
+    low, high = np.partition(finite, [places, -1 - places])[[places, -1 - places]]
+    return [low, 0.0, high]
+
+
+def _best_slopes(design: Floats, targets: Floats) -> Floats:
+    rows = len(design)
+    variances, axes = np.linalg.eigh(design.T @ design)
+    rotated = design @ axes
+    moments, squares = rotated.T @ targets, rotated**2
+    best, lowest = np.zeros_like(moments), (targets**2).sum(axis=0) / (1 - 1 / max(rows, 2)) ** 2
+    for penalty in _PENALTIES * rows:
+        shrunk = 1 / (variances.clip(0) + penalty)
+        slopes = moments * shrunk[:, None]
+        unexplained = np.maximum(1 - 1 / rows - squares @ shrunk, 1e-9)[:, None]
+        errors = (((targets - rotated @ slopes) / unexplained) ** 2).sum(axis=0)
+        best[:, errors < lowest] = slopes[:, errors < lowest]
+        lowest = np.minimum(lowest, errors)
+    return np.asarray(axes @ best)

@@ -1,0 +1,51 @@
+"""Which folds a training uses, and whether it ends by fitting on all rows."""
+
+from typing import NamedTuple
+
+from manyleaf.model.report import HeldOut
+from manyleaf.training.holdout import cross_folds, hold_out
+from manyleaf.training.plan import Plan
+from manyleaf.training.subsets import Subset
+
+_FOLDS = 5
+# One split of fewer rows than this too often picks the wrong recipe.
+_ROWS_FOR_ONE_SPLIT = 4000
+# On a validation set, best averages this many runs of each recipe in place of folds.
+_REPEATS = 3
+
+
+class Splits(NamedTuple):
+    # Training rows, and the rows that judge them.
+    pairs: list[tuple[Subset, Subset | None]]
+    # Every row that some pair holds out.
+    held_out: Subset | None = None
+    chosen_as: HeldOut | None = None
+    repeats: int = 1
+    refits: bool = False
+
+
+def choose_splits(
+    plan: Plan, everything: Subset, validation: Subset | None, *, races: bool, can_cross: bool
+) -> Splits:
+    recipe = plan.recipe
+    bags = races and recipe.preset == "best"
+    if validation is not None:
+        return Splits(
+            [(everything, validation)], validation, "validation set", _REPEATS if bags else 1
+        )
+    if not recipe.early_stopping:
+        return Splits([(everything, None)])
+    # Folds of rows in time would train on the future.
+    can_cross = can_cross and races and everything.examples.times is None
+    if can_cross and (bags or len(everything) < _ROWS_FOR_ONE_SPLIT):
+        pairs = cross_folds(plan.schema, everything, _FOLDS, recipe.random_state)
+        # A bag averages its folds' models, so each of them must have seen every target.
+        if len(pairs) > 1:
+            is_complete = all(training.has_known().all() for training, _ in pairs)
+            return Splits(
+                list(pairs), everything, "cross-validation", refits=not (bags and is_complete)
+            )
+    fitted, held_out, chosen_as = hold_out(
+        plan.schema, everything, recipe.validation_fraction, recipe.random_state
+    )
+    return Splits([(fitted, held_out)], held_out, chosen_as, refits=recipe.preset != "plain")

@@ -1,0 +1,91 @@
+"""One recipe on some folds. Plain training, racing and bagging all go through `advance`."""
+
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from manyleaf.model.model import Model
+from manyleaf.training.fold import Fold
+from manyleaf.training.plan import Plan
+from manyleaf.training.run import Run
+from manyleaf.training.summary import model_of
+
+# With fewer cells than this, threads do more with a run each than by sharing one.
+_CELLS_WORTH_SHARING = 1 << 21
+
+
+def runs_side_by_side(fold: Fold, plan: Plan, runs: int, threads: int) -> bool:
+    cells = len(fold.training) * (len(fold.binning.columns) + len(plan.output_targets))
+    return runs > 1 and threads > 1 and cells * 2 < _CELLS_WORTH_SHARING * min(runs, 16) // threads
+
+
+class Trial:
+    def __init__(
+        self,
+        name: str,
+        plan: Plan,
+        folds: Sequence[Fold],
+        threads: int,
+        base: Model | None,
+        rounds: Sequence[NDArray[np.int64]] | None = None,
+    ) -> None:
+        self.name, self.plan = name, plan
+        self.runs: list[Run] = []
+        for index, fold in enumerate(folds):
+            # A fold may be given again, to average over the draws.
+            recipe = replace(plan.recipe, random_state=plan.recipe.random_state + index)
+            self.runs.append(
+                Run(Plan(plan.schema, recipe) if index else plan, fold, threads, base, rounds)
+            )
+
+    @property
+    def is_running(self) -> bool:
+        return any(run.is_running for run in self.runs)
+
+    @property
+    def rounds(self) -> int:
+        return max(run.rounds for run in self.runs)
+
+    def loss_after(self, rounds: int) -> float:
+        """The mean over the folds of the lowest held-out loss in that many rounds."""
+        return float(np.mean([min(run.held_out_losses[:rounds]) for run in self.runs]))
+
+    def kept_rounds(self) -> list[NDArray[np.float64]]:
+        """By learner and unit, as a mean over the folds."""
+        by_fold = ([track.stopping.kept() for track in run.tracks] for run in self.runs)
+        return [np.mean(own, axis=0) for own in zip(*by_fold, strict=True)]
+
+    def models(self) -> list[Model]:
+        """One for each fold. They take the trees, so this can be called only once."""
+        self.close()
+        return [model_of(run) for run in self.runs]
+
+    def abandon(self) -> None:
+        self.close()
+        self.runs.clear()
+
+    def close(self) -> None:
+        for run in self.runs:
+            run.close()
+
+
+def advance(
+    trials: Sequence[Trial], rounds: int, deadline: float, pool: ThreadPoolExecutor | None
+) -> Iterator[Run]:
+    """Takes every run to that round, or as far as time allows. Yields each as it gets there."""
+
+    def take_on(run: Run) -> Run:
+        while (
+            run.is_running
+            and run.rounds < rounds
+            and (not run.rounds or time.monotonic() < deadline)
+        ):
+            run.step()
+        return run
+
+    runs = [run for trial in trials for run in trial.runs if run.is_running]
+    return pool.map(take_on, runs) if pool and len(runs) > 1 else map(take_on, runs)
