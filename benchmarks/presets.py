@@ -46,16 +46,23 @@ class Result:
     training: float
     prediction: float
     size: int
+    # The share of the test cells within 90% intervals.
+    covered: float | None
 
 
-Fitted = tuple[Callable[[], Array], int]
+# What predicts the test rows, and what then measures the size and the coverage.
+Fitted = tuple[Callable[[], Array], Callable[[], tuple[int, float | None]]]
 
 
 def run(options: Options) -> None:
     _run_generated(options)
     presets = ["auto", "best"] if options.picks("best") else ["auto"]
     columns = ["set", *(f"{name} {what}" for name in presets for what in ("ratio", "time"))]
-    table = Table("Presets", _METHOD, [*columns, "LightGBM time", "auto predicts", "auto's size"])
+    table = Table(
+        "Presets",
+        _METHOD,
+        [*columns, "LightGBM time", "auto predicts", "auto's size", "90% intervals cover"],
+    )
     if options.data is None:
         table.add("all", NO_DATA)
         return
@@ -75,7 +82,9 @@ def run(options: Options) -> None:
                 ours[0].size / lightgbm.size,
             ]
         )
-        table.add(name, *_cells(rows[-1]))
+        table.add(
+            name, *_cells(rows[-1]), "" if ours[0].covered is None else f"{ours[0].covered:.1%}"
+        )
     if rows:
         _summarise(table, presets, np.array(rows))
 
@@ -163,12 +172,15 @@ def _measure(load: Callable[[], Sets], model: str, options: Options, watch: Stop
     sets = load()
     fit = _lightgbm(sets, options) if model == "lightgbm" else _ours(sets, model, options)
     with watch.lap():
-        predict, size = fit()
+        predict, describe = fit()
     for _ in range(_PREDICTIONS):
         with watch.lap():
             predictions = predict()
     return Result(
-        sets.problem.loss(predictions), watch.laps[0], statistics.median(watch.laps[1:]), size
+        sets.problem.loss(predictions),
+        watch.laps[0],
+        statistics.median(watch.laps[1:]),
+        *describe(),
     )
 
 
@@ -184,7 +196,14 @@ def _ours(sets: Sets, preset: str, options: Options) -> Callable[[], Fitted]:
         model = estimator.fit(train, sets.problem.Y, eval_set=(valid, sets.valid_Y)).model_
         # LightGBM gets its test rows as numbers too.
         matrix = feature_matrix(test, model.schema)
-        return partial(model.predict_encoded, matrix, options.threads), len(model.to_bytes())
+
+        def describe() -> tuple[int, float | None]:
+            if model.margins is None:
+                return len(model.to_bytes()), None
+            (lower, upper), Y = model.predict_interval(test, 0.9), sets.problem.Y_test
+            return len(model.to_bytes()), float(((lower <= Y) & (upper >= Y)).mean())
+
+        return partial(model.predict_encoded, matrix, options.threads), describe
 
     return fit
 
@@ -237,6 +256,6 @@ def _lightgbm(sets: Sets, options: Options) -> Callable[[], Fitted]:
             is_pair = problem.task == "multiclass" and not has_softmax
             return np.asarray(np.c_[1 - found, found] if is_pair else found * scale + centre)
 
-        return predict, sum(len(own.model_to_string()) for own in models)
+        return predict, lambda: (sum(len(own.model_to_string()) for own in models), None)
 
     return fit

@@ -82,7 +82,7 @@ def test_train_prints_the_task_and_held_out_scores_and_a_bar_on_stderr(manyleaf)
     assert f"Mean over the targets: {report.loss:.6g} standard deviations" in out
     assert f"  v  {report.scores['v']:.6g}" in out
     assert "100%" in err
-    assert "%" not in out
+    assert "━" not in out
 
 
 def test_predict_writes_every_digit(manyleaf):
@@ -349,3 +349,13 @@ def test_a_footer_that_gets_no_answer_is_named(manyleaf, folder):
     (folder / "new.csv").write_text("id,a,b\nx,1,2\ny,5,2\nTotal,6,4\n")
     output = manyleaf("predict m.manyleaf new.csv")
     assert (len(read_csv(output.out)[1]), "Total" in output.err) == (2, True)
+
+
+def test_a_search_prints_its_trials_and_predict_adds_intervals(manyleaf):
+    out = manyleaf(f"{TRAIN} --preset plain --search-trials 3 --cv-folds 2").out
+    assert (out.count(", 20 rounds: "), out.count("by fold")) == (3, 2)
+    header, rows = read_csv(manyleaf("predict m.manyleaf data.csv --coverage 0.8").out)
+    assert header == ["u", "v", "u_lower", "v_lower", "u_upper", "v_upper"]
+    assert_array_equal(
+        np.array(rows, float)[:, 2:], np.hstack(load("m.manyleaf").predict_interval(X, 0.8))
+    )

@@ -191,6 +191,11 @@ class ManyleafRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 
     _classifies = False
 
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The lower and upper ends, each shaped as from `predict`."""
+        lower, upper = self._model().predict_interval(X, coverage, self.n_jobs)
+        return self._shaped(lower), self._shaped(upper)
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R²; for quantiles the negative pinball loss, and for survival the concordance."""
         schema, params = self._model().schema, self.model_.report.params

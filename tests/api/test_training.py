@@ -169,3 +169,18 @@ def test_a_footer_that_gets_no_answer_is_named_in_a_header(server):
         2,
         True,
     )
+
+
+def test_a_search_is_a_job_and_its_model_gives_intervals(server):
+    params = {"preset": "plain", "n_estimators": 9, "search_trials": 2, "cv_folds": 2}
+    assert server.outcome(server.submit("tuned", params=params))["error"] is None
+    assert len(server.get("/models/tuned").json()["versions"][0]["report"]["attempts"]) == 2
+    body = {"model": "tuned", "rows": [[0, 0, 0]]}
+    answer = server.post("/predict?coverage=0.9", json=body).json()
+    answers, lower, upper = np.reshape(answer["predictions"], (3, -1))
+    assert answer["outputs"][-1] == f"{TARGETS[-1]}_upper"
+    assert ((lower < answers) & (answers < upper)).all()
+    assert server.post("/predict", json=body).json()["predictions"] == [answers.tolist()]
+    header = server.post("/predict?coverage=0.9", json=body, headers={"accept": "text/csv"}).text
+    assert header.split()[0] == ",".join(answer["outputs"])
+    assert server.post("/predict?coverage=2", json=body).status_code == 422

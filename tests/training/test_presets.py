@@ -169,3 +169,96 @@ def test_the_report_sets_scores_beside_a_baseline_and_says_what_is_wrong():
     unlearned, unfinished = report.findings
     assert unlearned.endswith('constant on the held-out rows: "target_3"')
     assert unfinished.startswith("stopped at the round limit")
+
+
+def test_a_feature_that_almost_equals_a_target_is_reported():
+    X, Y = linear()
+    X[:, 4] = Y[:, 1] * 3 + 0.1 * X[:, 4]
+    (finding,) = problems.fit(
+        X, Y, early_stopping=True, learning_rate=0.5, n_estimators=999
+    ).report.findings
+    assert finding.startswith('feature "column_5" almost equals target "target_2"')
+
+
+def test_clusters_of_targets_are_tried_as_groups():
+    random = np.random.default_rng(0)
+    X = random.uniform(-1, 1, size=(4000, 6))
+    Y = np.exp(3 * X[:, :3] * X[:, 3:]).repeat(2, axis=1) + 0.1 * random.normal(size=(4000, 6))
+    attempts = {
+        own.recipe: own
+        for own in problems.fit(X, Y, preset="auto", n_estimators=150).report.attempts
+    }
+    assert sorted(attempts["grouped"].settings["output_groups"])[0] == ["target_1", "target_2"]
+    assert attempts["grouped"].loss < attempts["sampled"].loss
+
+
+@pytest.mark.parametrize("method", ["gbdt", "forest"])
+def test_cross_validation_gives_each_outputs_mean_and_spread(method):
+    X, Y = problems.make()
+    params = {"method": method, "n_estimators": 9, "subsample": 1, "max_features": 1}
+    model = problems.fit_everywhere(X, Y, cv_folds=3, **params)
+    schema, examples = problem(Y)
+    errors = []
+    for fitted, held in cross_folds(schema, Subset(examples, None), 3, 0):
+        answers = problems.fit(X[fitted.rows], Y[fitted.rows], **params).predict(X[held.rows])
+        errors.append(np.sqrt(((answers - Y[held.rows]) ** 2).mean(axis=0)))
+    found = [(own.mean, own.std) for own in model.report.folds.values()]
+    np.testing.assert_allclose(
+        found, np.c_[np.mean(errors, axis=0), np.std(errors, axis=0, ddof=1)], rtol=1e-3
+    )
+    np.testing.assert_array_equal(model.predict(X), problems.fit(X, Y, **params).predict(X))
+
+
+def test_folds_in_time_never_train_on_the_future():
+    frame = pd.DataFrame({"day": np.arange(400.0)})
+    estimator = ManyleafRegressor(preset="plain", cv_folds=3).fit(
+        frame, frame["day"], time_column="day"
+    )
+    report = estimator.model_.report
+    # A tree cannot go on from the last day that it saw, so each stretch is missed by 1 to 100.
+    assert (report.held_out_rows, report.folds["day"].mean) == (300, pytest.approx(59, abs=3))
+    with pytest.raises(InputError, match="too many rows share a time"):
+        ManyleafRegressor(cv_folds=9).fit(frame // 100, frame["day"], time_column="day")
+
+
+@pytest.mark.parametrize("preset", ["plain", "auto"])
+def test_a_search_keeps_every_trial_and_leaves_set_values_alone(preset):
+    X, Y = problems.make(rows=600)
+    params = {
+        "preset": preset,
+        "search_trials": 6,
+        "max_depth": 3,
+        "n_estimators": 20,
+        "eval_set": (X[400:], Y[400:]),
+    }
+    first, again = (problems.fit(X[:400], Y[:400], n_jobs=n, **params) for n in (1, 3))
+    trials = [own for own in first.report.attempts if own.recipe.startswith("trial")]
+    assert (len(trials), first.to_bytes()) == (6, again.to_bytes())
+    assert len({own.settings["learning_rate"] for own in trials}) == 6
+    assert not any("max_depth" in own.settings for own in trials)
+    assert first.report.loss <= min(own.loss for own in trials) + 1e-6
+
+
+@pytest.mark.parametrize(
+    "params", [{"preset": "auto"}, {"method": "forest"}, {"early_stopping": True, "loss": "huber"}]
+)
+def test_intervals_cover_what_was_asked(params):
+    X, Y = problems.make(rows=9000)
+    Y[:3000:3, 1] = np.nan
+    model = Model.from_bytes(problems.fit(X[:3000], Y[:3000], n_estimators=60, **params).to_bytes())
+    for coverage in (0.6, 0.9):
+        lower, upper = model.predict_interval(X[3000:], coverage)
+        covered = ((lower <= Y[3000:]) & (Y[3000:] <= upper)).mean(axis=0)
+        np.testing.assert_allclose(covered, coverage, atol=0.06 if coverage < 0.9 else 0.035)
+
+
+def test_intervals_keep_to_the_bounds_and_to_what_the_rows_can_tell():
+    X, Y = linear(100)
+    estimator = ManyleafRegressor(n_estimators=20).fit(X, Y[:, 0].clip(0))
+    assert estimator.predict_interval(X)[0].min() == 0
+    with pytest.raises(InputError, match="too few held-out rows"):
+        estimator.predict_interval(X, 0.995)
+    with pytest.raises(InputError, match="had held-out rows"):
+        problems.fit(X, Y).predict_interval(X)
+    with pytest.raises(InputError, match="coverage is 90"):
+        estimator.predict_interval(X, 90)

@@ -42,7 +42,7 @@ class Encoder(NamedTuple):
 
 def _json(loaded: Loaded, predictions: NDArray[np.float64], kept: Kept) -> tuple[Headers, bytes]:
     """Strict JSON, in which every number reads back as the same float64."""
-    version, schema = loaded.version, loaded.model.schema
+    version, schema = loaded.version, loaded.predictor.schema
     headers = [(b"content-type", b"application/json")]
     answer: dict[str, Any] = {
         "model": version.model,
@@ -77,7 +77,7 @@ def _table(
 ) -> tuple[Headers, bytes]:
     from manyleaf.tables.output.writers import table_bytes, table_from_stream
 
-    schema, format_ = loaded.model.schema, TABLE_TYPES[media_type]
+    schema, format_ = loaded.predictor.schema, TABLE_TYPES[media_type]
     if format_ == "arrow-stream" and schema.task == "regression" and not kept:
         return _file_headers(media_type, loaded), _arrow_writer(schema.outputs).write(predictions)
     frame = loaded.layout.frame(predictions, table_from_stream(kept) if kept else None)

@@ -53,11 +53,14 @@ class PredictQuery(ReadOptions):
     keep: list[str] = Field(
         default=[], description="Input columns, such as an id, to carry through to the answer."
     )
+    coverage: float | None = Field(
+        default=None, description="Add intervals that hold this share of the values, such as 0.9."
+    )
 
     @cached_property
     def plain(self) -> bool:
         """Whether it leaves the reading of the body as it is by default."""
-        return self.model_fields_set <= {"model"}
+        return self.model_fields_set <= {"model", "coverage"}
 
 
 class TrainOrder(DataOptions):

@@ -24,6 +24,7 @@ from manyleaf.tables.output.formats import SUFFIXES, FileFormat
 if TYPE_CHECKING:
     import polars as pl
 
+    from manyleaf.model.intervals import Intervals
     from manyleaf.model.model import Model
 
 # Predictions are made in slices of about this many numbers, however many outputs there are.
@@ -51,6 +52,10 @@ def predict(
         list[str] | None,
         typer.Option(help="Input columns, such as an id, to carry through.", metavar="A,B"),
     ] = None,
+    coverage: Annotated[
+        float | None,
+        typer.Option(help="Add intervals that hold this share of the values, such as 0.9."),
+    ] = None,
     n_jobs: Annotated[
         int | None, typer.Option(help="Threads for the trees; all by default.", min=1, max=256)
     ] = None,
@@ -69,6 +74,7 @@ def predict(
     from manyleaf.tables.files import read_batches
 
     model = load(model_file)
+    predictor = model if coverage is None else model.intervals(coverage)
     unseen: Counter[str] = Counter()
     notes: list[str] = []
     with (
@@ -78,7 +84,7 @@ def predict(
         nullcontext(sys.stdout.buffer) if out is None else replacing(out) as stream,
     ):
         batches = _read_ahead(reader, read_batches(path, model.schema, options, limits, kept_names))
-        _write(_predictions(model, batches, n_jobs, unseen, notes), model, format_, stream)
+        _write(_predictions(predictor, batches, n_jobs, unseen, notes), predictor, format_, stream)
         stream.flush()
     for note in [*notes, _unseen_note(unseen)] if unseen else notes:
         print(printable(f"note: {note}"), file=sys.stderr)
@@ -102,7 +108,7 @@ def _read_ahead(reader: Executor, batches: Iterator[Batch]) -> Iterator[Batch]:
 
 
 def _predictions(
-    model: "Model",
+    model: "Model | Intervals",
     batches: Iterable[Batch],
     n_jobs: int | None,
     unseen: Counter[str],
@@ -119,7 +125,7 @@ def _predictions(
 
 def _write(
     slices: Iterator[tuple[NDArray[Any], "pl.DataFrame | None"]],
-    model: "Model",
+    model: "Model | Intervals",
     format_: FileFormat,
     stream: BinaryIO,
 ) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from manyleaf.model.model import Model
-from manyleaf.model.report import Report
+from manyleaf.model.report import Attempt, Report
 from manyleaf.tables.examples import DataNotes
 from manyleaf.tables.messages import count, show_some
 
@@ -42,6 +42,8 @@ def summary(model: Model, rows: int) -> Iterator[str]:
             shown = (
                 "no known value" if score is None else f"{score:.6g}  (a constant: {constant:.6g})"
             )
+            if spread := report.folds.get(output):
+                shown += f", by fold {spread.mean:.4g} +- {spread.std:.2g}"
             yield f"  {output:{width}}  {shown}"
         unit = " standard deviations" if report.metric == "rmse" else ""
         yield f"Mean over the targets: {report.loss:.6g}{unit}"
@@ -60,12 +62,22 @@ def summary(model: Model, rows: int) -> Iterator[str]:
 def _method_notes(report: Report) -> Iterator[str]:
     if members := [f"{own.recipe} ({own.weight:.0%})" for own in report.attempts if own.weight]:
         yield f"Recipes, of {len(report.attempts)} tried: {'; '.join(members)}"
+    if report.params["search_trials"]:
+        yield from map(_trial_line, sorted(report.attempts, key=lambda trial: trial.loss))
     if components := report.components:
         kept = components.variance_kept
         yield f"Components: {components.count:,}, with {kept:.1%} of the variance"
     for target, own in report.adaboost.items():
         if own.suspect_rows:
             yield f"Rows whose {target} may be mislabelled: {show_some(own.suspect_rows)}"
+
+
+def _trial_line(trial: Attempt) -> str:
+    settings = ", ".join(
+        f"{name} {value:.3g}" if isinstance(value, float) else f"{name} {value}"
+        for name, value in trial.settings.items()
+    )
+    return f"  {trial.loss:<9.6g} {trial.recipe}, {count(trial.rounds, 'round')}: {settings}"
 
 
 def _left_out(notes: DataNotes) -> Iterator[str]:

@@ -35,7 +35,7 @@ class Data(DataNotes):
 class Training(BaseModel):
     """The latest boosting round."""
 
-    stage: str = Field(description='"fit", then "refit" if held-out rows are folded back in.')
+    stage: str = Field(description='"search" if asked for, "fit", then "refit" on all rows.')
     round: int
     rounds: int = Field(description="The limit; early stopping may end the stage sooner.")
     training_loss: float | None

@@ -17,6 +17,7 @@ from manyleaf.core.linear import Linear
 from manyleaf.core.trees import NODE_ARRAYS, SET_BYTES, Trees
 from manyleaf.errors import ModelFileError
 from manyleaf.model import container
+from manyleaf.model.intervals import COVERAGES
 from manyleaf.model.report import Curves, Report
 from manyleaf.tables.limits import MAX_OUTPUTS
 from manyleaf.tables.schema import Schema
@@ -43,6 +44,7 @@ class Contents(NamedTuple):
     output_map: OutputMap
     report: Report
     curves: Curves
+    margins: NDArray[np.float64] | None
 
 
 class _PartFields(BaseModel):
@@ -80,6 +82,7 @@ def encode(contents: Contents) -> bytes:
         **contents.columns.arrays,
         **Trees.joined([part.trees for part in contents.parts]).arrays,
         "offset": contents.output_map.offset,
+        "margins": contents.margins,
         "bounds": contents.output_map.bounds,
         **{f"{name}_curve": curve for name, curve in vars(contents.curves).items()},
     }
@@ -133,8 +136,12 @@ def decode(data: bytes) -> Contents:
         if name == "training" or f"{name}_curve" in arrays:
             shape = (len(curves["rounds"]), outputs)[: 1 if name == "eval_metric" else 2]
             curves[name] = reader.take(f"{name}_curve", np.float64, shape)
+    shape = len(COVERAGES), outputs
+    margins = reader.take("margins", np.float64, shape) if "margins" in arrays else None
     reader.check_none_left()
-    return Contents(document.table, columns, parts, output_map, document.report, Curves(**curves))
+    return Contents(
+        document.table, columns, parts, output_map, document.report, Curves(**curves), margins
+    )
 
 
 def _document(given: dict[str, Any]) -> _Document:

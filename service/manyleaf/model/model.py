@@ -14,6 +14,7 @@ from manyleaf.core.forest import Forest, OutputMap, Part
 from manyleaf.core.leaves import quickest
 from manyleaf.errors import InputError, ModelFileError
 from manyleaf.model import file
+from manyleaf.model.intervals import Intervals
 from manyleaf.model.parts import cut_by_round, pruned, round_count
 from manyleaf.model.report import Curves, Report
 from manyleaf.tables.arrays import feature_matrix
@@ -35,6 +36,7 @@ class Model:
         output_map: OutputMap,
         report: Report,
         curves: Curves,
+        margins: NDArray[np.float64] | None = None,
     ) -> None:
         self.schema = schema
         self.columns = columns
@@ -42,6 +44,7 @@ class Model:
         self.output_map = output_map
         self.report = report
         self.curves = curves
+        self.margins = margins
         self.n_trees = sum(len(part.trees) for part in parts)
         self._forest = Forest(self.parts, columns, output_map, len(schema.features))
 
@@ -52,6 +55,17 @@ class Model:
     def predict_encoded(self, matrix: Any, n_jobs: int | None = None) -> NDArray[np.float64]:
         """The same for a matrix that the schema has already encoded."""
         return self._forest.predict(matrix, n_jobs)
+
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9, n_jobs: int | None = None
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The lower and upper ends, which hold about that share of each target's values."""
+        found = self.intervals(coverage).predict_encoded(feature_matrix(X, self.schema), n_jobs)
+        _, lower, upper = np.hsplit(found, 3)
+        return lower, upper
+
+    def intervals(self, coverage: float) -> Intervals:
+        return Intervals(self.predict_encoded, self.schema, self.output_map, self.margins, coverage)
 
     def raw_scores(self, matrix: Any, n_jobs: int | None = None) -> NDArray[np.float64]:
         """The scores of an encoded matrix before the links, such as log odds."""
@@ -84,6 +98,20 @@ class Model:
             )
         return self._with(pruned(self.parts, error))
 
+    def changed(
+        self,
+        output_map: OutputMap,
+        report: Report,
+        curves: Curves,
+        margins: NDArray[np.float64] | None,
+    ) -> "Model":
+        """The same trees. They are compiled again only if the bounds are new."""
+        if output_map.bounds is not self.output_map.bounds:
+            return Model(self.schema, self.columns, self.parts, output_map, report, curves, margins)
+        model = Model.__new__(Model)
+        vars(model).update(vars(self), report=report, curves=curves, margins=margins)
+        return model
+
     def _with(self, parts: Sequence[Part]) -> "Model":
         # The held-out scores were those of other trees.
         kept = {name: getattr(self.report, name) for name in ("params", "rows", "metric", "data")}
@@ -112,7 +140,13 @@ class Model:
     def to_bytes(self) -> bytes:
         return file.encode(
             file.Contents(
-                self.schema, self.columns, self.parts, self.output_map, self.report, self.curves
+                self.schema,
+                self.columns,
+                self.parts,
+                self.output_map,
+                self.report,
+                self.curves,
+                self.margins,
             )
         )
 

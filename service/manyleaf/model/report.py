@@ -48,9 +48,11 @@ class Components(_Frozen):
 
 
 class Attempt(_Frozen):
-    """A recipe that was raced."""
+    """A recipe that was raced, or a trial of a search."""
 
     recipe: str
+    # Where it differs from the preset's own.
+    settings: dict[str, JsonValue]
     rounds: NonNegativeInt
     # Its lowest held-out loss in those rounds.
     loss: float
@@ -58,6 +60,13 @@ class Attempt(_Frozen):
     finished: bool
     # Its share of the model.
     weight: float
+
+
+class Spread(_Frozen):
+    """Of an output's scores over the folds."""
+
+    mean: float
+    std: float
 
 
 class Report(_Frozen):
@@ -84,6 +93,7 @@ class Report(_Frozen):
     scores: dict[str, float | None] = {}
     # The scores of the best constant.
     baseline: dict[str, float | None] = {}
+    folds: dict[str, Spread] = {}
     best_rounds: dict[str, NonNegativeInt] = {}
     metrics: dict[str, Metric] = {}
 

@@ -9,10 +9,12 @@ import reprlib
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from manyleaf.model.intervals import Intervals, level_of
 from manyleaf.model.model import Model
 from manyleaf.store.errors import NotFoundError, UnavailableError
 from manyleaf.store.names import CURRENT, check_alias, check_model_name
@@ -34,13 +36,23 @@ class Loaded:
         self.model = model
         # Made now, since indexing many categories would stall the first request and all behind it.
         self.reader = RowReader(model.schema)
+        self.predictor: Model | Intervals = model
+        self._by_coverage: dict[int, Loaded] = {}
+
+    def with_intervals(self, coverage: float) -> "Loaded":
+        if (level := level_of(coverage)) not in self._by_coverage:
+            own = copy(self)
+            own.predictor, own._by_coverage = self.model.intervals(coverage), {}
+            vars(own).pop("layout", None)
+            self._by_coverage[level] = own
+        return self._by_coverage[level]
 
     @cached_property
     def layout(self) -> "Layout":
         # It needs polars, which is slow to import.
         from manyleaf.tables.output.frame import Layout
 
-        return Layout(self.model.schema)
+        return Layout(self.predictor.schema)
 
 
 class Catalog:

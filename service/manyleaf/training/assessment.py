@@ -6,33 +6,76 @@ from typing import Any
 import numpy as np
 
 from manyleaf.core.forest import OutputMap
+from manyleaf.model.intervals import margins_of
+from manyleaf.model.report import Report, Spread
 from manyleaf.tables.messages import show_some
+from manyleaf.training.correlation import correlations, near_copies
 from manyleaf.training.evaluation import Evaluation
 from manyleaf.training.judge import Judge
 from manyleaf.training.losses.block import Floats
 from manyleaf.training.metrics import LOWEST_PROBABILITY
 from manyleaf.training.plan import Plan
-from manyleaf.training.subsets import Subset
+from manyleaf.training.selection import Selection
 
 # A score within this share of the baseline's is no better than it.
 _NO_BETTER = 0.99
-_MOST_CORRELATED_TARGETS = 32
-_ROWS_FOR_CORRELATIONS = 20_000
+# Losses whose one output is a guess at the target itself.
+_POINT_LOSSES = {"squared_error", "absolute_error", "huber", "poisson", "gamma", "tweedie"}
 
 
-def assess(plan: Plan, judge: Judge, output_map: OutputMap, raw: Floats) -> dict[str, Any]:
-    """Fields of the report."""
-    answers = output_map.answers(raw)
+def assess(
+    selection: Selection, report: Report, output_map: OutputMap
+) -> tuple[Report, Floats | None]:
+    """The finished report, and the margins of intervals."""
+    plan, judge, raw, splits = selection.plan, selection.judge, selection.raw, selection.splits
+    fields: dict[str, Any] = {
+        "attempts": tuple(selection.attempts),
+        "refitted": selection.has_refitted,
+        "best_rounds": selection.best_rounds,
+        "rows": len(selection.everything) if len(splits.pairs) > 1 else report.rows,
+    }
+    if judge is None or raw is None:
+        return report.model_copy(update=fields | {"findings": tuple(selection.findings)}), None
+    answers, rows = output_map.answers(raw), judge.rows
     judged = _as_raw(plan, output_map, raw, answers)
     scores, baseline = judge.scores(judged), judge.scores(None)
-    return {
-        "held_out_rows": len(judge.rows),
+    fields |= {
+        "held_out": splits.chosen_as or "out of bag",
+        "held_out_rows": len(rows),
         "loss": judge.loss(judged),
         "scores": scores,
         "baseline": baseline,
-        "metrics": Evaluation(plan, judge.rows).all(answers),
-        "findings": tuple(_unlearned(scores, baseline)),
+        "folds": _by_fold(selection, judge, judged) if len(splits.pairs) > 1 else {},
+        "metrics": Evaluation(plan, rows).all(answers),
+        "correlations": correlations(plan, selection.everything),
+        "findings": (
+            *_unlearned(scores, baseline),
+            *selection.findings,
+            *near_copies(plan, selection.everything),
+        ),
     }
+    margins = None
+    if plan.schema.task == "regression" and _POINT_LOSSES.issuperset(plan.losses):
+        with np.errstate(over="ignore"):
+            margins = margins_of(rows.targets() - answers, rows.known())
+    return report.model_copy(update=fields), margins
+
+
+def _by_fold(selection: Selection, judge: Judge, raw: Floats) -> dict[str, Spread]:
+    found = []
+    for _, rows in selection.splits.pairs:
+        assert rows is not None
+        own = Judge(
+            selection.plan, selection.everything, rows, judge.is_measured & rows.has_known()
+        )
+        found.append(own.scores(raw[judge.rows.positions().searchsorted(rows.positions())]))
+    known = {name: [own[name] for own in found if own[name] is not None] for name in found[0]}
+    return {name: _spread(np.array(scores)) for name, scores in known.items() if len(scores) > 1}
+
+
+def _spread(scores: Floats) -> Spread:
+    unit = abs(scores).max() or 1.0
+    return Spread(mean=(scores / unit).mean() * unit, std=(scores / unit).std(ddof=1) * unit)
 
 
 def _as_raw(plan: Plan, output_map: OutputMap, raw: Floats, answers: Floats) -> Floats:
@@ -55,28 +98,3 @@ def _unlearned(
     ]
     if names:
         yield f"no better than a constant on the held-out rows: {show_some(names)}"
-
-
-def correlations(plan: Plan, rows: Subset) -> list[list[float]]:
-    """Pearson's, over the rows that have both targets; 0 for a constant."""
-    count = len(plan.schema.targets)
-    if plan.schema.task == "multiclass" or not 1 < count <= _MOST_CORRELATED_TARGETS:
-        return []
-    sample = rows.sample(_ROWS_FOR_CORRELATIONS, 0)
-    values, known = sample.targets().astype(np.float64) / 2, sample.known()
-    known = np.ones(values.shape, bool) if known is None else known
-    values = (values - values[known.argmax(axis=0), range(count)]) * known
-    values /= np.maximum(abs(values).max(axis=0), np.finfo(np.float64).tiny)
-    ones = known.astype(np.float64)
-    sizes, sums, squares, products = (
-        a.T @ b for a, b in ((ones, ones), (values, ones), (values**2, ones), (values, values))
-    )
-    spreads = np.sqrt((sizes * squares - sums**2).clip(0))
-    both = spreads * spreads.T
-    found: list[list[float]] = (
-        ((sizes * products - sums * sums.T) / np.where(both > 0, both, np.inf))
-        .clip(-1, 1)
-        .round(3)
-        .tolist()
-    )
-    return found

@@ -17,6 +17,7 @@ _LOSS_OF = {
 _GBDT_ONLY = (
     "label_smoothing",
     "majority_fraction",
+    "search_trials",
     "leaf_outputs",
     "leaf_shrinkage",
     "principal_components",
@@ -31,6 +32,8 @@ _CLASHES = {
     ("monotone_constraints", "leaf_outputs"): "dropping an output from a leaf breaks the order",
     ("monotone_constraints", "principal_components"): "a component mixes the targets",
     ("output_weights", "principal_components"): "a component mixes the targets",
+    ("cv_folds", "validation_fraction"): "the folds hold out every row",
+    ("search_trials", "eval_metric"): "trials are compared by their loss",
     ("freeze_outputs", "principal_components"): "a component mixes the targets",
     ("freeze_outputs", "eval_metric"): "freezing watches each target's own loss",
 }
@@ -58,6 +61,8 @@ def check_compatible(params: Params, plan: Plan, situation: Situation) -> None:
     )
     sums_to_one = recipe.method == "forest" and schema.task == "multiclass"
     needs = {
+        "cv_folds": (not situation.has_validation, "no validation set"),
+        "search_trials": ("custom" not in losses, "a named loss"),
         "leaf_selection": (recipe.leaf_outputs, "leaf_outputs"),
         "leaf_outputs": (shares_trees, "trees that several outputs share"),
         "freeze_outputs": (may_stop, "early_stopping"),

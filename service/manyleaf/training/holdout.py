@@ -59,6 +59,22 @@ def cross_folds(
     return [everything.parted(folds == fold) for fold in np.unique(folds)]
 
 
+def forward_folds(everything: Subset, count: int) -> list[tuple[Subset, Subset]]:
+    """Time is cut into one more stretch than `count`. Each is held out from those before it."""
+    times, rows = everything.take(np.asarray(everything.examples.times)), everything.positions()
+    cuts = np.unique(np.sort(times)[np.arange(count + 1) * len(times) // (count + 1)])
+    if len(cuts) <= count:
+        raise InputError(f"cv_folds is {count}, but too many rows share a time for that; lower it")
+    stretches = cuts.searchsorted(times, side="right") - 1
+    return [
+        (
+            Subset(everything.examples, rows[stretches < own]),
+            Subset(everything.examples, rows[stretches == own]),
+        )
+        for own in range(1, count + 1)
+    ]
+
+
 def _latest(times: NDArray[np.float64], size: int) -> Mask:
     """Rows of one instant stay together, on whichever side comes nearer to the size."""
     cut = np.partition(times, -size)[-size]

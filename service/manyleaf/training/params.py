@@ -200,6 +200,12 @@ class Params(BaseModel):
     n_iter_no_change: int | None = _field(
         "Rounds without improvement before stopping.", ge=1, le=100_000
     )
+    cv_folds: int | None = _field(
+        "Score by cross-validation with this many folds, then fit on all rows.", ge=2, le=100
+    )
+    search_trials: int | None = _field(
+        "Trials of a search over the parameters that are not set.", ge=1, le=10_000
+    )
     time_limit: float | None = _field(
         "Seconds after which the best model so far is returned.", gt=0
     )

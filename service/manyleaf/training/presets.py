@@ -62,6 +62,8 @@ class Recipe:
     prune_error: float = 0.0
     output_bounds: Any = None
     time_limit: float | None = None
+    cv_folds: int | None = None
+    search_trials: int = 0
     n_iter_no_change: int = 50
     validation_fraction: float = _HELD_OUT
     linear_term: bool = False
@@ -144,7 +146,10 @@ def resolve(params: Params, schema: Schema, situation: Situation) -> Recipe:
         )
     if params.method == "forest":
         # A tree that did not see a row has seen its neighbours.
-        own.setdefault("oob_score", own["subsample"] < 1 and not situation.rows_are_related)
+        own.setdefault(
+            "oob_score",
+            own["subsample"] < 1 and not params.cv_folds and not situation.rows_are_related,
+        )
         # A shared leaf may hold no value of some target, and would then answer with its mean.
         if situation.has_gaps and len(schema.targets) > 1:
             own.setdefault("output_groups", "per_output")
@@ -168,8 +173,10 @@ def _forest(is_regression: bool, situation: Situation) -> dict[str, Any]:
 def _auto(params: Params, situation: Situation) -> dict[str, Any]:
     held_out = situation.rows * (params.validation_fraction or _HELD_OUT)
     # A continued model may have been fitted on the rows that would be held out.
-    can_stop = situation.has_validation or (
-        held_out >= _FEWEST_USEFUL_HELD_OUT and not situation.continues
+    can_stop = (
+        situation.has_validation
+        or params.cv_folds
+        or (held_out >= _FEWEST_USEFUL_HELD_OUT and not situation.continues)
     )
     # The usual loss cannot say when a function's is at its best.
     can_stop = can_stop and not (callable(params.loss) and params.eval_metric is None)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-Stage = Literal["fit", "refit"]
+Stage = Literal["search", "fit", "refit"]
 
 
 @dataclass(frozen=True, slots=True)

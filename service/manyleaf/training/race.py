@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from manyleaf.model.report import Attempt
+from manyleaf.training.plan import Plan
 from manyleaf.training.run import Run
 from manyleaf.training.trial import Trial, advance
 
@@ -30,7 +31,10 @@ class Rules(NamedTuple):
 
 
 def race(
-    field: Sequence[Trial], rules: Rules, on_step: Callable[[Run], None]
+    field: Sequence[Trial],
+    rules: Rules,
+    on_step: Callable[[Run], None],
+    record: Callable[[Trial], Attempt],
 ) -> tuple[list[Trial], list[Attempt]]:
     """The trials that were run to their end, or to the deadline, and a record of the others."""
     live, dropped = list(field), []
@@ -49,16 +53,18 @@ def race(
             if len(live) > 1 and rules.finishers:
                 pace = (time.monotonic() - began) / step
                 for trial in _losers(live, rounds, rules.finishers, rules.deadline, pace):
-                    dropped.append(attempt(trial, 0.0))
+                    dropped.append(record(trial))
                     live.remove(trial)
                     trial.abandon()
     return live, dropped
 
 
-def attempt(trial: Trial, weight: float) -> Attempt:
+def attempt(trial: Trial, usual: Plan, weight: float) -> Attempt:
+    own, shared = trial.plan.recipe.as_json(), usual.recipe.as_json()
     loss = trial.loss_after(trial.rounds)
     return Attempt(
         recipe=trial.name,
+        settings={name: value for name, value in own.items() if value != shared[name]},
         rounds=trial.rounds,
         loss=loss,
         finished=not trial.is_running,

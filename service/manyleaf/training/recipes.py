@@ -3,6 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from manyleaf.training.correlation import correlations
 from manyleaf.training.params import Params
 from manyleaf.training.plan import Plan
 from manyleaf.training.ridge import linear_defect
@@ -37,6 +40,7 @@ _RECIPES: dict[str, dict[str, Any]] = {
 }
 # A round of per-output trees costs as much as this many of shared ones.
 _MOST_SEPARATE_TARGETS = 32
+_RELATED = 0.5
 # Setting one of these leaves a recipe no say in the others.
 _SETTLED_BY = {
     "max_depth": ("max_leaves",),
@@ -46,6 +50,30 @@ _SETTLED_BY = {
     "principal_components": ("output_groups",),
     "output_weights": ("output_groups",),
 }
+
+
+def settled_parameters(plan: Plan, params: Params, rows: Subset) -> set[str]:
+    """Those that no recipe or search may change."""
+    settled = {name for name, value in params if value is not None}
+    settled |= {other for name in settled & _SETTLED_BY.keys() for other in _SETTLED_BY[name]}
+    if linear_defect(plan, rows):
+        settled.add("linear_term")
+    if not 1 < len(plan.schema.targets) <= _MOST_SEPARATE_TARGETS or plan.losses[0] == "cox":
+        settled.add("output_groups")
+    return settled
+
+
+def _correlated_groups(plan: Plan, rows: Subset) -> list[list[str]]:
+    """Targets linked by strong correlations, if that gives a few groups of several."""
+    found = np.array(correlations(plan, rows))
+    if not found.size:
+        return []
+    is_linked = (abs(found) > _RELATED) | np.eye(len(found), dtype=bool)
+    for _ in range(len(found).bit_length()):
+        is_linked = is_linked @ is_linked
+    groups = np.unique(is_linked, axis=0)
+    names = np.array(plan.schema.target_names, object)
+    return [names[own].tolist() for own in groups] if 1 < len(groups) <= len(found) / 2 else []
 
 
 def contenders(plan: Plan, params: Params, rows: Subset, *, continues: bool) -> dict[str, Plan]:
@@ -58,14 +86,13 @@ def contenders(plan: Plan, params: Params, rows: Subset, *, continues: bool) -> 
         or not (recipe.early_stopping and is_open)
     ):
         return {recipe.preset: plan}
-    settled = {name for name, value in params if value is not None}
-    settled |= {other for name in settled & _SETTLED_BY.keys() for other in _SETTLED_BY[name]}
-    if linear_defect(plan, rows):
-        settled.add("linear_term")
-    if not 1 < len(plan.schema.targets) <= _MOST_SEPARATE_TARGETS or plan.losses[0] == "cox":
-        settled.add("output_groups")
+    settled, recipes = settled_parameters(plan, params, rows), _RECIPES
+    if groups := _correlated_groups(plan, rows):
+        recipes = recipes | {
+            "grouped": _RECIPES["per output"] | {"output_groups": groups, "sketch": 1}
+        }
     found: dict[str, Plan] = {}
-    for name, settings in _RECIPES.items():
+    for name, settings in recipes.items():
         own = {key: value for key, value in settings.items() if key not in settled}
         if "min_samples_leaf" in own:
             own["min_samples_leaf"] = max(own["min_samples_leaf"], recipe.min_samples_leaf)

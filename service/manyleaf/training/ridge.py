@@ -1,7 +1,6 @@
 """A ridge regression of the targets on the numeric features, for the trees to start from."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,8 +48,7 @@ def fit_ridge(schema: Schema, training: Subset, seed: int) -> tuple[Floats, Line
     """The intercepts and the term. Each target gets the penalty of least leave-one-out error."""
     inputs = np.array(linear_inputs(schema), np.int32)
     sample = training.sample(_MOST_CELLS // max(len(inputs), len(schema.targets)), seed)
-    cells: Any = sample.features()[:, inputs]
-    cells = np.array(cells if isinstance(cells, np.ndarray) else cells.toarray(), np.float64)
+    cells = sample.cells(inputs.tolist())
     ranges = np.array([_range(column) for column in cells.T]).reshape(-1, 3)
     varies = ranges[:, 0] < ranges[:, 2]
     inputs, ranges, cells = inputs[varies], ranges[varies], cells[:, varies]

@@ -1,16 +1,16 @@
-"""Races a preset's recipes on the folds, blends the finishers, and fits them again on all rows."""
+"""Searches and races recipes on the folds, blends the best, and fits them again on all rows."""
 
 import math
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from manyleaf.errors import CancelledError
 from manyleaf.model.model import Model
-from manyleaf.model.report import Attempt
+from manyleaf.model.report import Attempt, Curves
 from manyleaf.training.blending import blend, choose_shares
 from manyleaf.training.fold import Fold
 from manyleaf.training.judge import Judge
@@ -19,10 +19,16 @@ from manyleaf.training.plan import Plan
 from manyleaf.training.progress import OnProgress, Progress, Stage
 from manyleaf.training.race import Rules, attempt, race
 from manyleaf.training.run import Run
+from manyleaf.training.search import search
+from manyleaf.training.splits import Splits
 from manyleaf.training.subsets import Subset
 from manyleaf.training.trial import Trial, runs_side_by_side
 
 _FINISHERS = {"plain": 1, "auto": 3, "best": 5}
+# Of a time limit. The rest is for scoring, blending and compiling the model.
+_TIME_FOR_ROUNDS = 0.85
+# A refit's work, and a searched trial's, over that of a race on one fold.
+_REFIT_WORK, _TRIAL_WORK = 0.8, 0.3
 
 
 @dataclass(frozen=True)
@@ -33,82 +39,146 @@ class Member:
     # One for each fold.
     models: list[Model]
     kept_rounds: list[Floats]
-    is_cut_short: bool
 
 
 @dataclass
 class Selection:
+    """`fit` fills the fields that have defaults."""
+
+    plan: Plan
+    splits: Splits
+    everything: Subset
     threads: int
     base: Model | None
     on_progress: OnProgress | None
+    # By time.monotonic.
+    began: float
     attempts: list[Attempt] = field(default_factory=list)
-    # The blend's raw scores on the held-out rows.
+    findings: list[str] = field(default_factory=list)
+    has_refitted: bool = False
+    # The held-out rows, and the blend's raw scores on them.
+    judge: Judge | None = None
     raw: Floats | None = None
-    # A forest's rows that some tree did not see.
-    out_of_bag: Subset | None = None
+    # Those of the largest member's first fold.
+    curves: Curves = field(init=False)
+    best_rounds: dict[str, int] = field(init=False)
     _fraction: float = 0.0
 
-    def choose(
-        self,
-        plans: Mapping[str, Plan],
-        folds: Sequence[Fold],
-        judge: Judge | None,
-        deadline: float,
-        progress: float,
-    ) -> list[Member]:
-        """The blend's members, the largest share first. `progress` is where this stage ends."""
-        plan = next(iter(plans.values()))
-        most = _FINISHERS[plan.recipe.preset]
+    def fit(self, plans: Mapping[str, Plan], settled: set[str]) -> Model:
+        splits, recipe = self.splits, self.plan.recipe
+        folds = [Fold(self.plan, *pair, self.threads) for pair in splits.pairs] * splits.repeats
+        if splits.held_out is not None:
+            is_trained = np.all([fold.is_measured[0] for fold in folds], axis=0)
+            units = self.everything if len(splits.pairs) > 1 else folds[0].training
+            self.judge = Judge(
+                self.plan, units, splits.held_out, is_trained & splits.held_out.has_known()
+            )
+        searching = _TRIAL_WORK * recipe.search_trials * len(folds)
+        work = searching + len(folds) + _REFIT_WORK * splits.refits
+        if recipe.search_trials:
+            found = self._search(folds, settled, searching / work)
+            plans = found | dict(plans) if recipe.preset != "plain" else found or plans
+        members = self._choose(plans, folds, (searching + len(folds)) / work)
+        self.curves, self.best_rounds = (
+            members[0].models[0].curves,
+            members[0].models[0].report.best_rounds,
+        )
+        more = len(self.everything) / float(np.mean([len(fold.training) for fold in folds]))
+        del folds
+        if not splits.refits:
+            return _bagged(members)
+        if recipe.time_limit is None:
+            # Only a refit that may run out of time needs the folds' models to fall back on.
+            for member in members:
+                member.models.clear()
+        return self._refit(members, more) or _bagged(members)
+
+    def _search(self, folds: Sequence[Fold], settled: set[str], end: float) -> dict[str, Plan]:
+        """The best few of the trials, which go on to the race."""
+        recipe, deadline = self.plan.recipe, self._deadline(end)
+        workers, threads = self._split_threads(folds[0], self.plan, len(folds))
+
+        def evaluate(name: str, plan: Plan) -> float | None:
+            if time.monotonic() >= deadline:
+                return None
+            with closing(Trial(name, plan, folds, threads, self.base)) as trial:
+                own_end = end * (len(self.attempts) + 1) / recipe.search_trials
+                self._race(
+                    [trial], Rules(None, deadline, workers), "search", recipe.n_estimators, own_end
+                )
+            self.attempts.append(attempt(trial, self.plan, 0.0))
+            return self.attempts[-1].loss
+
+        found = search(self.plan, settled | ({"linear_term"} if self.base else set()), evaluate)
+        return dict(list(found.items())[: _FINISHERS[recipe.preset]])
+
+    def _choose(self, plans: Mapping[str, Plan], folds: Sequence[Fold], end: float) -> list[Member]:
+        """The blend's members, the largest share first."""
+        recipe = self.plan.recipe
+        most = _FINISHERS[recipe.preset]
         with ExitStack() as stack:
-            workers, threads = self._split_threads(folds[0], plan, len(plans) * len(folds))
-            entrants = []
-            for name, own in plans.items():
-                entrants.append(Trial(name, own, folds, threads, self.base))
-                stack.callback(entrants[-1].close)
-            finishers, dropped = self._race(
-                entrants, Rules(most, deadline, workers), "fit", plan.recipe.n_estimators, progress
-            )
-        models = [trial.models() for trial in finishers]
-        shares = np.ones(1)
-        if judge is not None:
-            scores = [self._pooled(own, folds, judge.rows) for own in models]
-            shares = choose_shares(scores, judge.loss, most)
-            self.raw = sum(
-                ((own - scores[0]) * share for own, share in zip(scores, shares, strict=True)),
-                scores[0],
-            )
-        elif plan.recipe.method == "forest" and plan.recipe.oob_score:
-            self.raw, self.out_of_bag = finishers[0].runs[0].out_of_bag()
-        if len(plans) > 1:
-            self.attempts = [*map(attempt, finishers, shares.tolist()), *dropped]
+            workers, threads = self._split_threads(folds[0], self.plan, len(plans) * len(folds))
+            entrants = [
+                stack.enter_context(closing(Trial(name, plan, folds, threads, self.base)))
+                for name, plan in plans.items()
+            ]
+            rules = Rules(most, self._deadline(end), workers)
+            finishers, dropped = self._race(entrants, rules, "fit", recipe.n_estimators, end)
+        models, shares = [trial.models() for trial in finishers], np.ones(1)
+        if self.judge is not None:
+            scores = [self._pooled(own, folds, self.judge.rows) for own in models]
+            shares = choose_shares(scores, self.judge.loss, most)
+            changes = ((own - scores[0]) * share for own, share in zip(scores, shares, strict=True))
+            self.raw = sum(changes, scores[0])
+        elif recipe.method == "forest" and recipe.oob_score:
+            self.raw, rows = finishers[0].runs[0].out_of_bag()
+            self.judge = Judge(self.plan, self.everything, rows, rows.has_known()) if rows else None
+        if len(plans) > 1 or self.attempts:
+            pairs = zip(finishers, shares.tolist(), strict=True)
+            raced = [*(attempt(trial, self.plan, share) for trial, share in pairs), *dropped]
+            self.attempts = raced + [own for own in self.attempts if own.recipe not in plans]
         members = [
-            Member(trial.name, trial.plan, float(share), own, trial.kept_rounds(), trial.is_running)
+            Member(trial.name, trial.plan, float(share), own, trial.kept_rounds())
             for trial, share, own in zip(finishers, shares, models, strict=True)
             if share
         ]
-        return sorted(members, key=lambda member: -member.share)
+        members.sort(key=lambda member: -member.share)
+        if any(trial.is_running for trial in finishers):
+            self.findings.append("stopped by time_limit")
+        elif (
+            recipe.early_stopping
+            and max(map(max, members[0].kept_rounds)) > 0.99 * recipe.n_estimators
+        ):
+            self.findings.append("stopped at the round limit, still improving; raise n_estimators")
+        return members
 
-    def refit(
-        self, members: Sequence[Member], fold: Fold, more: float, deadline: float
-    ) -> Model | None:
-        """`more` is how many times the folds' rows there are. None if time runs out."""
+    def _refit(self, members: Sequence[Member], more: float) -> Model | None:
+        """`more` is how many times a fold's rows there are. None if time runs out."""
+        fold, limit = (
+            Fold(self.plan, self.everything, None, self.threads),
+            self.plan.recipe.n_estimators,
+        )
         with ExitStack() as stack:
-            workers, threads = self._split_threads(fold, members[0].plan, len(members))
+            workers, threads = self._split_threads(fold, self.plan, len(members))
             trials, most = [], 1
             for member in members:
                 # More rows bear more rounds, about in proportion.
-                limit = member.plan.recipe.n_estimators
                 rounds = [
                     np.rint(own * more).astype(np.int64).clip(1, limit)
                     for own in member.kept_rounds
                 ]
                 most = max(most, *map(max, rounds))
-                trials.append(Trial(member.name, member.plan, [fold], threads, self.base, rounds))
-                stack.callback(trials[-1].close)
-            self._race(trials, Rules(None, deadline, workers), "refit", most, 1.0)
+                trial = Trial(member.name, member.plan, [fold], threads, self.base, rounds)
+                trials.append(stack.enter_context(closing(trial)))
+            self._race(trials, Rules(None, self._deadline(1.0), workers), "refit", most, 1.0)
         if any(trial.is_running for trial in trials):
+            self.findings.append("time_limit left no time to fit again on all rows")
             return None
+        self.has_refitted = True
         return blend([trial.models()[0] for trial in trials], [member.share for member in members])
+
+    def _deadline(self, fraction: float) -> float:
+        return self.began + (self.plan.recipe.time_limit or math.inf) * _TIME_FOR_ROUNDS * fraction
 
     def _split_threads(self, fold: Fold, plan: Plan, runs: int) -> tuple[int, int]:
         return (
@@ -135,7 +205,7 @@ class Selection:
             if self.on_progress and self.on_progress(progress):
                 raise CancelledError(f"training was cancelled in round {run.rounds}")
 
-        outcome = race(trials, rules, on_step)
+        outcome = race(trials, rules, on_step, lambda trial: attempt(trial, self.plan, 0.0))
         self._fraction = end
         return outcome
 
@@ -153,7 +223,7 @@ class Selection:
         return total / counts
 
 
-def bagged(members: Sequence[Member]) -> Model:
+def _bagged(members: Sequence[Member]) -> Model:
     """The blend of the folds' own models."""
     models = [model for member in members for model in member.models]
     return blend(

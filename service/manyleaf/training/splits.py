@@ -2,8 +2,11 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
+from manyleaf.errors import InputError
 from manyleaf.model.report import HeldOut
-from manyleaf.training.holdout import cross_folds, hold_out
+from manyleaf.training.holdout import cross_folds, forward_folds, hold_out
 from manyleaf.training.plan import Plan
 from manyleaf.training.subsets import Subset
 
@@ -33,14 +36,24 @@ def choose_splits(
         return Splits(
             [(everything, validation)], validation, "validation set", _REPEATS if bags else 1
         )
-    if not recipe.early_stopping:
+    if recipe.cv_folds and everything.examples.times is not None:
+        later = forward_folds(everything, recipe.cv_folds)
+        rows = np.concatenate([own.positions() for _, own in later])
+        return Splits(
+            list(later), Subset(everything.examples, np.sort(rows)), "cross-validation", refits=True
+        )
+    if not recipe.early_stopping and not recipe.cv_folds:
         return Splits([(everything, None)])
     # Folds of rows in time would train on the future.
     can_cross = can_cross and races and everything.examples.times is None
-    if can_cross and (bags or len(everything) < _ROWS_FOR_ONE_SPLIT):
-        pairs = cross_folds(plan.schema, everything, _FOLDS, recipe.random_state)
-        # A bag averages its folds' models, so each of them must have seen every target.
+    if recipe.cv_folds or (can_cross and (bags or len(everything) < _ROWS_FOR_ONE_SPLIT)):
+        pairs = cross_folds(plan.schema, everything, recipe.cv_folds or _FOLDS, recipe.random_state)
+        if recipe.cv_folds and len(pairs) < recipe.cv_folds:
+            raise InputError(
+                f"cv_folds is {recipe.cv_folds}, over the {len(pairs)} rows or groups; lower it"
+            )
         if len(pairs) > 1:
+            # A bag averages its folds' models, so each of them must have seen every target.
             is_complete = all(training.has_known().all() for training, _ in pairs)
             return Splits(
                 list(pairs), everything, "cross-validation", refits=not (bags and is_complete)

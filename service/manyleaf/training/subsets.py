@@ -1,6 +1,6 @@
 """Which rows a run uses, named by position so that the features are never copied."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -55,6 +55,11 @@ class Subset:
 
     def features(self) -> Any:
         return self.take(self.examples.features)
+
+    def cells(self, inputs: Sequence[int]) -> NDArray[np.float64]:
+        """A dense copy of some features."""
+        cells = self.features()[:, inputs]
+        return np.array(cells if isinstance(cells, np.ndarray) else cells.toarray(), np.float64)
 
     def feature(self, index: int) -> NDArray[Any]:
         column: Any = self.examples.features[:, index : index + 1]

@@ -85,7 +85,9 @@ class Predict:
         loaded, matrix, unseen, kept, findings = await self._decode(body, query)
         decoded = perf_counter()
 
-        model, rows = loaded.model, len(matrix)
+        if query.coverage is not None:
+            loaded = loaded.with_intervals(query.coverage)
+        model, rows = loaded.predictor, len(matrix)
         outputs = len(model.schema.outputs)
         if rows * outputs > self._max_values:
             raise Refusal(
@@ -95,7 +97,7 @@ class Predict:
             )
         if rows > self._max_rows:
             self._services.settings.check("max_rows", rows)
-        if rows * (model.n_trees + 1) * (outputs + WALK_WORK) <= INLINE_WORK:
+        if rows * (loaded.model.n_trees + 1) * (outputs + WALK_WORK) <= INLINE_WORK:
             predictions = model.predict_encoded(matrix, 1)
         else:
             predictions = await asyncio.to_thread(model.predict_encoded, matrix)
