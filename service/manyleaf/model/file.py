@@ -27,6 +27,8 @@ FORMAT_VERSION = 1
 _MOST_ROUNDS = 10**7
 _Width = Annotated[int, Field(ge=1, le=MAX_OUTPUTS)]
 _Count = Annotated[int, Field(ge=0, lt=2**31)]
+# The file has these for the splits alone, and a leaf gets this value.
+_OF_SPLITS = {"feature": -1, "threshold": 0, "missing_left": 0, "gain": 0}
 # Each holds the parts' own, end to end.
 _PART_ARRAYS: dict[str, type[np.generic]] = {
     "part_outputs": np.int32,
@@ -78,9 +80,11 @@ def encode(contents: Contents) -> bytes:
         links=contents.output_map.links,
         report=contents.report,
     )
+    nodes = Trees.joined([part.trees for part in contents.parts]).arrays
     arrays = {
         **contents.columns.arrays,
-        **Trees.joined([part.trees for part in contents.parts]).arrays,
+        **nodes,
+        **{name: nodes[name][nodes["left"] != -1] for name in _OF_SPLITS},
         "offset": contents.output_map.offset,
         "margins": contents.margins,
         "bounds": contents.output_map.bounds,
@@ -218,7 +222,11 @@ def _parts(reader: _ArrayReader, document: _Document, columns: Columns) -> list[
     bounds = list(accumulate((part.trees for part in document.parts), initial=0))
     first_node = reader.take("first_node", np.int32, (bounds[-1] + 1,))
     nodes = (int(first_node[-1]),)
-    arrays = {name: reader.take(name, dtype, nodes) for name, dtype in NODE_ARRAYS.items()}
+    arrays = {name: reader.take(name, NODE_ARRAYS[name], nodes) for name in ("left", "cover")}
+    splits = np.flatnonzero(arrays["left"] != -1)
+    for name, in_leaves in _OF_SPLITS.items():
+        arrays[name] = np.full(nodes, in_leaves, NODE_ARRAYS[name])
+        arrays[name][splits] = reader.take(name, NODE_ARRAYS[name], splits.shape)
     sets = reader.take("sets", np.uint8, (None, SET_BYTES))
     trees = Trees(arrays | {"first_node": first_node, "sets": sets})
     check_trees(trees, columns, len(document.table.features))

@@ -14,7 +14,7 @@ Floats = NDArray[np.float64]
 
 _STEPS = 8
 # A model makes the blend larger and slower, so it must lower the loss by this share to get in.
-_PRICE_OF_A_MEMBER = 0.001
+_PRICE_OF_A_MEMBER = 0.005
 
 
 def choose_shares(scores: Sequence[Floats], loss: Callable[[Floats], float], most: int) -> Floats:

@@ -13,7 +13,7 @@ from manyleaf.training.subsets import Subset
 
 _MOST_TARGETS = 32
 _MOST_FEATURES = 2000
-_ROWS = 4000
+_ROWS, _ROWS_FOR_COPIES = 4000, 500
 _ALMOST_EQUAL = 0.995
 # With fewer rows, a high correlation may be chance.
 _FEWEST_ROWS = 30
@@ -33,7 +33,7 @@ def near_copies(plan: Plan, rows: Subset) -> Iterator[str]:
     is_small = len(schema.targets) <= _MOST_TARGETS and 0 < len(inputs) <= _MOST_FEATURES
     if schema.task == "multiclass" or not is_small or len(rows) < _FEWEST_ROWS:
         return
-    sample = rows.sample(_ROWS, 0)
+    sample = rows.sample(_ROWS_FOR_COPIES, 0)
     found = _pearson(sample.cells(inputs), _targets(sample), _FEWEST_ROWS)
     for feature, target in np.argwhere(abs(found) >= _ALMOST_EQUAL)[:_MOST_FINDINGS]:
         yield (

@@ -35,7 +35,7 @@ _RECIPES: dict[str, dict[str, Any]] = {
         "max_features": 1.0,
         "max_leaves": 31,
         "max_depth": 64,
-        "min_samples_leaf": 10,
+        "min_samples_leaf": 20,
     },
 }
 # A round of per-output trees costs as much as this many of shared ones.
@@ -95,7 +95,8 @@ def contenders(plan: Plan, params: Params, rows: Subset, *, continues: bool) -> 
     for name, settings in recipes.items():
         own = {key: value for key, value in settings.items() if key not in settled}
         if "min_samples_leaf" in own:
-            own["min_samples_leaf"] = max(own["min_samples_leaf"], recipe.min_samples_leaf)
+            fitting = min(own["min_samples_leaf"], 1 + len(rows) // 20)
+            own["min_samples_leaf"] = max(fitting, recipe.min_samples_leaf)
         lacks_its_point = any(
             key in settings and key not in own for key in ("linear_term", "output_groups")
         )

@@ -39,20 +39,30 @@ class Truth:
         self.answers = OutputMap(np.zeros(self.values.shape[1]), own_links).answers
         self._true_cells = self.values.nonzero() if self._loss == "softmax" else None
 
-    def losses(self, answers: NDArray[Any], counts: NDArray[np.bool_] | None = None) -> Floats:
-        """Each column's weighted mean loss, as C reports it, over the rows that count."""
+    def losses(
+        self,
+        sums: NDArray[Any],
+        counts: NDArray[np.bool_] | None = None,
+        shares: Any = 1.0,
+        centre: Any = 0.0,
+    ) -> Floats:
+        """Each column's weighted mean loss, as C reports it, over the rows that count. The answers
+        are `centre + sums * shares`, with a centre for each column and a share for each row."""
         weights = self._weights if counts is None else self._weights * counts
         width, cells = self.values.shape[1], self.cell_weights
         totals = weights.sum(dtype=np.float64) if cells is None else _weighted_sums(weights, cells)
         if self._true_cells is not None:
             rows, columns = self._true_cells
-            own = _surprise(answers[rows, columns]) * weights[rows]
-            sums = np.bincount(columns, own if cells is None else own * cells[rows, columns], width)
+            answers = sums[rows, columns] * np.broadcast_to(shares, len(sums))[rows]
+            own = _surprise(answers + np.broadcast_to(centre, width)[columns]) * weights[rows]
+            summed = np.bincount(
+                columns, own if cells is None else own * cells[rows, columns], width
+            )
         else:
-            gaps = answers - self.values
+            gaps = centre + sums * np.reshape(shares, (-1, 1)) - self.values
             losses = _surprise(1 - abs(gaps)) if self._loss == "logistic" else gaps * gaps
-            sums = _weighted_sums(weights, losses if cells is None else losses * cells)
-        return np.asarray(sums / np.where(totals > 0, totals, 1.0))
+            summed = _weighted_sums(weights, losses if cells is None else losses * cells)
+        return np.asarray(summed / np.where(totals > 0, totals, 1.0))
 
 
 def _surprise(probabilities: NDArray[Any]) -> NDArray[Any]:

@@ -36,7 +36,7 @@ class ForestLearner(Learner):
             self._heads[0].share("hessians")[:] = truth.cell_weights
         self._row_leaves = np.empty(len(gradients), np.int32)
         self._unseen_sums = np.zeros(gradients.shape, np.float32)
-        self._unseen_counts = np.zeros((len(gradients), 1), np.float32)
+        self._unseen_counts = np.zeros(len(gradients), np.float32)
         examples = zip(sides, self._heads, (self._row_leaves, None), strict=False)
         return [
             BinnedExamples(side.bins, [head], side.weights, own) for side, head, own in examples
@@ -45,23 +45,21 @@ class ForestLearner(Learner):
     def step(self) -> Floats:
         losses = np.zeros_like(self._booster.step())
         for side, (truth, head) in enumerate(zip(self._truths, self._heads, strict=True)):
-            losses[side] = truth.losses(self._centre + head.scores / len(self._booster.trees))
+            share = np.float32(1 / len(self._booster.trees))
+            losses[side] = truth.losses(head.scores, None, share, self._centre)
         if self.setup.plan.recipe.oob_score:
-            rows = np.flatnonzero(self._row_leaves >= 0)
-            self._unseen_sums[rows] += self._booster.trees.newest_values()[self._row_leaves[rows]]
-            self._unseen_counts[rows] += 1
-            means, is_unseen = self._out_of_bag()
-            losses[2] = self._truths[0].losses(self._centre + means, is_unseen)
+            # A row that the tree saw has a negative leaf, which is clipped to the row of zeros.
+            values = np.vstack([np.zeros_like(self._centre), self._booster.trees.newest_values()])
+            self._unseen_sums += values.take(self._row_leaves + 1, axis=0, mode="clip")
+            self._unseen_counts += self._row_leaves >= 0
+            shares, is_unseen = 1 / np.maximum(self._unseen_counts, 1), self._unseen_counts > 0
+            losses[2] = self._truths[0].losses(self._unseen_sums, is_unseen, shares, self._centre)
         return losses
-
-    def _out_of_bag(self) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-        counts = self._unseen_counts
-        return self._unseen_sums / np.maximum(counts, 1), counts[:, 0] > 0
 
     def out_of_bag_scores(self) -> tuple[Floats, NDArray[np.bool_]]:
         """What the trees that did not see a training row add to it, and whether any did not."""
-        means, is_unseen = self._out_of_bag()
-        return self.to_outputs(means), is_unseen
+        counts = self._unseen_counts
+        return self.to_outputs(self._unseen_sums / np.maximum(counts, 1)[:, None]), counts > 0
 
     def validation_sums(self) -> NDArray[Any]:
         return self._heads[-1].scores / len(self._booster.trees)
