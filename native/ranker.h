@@ -9,7 +9,7 @@
 
 #include "columns.h"
 
-enum { ML_MAX_THRESHOLDS = 255, ML_MAX_LEVELS = 8, ML_BLOCK_ROWS = 256 };
+enum { ML_MAX_THRESHOLDS = 255, ML_BLOCK_ROWS = 256 };
 
 typedef struct {
     ml_column column;

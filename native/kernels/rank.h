@@ -35,22 +35,26 @@ static void load_column(const ml_column *column, const ml_matrix *matrix, int64_
 }
 
 #if HAS_AVX512
+INLINE __m512 one_of_32(const float *floats, __m512i places) {
+    return _mm512_permutex2var_ps(_mm512_load_ps(floats), places, _mm512_load_ps(floats + 16));
+}
+
+INLINE __m512 one_of_64(const float *floats, __m512i places) {
+    return _mm512_mask_blend_ps(_mm512_test_epi32_mask(places, _mm512_set1_epi32(32)),
+                                one_of_32(floats, places), one_of_32(floats + 32, places));
+}
+
 /* The thresholds that each lane's path leads to on one level of the search tree. */
 INLINE __m512 probes_at(const float *tree, int32_t level, __m512i nodes) {
-    int32_t pairs = level < 5 ? 1 : 1 << (level - 5);
     const float *first = level < 5 ? tree : tree + (1 << level);
-    __m512 found[4];
-    UNROLL for (int32_t pair = 0; pair < pairs; pair++) {
-        found[pair] = _mm512_permutex2var_ps(_mm512_load_ps(first + 32 * pair), nodes,
-                                             _mm512_load_ps(first + 32 * pair + 16));
+    if (level <= 5) {
+        return one_of_32(first, nodes);
     }
-    UNROLL for (int32_t apart = 1; apart < pairs; apart *= 2) {
-        __mmask16 is_second = _mm512_test_epi32_mask(nodes, _mm512_set1_epi32(32 * apart));
-        UNROLL for (int32_t pair = 0; pair < pairs; pair += 2 * apart) {
-            found[pair] = _mm512_mask_blend_ps(is_second, found[pair], found[pair + apart]);
-        }
+    if (level == 6) {
+        return one_of_64(first, nodes);
     }
-    return found[0];
+    return _mm512_mask_blend_ps(_mm512_test_epi32_mask(nodes, _mm512_set1_epi32(64)),
+                                one_of_64(first, nodes), one_of_64(first + 64, nodes));
 }
 
 /* Rounding to float keeps the order of two numbers unless it makes them equal, so only a value
@@ -70,10 +74,7 @@ INLINE void rank_values(const ml_ranker *ranker, const double *values, int32_t r
             nodes[part] = _mm512_set1_epi32(1);
             is_sure[part] = UINT16_MAX;
         }
-        UNROLL for (int32_t level = 0; level < ML_MAX_LEVELS; level++) {
-            if (level == ranker->levels) {
-                break;
-            }
+        for (int32_t level = 0; level < ranker->levels; level++) {
             UNROLL for (int32_t part = 0; part < TOGETHER; part++) {
                 __m512 probes = probes_at(ranker->search_tree, level, nodes[part]);
                 __m512i left = _mm512_add_epi32(nodes[part], nodes[part]);
