@@ -238,9 +238,10 @@ typedef struct {
     const int32_t *inputs; /* [terms] */
     const double *ranges;  /* [terms][3]: low, centre and high */
     const double *weights; /* [terms][outputs] */
+    const double *limits;  /* [2][outputs], of the terms' sum */
 } ml_linear;
 
-/* The raw scores start from `offset`, and end with the linear term. The links in turn, and then the
+/* The raw scores start from `offset` and the linear term. The links in turn, and then the
  * bounds, make the answers. */
 typedef struct {
     int32_t outputs;

@@ -37,13 +37,13 @@ static void predict_block(void *context, int32_t block, int32_t worker) {
     uint32_t column_mask = has_missing ? UINT32_MAX : to_second - 1;
     ml_ranks ranked = {(int8_t *)ranks, column_mask & -(uint32_t)ML_BLOCK_ROWS, rows};
     double *answers = job->answers + first * forest->map.outputs;
+    kernels->start_linear(&forest->map, &job->matrix, first, rows, answers);
     for (const ml_compiled_part *part = forest->parts; part < forest->parts + forest->part_count;
          part++) {
         memset(sums, 0, ml_round_up(rows, ML_CACHE_LINE) * part->stride * sizeof *sums);
         kernels->sum_block(forest, part, &ranked, sums);
         kernels->add_scores(forest, part, sums, rows, answers);
     }
-    kernels->add_linear(&forest->map, &job->matrix, first, rows, answers);
     kernels->finish_scores(&forest->map, rows, answers);
 }
 
@@ -88,6 +88,7 @@ ml_status ml_forest_predict(const ml_forest *forest, const ml_matrix *matrix, in
     const ml_kernels *kernels = ml_current_kernels();
     _Alignas(ML_CACHE_LINE) float sums[STACK_FLOATS];
     int8_t ranks[STACK_COLUMNS];
+    kernels->start_linear(&forest->map, matrix, 0, (int32_t)rows, answers);
     for (int64_t row = 0; row < rows; row++) {
         kernels->rank_row(forest, matrix, row, ranks);
         for (const ml_compiled_part *part = forest->parts;
@@ -97,7 +98,6 @@ ml_status ml_forest_predict(const ml_forest *forest, const ml_matrix *matrix, in
             kernels->add_scores(forest, part, sums, 1, answers + row * forest->map.outputs);
         }
     }
-    kernels->add_linear(&forest->map, matrix, 0, (int32_t)rows, answers);
     kernels->finish_scores(&forest->map, rows, answers);
     return ML_OK;
 }

@@ -93,6 +93,7 @@ def predict(model, X):
     if term := model.output_map.linear:
         low, centre, high = term.ranges.T
         linear = np.nan_to_num(X[:, term.inputs].clip(low, high) - centre) @ term.weights
+        linear = linear.clip(*term.limits)
     X = derived(model, X)
     sums_by_part = [np.zeros((len(X), part.leaves.width), np.float32) for part in model.parts]
     for part, sums in enumerate(sums_by_part):

@@ -103,7 +103,7 @@ static void add_scores(const ml_forest *forest, const ml_compiled_part *part, co
     const ml_part given = part->given;
     const double *offset = forest->map.offset;
     int64_t outputs = forest->map.outputs;
-    bool is_first = part == forest->parts;
+    bool is_first = part == forest->parts && !forest->map.linear.terms;
     for (int32_t row = 0; row < rows; row++, sums += part->stride, scores += outputs) {
         if (part->is_whole) {
             add_row(&given, NULL, sums, is_first ? offset : scores, scores);
@@ -116,9 +116,13 @@ static void add_scores(const ml_forest *forest, const ml_compiled_part *part, co
     }
 }
 
-static void add_linear(const ml_output_map *map, const ml_matrix *matrix, int64_t first_row,
-                       int32_t rows, double *restrict scores) {
+static void start_linear(const ml_output_map *map, const ml_matrix *matrix, int64_t first_row,
+                         int32_t rows, double *restrict scores) {
     int64_t outputs = map->outputs;
+    if (!map->linear.terms) {
+        return;
+    }
+    memset(scores, 0, rows * outputs * sizeof *scores);
     for (int64_t term = 0; term < map->linear.terms; term++) {
         double values[ML_BLOCK_ROWS];
         const double *range = map->linear.ranges + 3 * term;
@@ -136,6 +140,13 @@ static void add_linear(const ml_output_map *map, const ml_matrix *matrix, int64_
             for (int64_t at = 0; at < outputs; at++) {
                 scores[row * outputs + at] += values[row] * weights[at];
             }
+        }
+    }
+    const double *low = map->linear.limits, *high = low + outputs;
+    for (int32_t row = 0; row < rows; row++, scores += outputs) {
+        for (int64_t at = 0; at < outputs; at++) {
+            double below = scores[at] < high[at] ? scores[at] : high[at];
+            scores[at] = map->offset[at] + ML_MAX(low[at], below);
         }
     }
 }

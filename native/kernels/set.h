@@ -40,7 +40,7 @@ const ml_kernels KERNELS = {
     .sum_row = sum_row,
     .rank_row = rank_row,
     .add_scores = add_scores,
-    .add_linear = add_linear,
+    .start_linear = start_linear,
     .finish_scores = finish_scores,
 };
 

@@ -73,8 +73,9 @@ typedef struct {
     /* Adds a part's sums to the raw scores. The first part starts them from the offsets. */
     void (*add_scores)(const ml_forest *forest, const ml_compiled_part *part, const float *sums,
                        int32_t rows, double *scores);
-    void (*add_linear)(const ml_output_map *map, const ml_matrix *matrix, int64_t first_row,
-                       int32_t rows, double *scores);
+    /* With a linear term, starts the raw scores in the first part's place. */
+    void (*start_linear)(const ml_output_map *map, const ml_matrix *matrix, int64_t first_row,
+                         int32_t rows, double *scores);
     void (*finish_scores)(const ml_output_map *map, int64_t rows, double *scores);
 } ml_kernels;
 

@@ -314,10 +314,12 @@ static uint64_t solve(uint64_t seed, int32_t threads, int64_t histogram_bytes) {
                 &settings, &(ml_examples){bins, weights, heads[0], head_count, row_leaves},
                 &(ml_examples){bins, NULL, heads[1], head_count, NULL}, &booster) == ML_OK);
     int32_t *positions = ML_NEW(&arena, int32_t, outputs);
-    double *units = ML_NEW(&arena, double, outputs);
+    double *units = ML_NEW(&arena, double, outputs), *limits = ML_NEW(&arena, double, 2 * outputs);
     for (int32_t output = 0; output < outputs; output++) {
         positions[output] = seed % 2 ? output : outputs - 1 - output;
         units[output] = uniform(&state);
+        limits[output] = -0.1;
+        limits[outputs + output] = 5;
     }
     model own = {{.first_node = &(int32_t){0}},
                  {.width = outputs, .output_count = outputs, .outputs = positions, .scale = units},
@@ -327,7 +329,7 @@ static uint64_t solve(uint64_t seed, int32_t threads, int64_t histogram_bytes) {
                   links,
                   head_count,
                   NULL,
-                  {seed % 3 == 0, &(int32_t){0}, (double[]){1, 2, 30}, units}}};
+                  {seed % 3 == 0, &(int32_t){0}, (double[]){1, 2, 30}, units, limits}}};
     for (int32_t number = 0; number < ROUNDS; number++) {
         ml_round round;
         REQUIRE(ml_booster_step(booster, &round) == ML_OK);

@@ -262,3 +262,59 @@ def test_intervals_keep_to_the_bounds_and_to_what_the_rows_can_tell():
         problems.fit(X, Y).predict_interval(X)
     with pytest.raises(InputError, match="coverage is 90"):
         estimator.predict_interval(X, 90)
+
+
+@pytest.mark.parametrize("rows", [200, 2500])
+def test_copied_rows_do_not_flatter_the_scores(rows):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(rows, 4))
+    y = X[:, 0] + 2 * random.normal(size=rows)
+    report = problems.fit(np.tile(X, (2, 1)), np.tile(y, 2), preset="auto").report
+    assert report.scores["target"] == pytest.approx(2, rel=0.15)
+    assert any(finding.startswith(f"{rows:,} rows are copies") for finding in report.findings)
+
+
+def test_rows_that_agree_by_chance_are_not_copies():
+    X = np.random.default_rng(0).integers(12, size=(2000, 2)) * 1.0
+    report = problems.fit(X, X.prod(axis=1) % 5, preset="auto", n_estimators=30).report
+    assert not any("copies" in finding for finding in report.findings)
+
+
+def test_slopes_that_cancel_do_not_blow_up_on_a_gap():
+    random = np.random.default_rng(0)
+    start, days = random.uniform(0, 1000, 500), random.uniform(0, 10, 500)
+    model = problems.fit(np.c_[start, start + days], days, linear_term=True, n_estimators=5)
+    assert abs(model.predict(np.c_[start, np.where(days < 5, np.nan, 1e9)]) - 5).max() < 7
+
+
+def test_features_that_never_vary_give_the_mean():
+    y = np.arange(200.0)
+    assert problems.fit(np.ones((200, 3)), y, preset="auto").predict(
+        np.ones((1, 3))
+    ) == pytest.approx(99.5, abs=1)
+
+
+def test_a_tiny_table_and_a_rare_class_are_cross_validated():
+    X, Y = linear(4100)
+    assert problems.fit(X[:45], Y[:45], preset="auto").report.held_out_rows == 45
+    rare = problems.fit(X, np.arange(4100) < 9, "binary", preset="auto", n_estimators=3)
+    assert rare.report.held_out == "cross-validation"
+
+
+def test_a_row_that_holds_most_of_a_targets_variance_is_named():
+    X, Y = linear()
+    Y[5, 1] = -1e4
+    findings = problems.fit(X, Y, preset="auto", n_estimators=5).report.findings
+    assert [own[:50] for own in findings if own.startswith("row")] == [
+        'row 6 holds most of the variance of "target_2", wh'
+    ]
+
+
+def test_scores_are_of_the_bounded_answers():
+    X, Y = linear()
+    y = np.exp(Y[:, 0] / 3)
+    model = problems.fit(X, y, loss="poisson", output_bounds=[0, 1], eval_set=(X, y))
+    answers = model.predict(X)[:, 0]
+    assert model.report.scores["target"] == pytest.approx(
+        2 * (y * np.log(y / answers) - y + answers).mean(), rel=1e-4
+    )

@@ -215,7 +215,8 @@ def _columns(reader: _ArrayReader) -> Columns:
 def _linear(reader: _ArrayReader, outputs: int) -> Linear:
     inputs = reader.take("linear_inputs", np.int32, (None,))
     ranges = reader.take("linear_ranges", np.float64, (len(inputs), 3))
-    return Linear(inputs, ranges, reader.take("linear_weights", np.float64, (len(inputs), outputs)))
+    weights = reader.take("linear_weights", np.float64, (len(inputs), outputs))
+    return Linear(inputs, ranges, weights, reader.take("linear_limits", np.float64, (2, outputs)))
 
 
 def _parts(reader: _ArrayReader, document: _Document, columns: Columns) -> list[Part]:

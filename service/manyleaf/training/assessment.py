@@ -8,7 +8,7 @@ import numpy as np
 from manyleaf.core.forest import OutputMap
 from manyleaf.model.intervals import margins_of
 from manyleaf.model.report import Report, Spread
-from manyleaf.tables.messages import show_some
+from manyleaf.tables.messages import show, show_some
 from manyleaf.training.correlation import correlations, near_copies
 from manyleaf.training.evaluation import Evaluation
 from manyleaf.training.judge import Judge
@@ -16,9 +16,12 @@ from manyleaf.training.losses.block import Floats
 from manyleaf.training.metrics import LOWEST_PROBABILITY
 from manyleaf.training.plan import Plan
 from manyleaf.training.selection import Selection
+from manyleaf.training.standardise import centre_and_scale
+from manyleaf.training.subsets import Subset
 
-# A score within this share of the baseline's is no better than it.
-_NO_BETTER = 0.99
+# To count, a score must beat the baseline's by this share, and by this over the root of the rows.
+_LEAST_GAIN, _CHANCE_GAIN = 0.01, 0.5
+_ROWS_TO_BE_WILD_AMONG, _MOST_WILD = 100, 3
 # Losses whose one output is a guess at the target itself.
 _POINT_LOSSES = {"squared_error", "absolute_error", "huber", "poisson", "gamma", "tweedie"}
 
@@ -28,14 +31,22 @@ def assess(
 ) -> tuple[Report, Floats | None]:
     """The finished report, and the margins of intervals."""
     plan, judge, raw, splits = selection.plan, selection.judge, selection.raw, selection.splits
+    everything = selection.everything
     fields: dict[str, Any] = {
         "attempts": tuple(selection.attempts),
         "refitted": selection.has_refitted,
         "best_rounds": selection.best_rounds,
-        "rows": len(selection.everything) if len(splits.pairs) > 1 else report.rows,
+        "rows": len(everything) if len(splits.pairs) > 1 else report.rows,
     }
+    findings = [*splits.findings, *selection.findings]
+    # A plain run that scores nothing is not kept waiting for these.
+    if judge is not None or plan.recipe.preset != "plain":
+        fields["correlations"] = correlations(plan, everything)
+        findings += [*near_copies(plan, everything), *_wild_targets(plan, everything)]
     if judge is None or raw is None:
-        return report.model_copy(update=fields | {"findings": tuple(selection.findings)}), None
+        return report.model_copy(update=fields | {"findings": tuple(findings)}), None
+    if selection.base is not None and splits.chosen_as != "validation set":
+        findings.append("the scores are too good if init_model was fitted on the held-out rows")
     answers, rows = output_map.answers(raw), judge.rows
     judged = _as_raw(plan, output_map, raw, answers)
     scores, baseline = judge.scores(judged), judge.scores(None)
@@ -47,12 +58,7 @@ def assess(
         "baseline": baseline,
         "folds": _by_fold(selection, judge, judged) if len(splits.pairs) > 1 else {},
         "metrics": Evaluation(plan, rows).all(answers),
-        "correlations": correlations(plan, selection.everything),
-        "findings": (
-            *_unlearned(scores, baseline),
-            *selection.findings,
-            *near_copies(plan, selection.everything),
-        ),
+        "findings": (*_unlearned(scores, baseline, len(rows)), *findings),
     }
     margins = None
     if plan.schema.task == "regression" and _POINT_LOSSES.issuperset(plan.losses):
@@ -85,16 +91,46 @@ def _as_raw(plan: Plan, output_map: OutputMap, raw: Floats, answers: Floats) -> 
         has_softmax = plan.schema.task == "multiclass" and shares.shape[1] > 2
         return np.asarray(np.log(shares if has_softmax else shares / (1 - shares)))
     kinds, sizes = zip(*output_map.links, strict=True)
-    return np.where(np.isin(kinds, ("identity", "sort")).repeat(sizes), answers, raw)
+    by_output, judged = np.array(kinds).repeat(sizes), raw.copy()
+    own = np.isin(by_output, ("identity", "sort"))
+    judged[:, own] = answers[:, own]
+    if output_map.bounds is not None:
+        held = answers.clip(np.finfo(np.float64).tiny)
+        odds = held.clip(None, 1 - LOWEST_PROBABILITY)
+        for kind, inverse in (("exp", np.log(held)), ("logistic", np.log(odds / (1 - odds)))):
+            judged[:, by_output == kind] = inverse[:, by_output == kind]
+    return judged
 
 
 def _unlearned(
-    scores: Mapping[str, float | None], baseline: Mapping[str, float | None]
+    scores: Mapping[str, float | None], baseline: Mapping[str, float | None], rows: int
 ) -> Iterator[str]:
+    share = 1 - max(_LEAST_GAIN, _CHANCE_GAIN / np.sqrt(rows))
     names = [
         name
         for name, score in scores.items()
-        if score is not None and 0 < _NO_BETTER * (baseline[name] or 0) <= score
+        if score is not None and 0 < share * (baseline[name] or 0) <= score
     ]
     if names:
         yield f"no better than a constant on the held-out rows: {show_some(names)}"
+
+
+def _wild_targets(plan: Plan, rows: Subset) -> Iterator[str]:
+    if set(plan.losses) != {"squared_error"} or len(rows) < _ROWS_TO_BE_WILD_AMONG:
+        return
+    values = rows.examples.targets
+    centre, spread = centre_and_scale(values, rows.rows, None, rows.known())
+    for extreme in (np.argmin, np.argmax):
+        places = extreme(values, axis=0)
+        distances = abs(values[places, range(len(centre))] / 2 - centre / 2)
+        is_known = (
+            True if (known := rows.examples.known) is None else known[places, range(len(centre))]
+        )
+        # It alone then holds over half of the variance.
+        is_wild = (distances / np.sqrt(len(rows) / 8) > spread) & (spread > 0) & is_known
+        for target in np.flatnonzero(is_wild & np.isin(places, rows.positions()))[:_MOST_WILD]:
+            yield (
+                f"row {places[target] + 1} holds most of the variance of "
+                f"{show(plan.schema.target_names[target])}, which pulls every answer; "
+                "correct it, or use loss huber"
+            )

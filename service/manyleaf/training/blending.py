@@ -51,7 +51,9 @@ def blend(models: Sequence[Model], shares: Sequence[float]) -> Model:
         ]
         offset += share * (model.output_map.offset - first.output_map.offset)
         if linear := model.output_map.linear:
-            terms.append(replace(linear, weights=linear.weights * share))
+            terms.append(
+                replace(linear, weights=linear.weights * share, limits=linear.limits * share)
+            )
     output_map = replace(first.output_map, offset=offset, linear=_sum_of(terms) if terms else None)
     report = first.report.model_copy(update={"rounds": round_count(parts)})
     return Model(first.schema, columns, parts, output_map, report, first.curves)
@@ -63,4 +65,9 @@ def _sum_of(terms: Sequence[Linear]) -> Linear:
     distinct, places = np.unique(keys, axis=0, return_inverse=True)
     weights = np.zeros((len(distinct), terms[0].weights.shape[1]))
     np.add.at(weights, places, np.vstack([own.weights for own in terms]))
-    return Linear(distinct[:, 0].astype(np.int32), distinct[:, 1:].copy(), weights)
+    return Linear(
+        distinct[:, 0].astype(np.int32),
+        distinct[:, 1:].copy(),
+        weights,
+        np.sum([own.limits for own in terms], axis=0),
+    )

@@ -14,6 +14,7 @@ from manyleaf.training.params import Method, Params
 _HELD_OUT = 0.15
 # Fewer held-out rows than this say more about the draw than about the model.
 _FEWEST_USEFUL_HELD_OUT = 10
+_FEWEST_ROWS_TO_CROSS = 40
 # The share of distinct rows in a bootstrap sample.
 _BAG = 0.632
 # Up to here, choosing among a leaf's outputs is worth searching on all of them.
@@ -100,6 +101,7 @@ class Situation:
     # Whether any row or cell has a weight of its own, or is masked.
     is_weighted: bool
     has_validation: bool
+    is_timed: bool = False
     has_gaps: bool = False
     # By group or in time.
     rows_are_related: bool = False
@@ -172,11 +174,12 @@ def _forest(is_regression: bool, situation: Situation) -> dict[str, Any]:
 
 def _auto(params: Params, situation: Situation) -> dict[str, Any]:
     held_out = situation.rows * (params.validation_fraction or _HELD_OUT)
+    is_enough = held_out >= _FEWEST_USEFUL_HELD_OUT
+    if params.validation_fraction is None and not situation.is_timed:
+        is_enough = situation.rows >= _FEWEST_ROWS_TO_CROSS
     # A continued model may have been fitted on the rows that would be held out.
     can_stop = (
-        situation.has_validation
-        or params.cv_folds
-        or (held_out >= _FEWEST_USEFUL_HELD_OUT and not situation.continues)
+        situation.has_validation or params.cv_folds or (is_enough and not situation.continues)
     )
     # The usual loss cannot say when a function's is at its best.
     can_stop = can_stop and not (callable(params.loss) and params.eval_metric is None)

@@ -1,5 +1,6 @@
 """Runs recipes side by side, and drops those that will not catch up."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -28,6 +29,8 @@ class Rules(NamedTuple):
     deadline: float
     # More than one to take that many runs on at once.
     workers: int
+    # When the race is meant to end, which sets how large a field it can afford.
+    goal: float = math.inf
 
 
 def race(
@@ -52,7 +55,7 @@ def race(
                 on_step(run)
             if len(live) > 1 and rules.finishers:
                 pace = (time.monotonic() - began) / step
-                for trial in _losers(live, rounds, rules.finishers, rules.deadline, pace):
+                for trial in _losers(live, rounds, rules.finishers, rules.goal, pace):
                     dropped.append(record(trial))
                     live.remove(trial)
                     trial.abandon()
@@ -73,11 +76,11 @@ def attempt(trial: Trial, usual: Plan, weight: float) -> Attempt:
 
 
 def _losers(
-    live: Sequence[Trial], rounds: int, finishers: int, deadline: float, pace: float
+    live: Sequence[Trial], rounds: int, finishers: int, goal: float, pace: float
 ) -> list[Trial]:
     running = [trial for trial in live if trial.is_running]
     time_needed = pace * max(_USEFUL_ROUNDS - rounds, 0)
-    time_left = deadline - time.monotonic()
+    time_left = max(goal - time.monotonic(), 0)
     room = len(running) if time_needed <= time_left else int(len(running) * time_left / time_needed)
     if rounds not in _CUTS and room == len(running):
         return []

@@ -52,26 +52,28 @@ def fit_ridge(schema: Schema, training: Subset, seed: int) -> tuple[Floats, Line
     ranges = np.array([_range(column) for column in cells.T]).reshape(-1, 3)
     varies = ranges[:, 0] < ranges[:, 2]
     inputs, ranges, cells = inputs[varies], ranges[varies], cells[:, varies]
+    own = sample.weights()
+    intercepts, scale = centre_and_scale(sample.targets(), None, own, None)
+    if not len(inputs):
+        return intercepts, Linear(
+            inputs, ranges, np.zeros((0, len(scale))), np.zeros((2, len(scale)))
+        )
 
-    weights = (
-        np.ones(len(sample))
-        if (own := sample.weights()) is None
-        else own / own.mean(dtype=np.float64)
-    )
+    weights = np.ones(len(sample)) if own is None else own / own.mean(dtype=np.float64)
     low, _, high = ranges.T
     cells = cells.clip(low, high)
     ranges[:, 1], spread = centre_and_scale(np.nan_to_num(cells), None, own, np.isfinite(cells))
     spread = np.where(spread > 0, spread, np.inf)
-    intercepts, scale = centre_and_scale(sample.targets(), None, own, None)
     scale, roots = np.where(scale > 0, scale, 1), np.sqrt(weights)[:, None]
     design = np.nan_to_num((cells - ranges[:, 1]) / spread) * roots
     slopes = _best_slopes(design, (sample.targets() - intercepts) / scale * roots)
+    fitted = design / roots @ slopes
     # BLAS gives other last bits on other machines, which rounding nearly always hides.
+    limits = np.array([fitted.min(axis=0), fitted.max(axis=0)], np.float32) * scale
     with np.errstate(over="ignore"):
         slopes = slopes.astype(np.float32) * scale / spread[:, None]
-    return intercepts, Linear(
-        inputs, ranges, np.ascontiguousarray(np.where(np.isfinite(slopes), slopes, 0))
-    )
+    slopes = np.ascontiguousarray(np.where(np.isfinite(slopes), slopes, 0))
+    return intercepts, Linear(inputs, ranges, slopes, limits)
 
 
 def _range(column: Floats) -> list[float]:

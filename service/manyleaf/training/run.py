@@ -21,7 +21,6 @@ from manyleaf.training.learners.learner import Learner, Rows, Setup
 from manyleaf.training.losses.block import Floats
 from manyleaf.training.losses.choice import fit_blocks
 from manyleaf.training.plan import Plan
-from manyleaf.training.ridge import fit_ridge
 from manyleaf.training.stopping import EarlyStopping, FixedRounds, Stopping
 from manyleaf.training.subsets import Subset
 
@@ -77,7 +76,7 @@ class Run:
         self.losses: tuple[float, float | None] = (0.0, None)
         self.held_out_losses: list[float] = []
         self.eval_metric: list[float] = []
-        start = self._start(fold.training)
+        start = self._start()
         setup = self._setup(start)
         with ExitStack() as stack:
             learners = list(self._learners(setup, stack))
@@ -143,11 +142,11 @@ class Run:
             self.plan, sides, settings, self.plan.directions(columns), self.fold.sample_rates
         )
 
-    def _start(self, training: Subset) -> Start | None:
+    def _start(self) -> Start | None:
         if self.base is not None:
             parts, columns, output_map = self.base.parts, self.base.columns, self.base.output_map
         elif self.plan.recipe.linear_term:
-            offset, linear = fit_ridge(self.plan.schema, training, self.plan.recipe.random_state)
+            offset, linear = self.fold.ridge
             output_map = replace(self.plan.output_map(offset), linear=linear)
             parts, columns = (Part.empty(),), Columns.numbers(1)
         else:

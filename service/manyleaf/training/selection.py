@@ -27,6 +27,9 @@ from manyleaf.training.trial import Trial, runs_side_by_side
 _FINISHERS = {"plain": 1, "auto": 3, "best": 5}
 # Of a time limit. The rest is for scoring, blending and compiling the model.
 _TIME_FOR_ROUNDS = 0.85
+# Of that, what may go into preparing more folds, and more recipes.
+_TIME_FOR_FOLDS, _TIME_FOR_ENTRIES = 0.03, 0.1
+_NO_TIME_TO_REFIT = "time_limit left no time to fit again on all rows"
 # A refit's work, and a searched trial's, over that of a race on one fold.
 _REFIT_WORK, _TRIAL_WORK = 0.8, 0.3
 
@@ -65,15 +68,13 @@ class Selection:
     _fraction: float = 0.0
 
     def fit(self, plans: Mapping[str, Plan], settled: set[str]) -> Model:
-        splits, recipe = self.splits, self.plan.recipe
-        folds = [Fold(self.plan, *pair, self.threads) for pair in splits.pairs] * splits.repeats
-        if splits.held_out is not None:
+        recipe, folds = self.plan.recipe, self._folds()
+        splits = self.splits
+        if (held_out := splits.held_out()) is not None:
             is_trained = np.all([fold.is_measured[0] for fold in folds], axis=0)
             units = self.everything if len(splits.pairs) > 1 else folds[0].training
-            self.judge = Judge(
-                self.plan, units, splits.held_out, is_trained & splits.held_out.has_known()
-            )
-        searching = _TRIAL_WORK * recipe.search_trials * len(folds)
+            self.judge = Judge(self.plan, units, held_out, is_trained & held_out.has_known())
+        searching = min(_TRIAL_WORK * recipe.search_trials, 1.0) * len(folds)
         work = searching + len(folds) + _REFIT_WORK * splits.refits
         if recipe.search_trials:
             found = self._search(folds, settled, searching / work)
@@ -92,6 +93,17 @@ class Selection:
             for member in members:
                 member.models.clear()
         return self._refit(members, more) or _bagged(members)
+
+    def _folds(self) -> list[Fold]:
+        """Under a time limit, only as many as leave time to use them."""
+        folds: list[Fold] = []
+        for pair in self.splits.pairs:
+            if folds and time.monotonic() > self._deadline(_TIME_FOR_FOLDS):
+                self.findings.append(f"time_limit left time for {len(folds)} of the folds")
+                self.splits = self.splits._replace(pairs=self.splits.pairs[: len(folds)])
+                break
+            folds.append(Fold(self.plan, *pair, self.threads))
+        return folds * self.splits.repeats
 
     def _search(self, folds: Sequence[Fold], settled: set[str], end: float) -> dict[str, Plan]:
         """The best few of the trials, which go on to the race."""
@@ -118,11 +130,16 @@ class Selection:
         most = _FINISHERS[recipe.preset]
         with ExitStack() as stack:
             workers, threads = self._split_threads(folds[0], self.plan, len(plans) * len(folds))
-            entrants = [
-                stack.enter_context(closing(Trial(name, plan, folds, threads, self.base)))
-                for name, plan in plans.items()
-            ]
-            rules = Rules(most, self._deadline(end), workers)
+            entrants: list[Trial] = []
+            last_entry = (start := time.monotonic()) + _TIME_FOR_ENTRIES * (
+                self._deadline(end) - start
+            )
+            for name, plan in plans.items():
+                if not entrants or time.monotonic() < last_entry:
+                    trial = Trial(name, plan, folds, threads, self.base)
+                    entrants.append(stack.enter_context(closing(trial)))
+            # A race that is still going at its own end does more with the refit's time.
+            rules = Rules(most, self._deadline(1.0), workers, self._deadline(end))
             finishers, dropped = self._race(entrants, rules, "fit", recipe.n_estimators, end)
         models, shares = [trial.models() for trial in finishers], np.ones(1)
         if self.judge is not None:
@@ -154,6 +171,9 @@ class Selection:
 
     def _refit(self, members: Sequence[Member], more: float) -> Model | None:
         """`more` is how many times a fold's rows there are. None if time runs out."""
+        if time.monotonic() >= self._deadline(1.0):
+            self.findings.append(_NO_TIME_TO_REFIT)
+            return None
         fold, limit = (
             Fold(self.plan, self.everything, None, self.threads),
             self.plan.recipe.n_estimators,
@@ -172,7 +192,7 @@ class Selection:
                 trials.append(stack.enter_context(closing(trial)))
             self._race(trials, Rules(None, self._deadline(1.0), workers), "refit", most, 1.0)
         if any(trial.is_running for trial in trials):
-            self.findings.append("time_limit left no time to fit again on all rows")
+            self.findings.append(_NO_TIME_TO_REFIT)
             return None
         self.has_refitted = True
         return blend([trial.models()[0] for trial in trials], [member.share for member in members])

@@ -50,11 +50,8 @@ def train(
     plans = contenders(plan, params, everything, continues=base is not None)
     bounds = output_bounds(plan, everything, base)
     given = Subset.weighing_anything(validation) if validation else None
-    races = len(plans) > 1 or recipe.search_trials > 0
-    splits = choose_splits(
-        plan, everything, given, races=races, can_cross=params.validation_fraction is None
-    )
-    if splits.held_out is None and (
+    splits = choose_splits(plan, everything, given, can_cross=params.validation_fraction is None)
+    if not splits.chosen_as and (
         name := next((n for n in _NEED_HELD_OUT if getattr(recipe, n)), None)
     ):
         remedy = "" if recipe.method == "forest" else "early_stopping, "
@@ -64,7 +61,7 @@ def train(
     selection = Selection(plan, splits, everything, threads, base, on_progress, began)
     model = selection.fit(plans, settled_parameters(plan, params, everything))
     if not selection.has_refitted:
-        for training, _ in splits.pairs:
+        for training, _ in selection.splits.pairs:
             _check_every_target_is_trained(schema, training)
     output_map = (
         model.output_map
@@ -86,6 +83,7 @@ def _plan(
         rows=len(rows),
         is_weighted=any(own is not None for own in weights),
         has_validation=has_validation,
+        is_timed=examples.times is not None,
         has_gaps=rows.known() is not None,
         rows_are_related=examples.groups is not None or examples.times is not None,
         continues=base is not None,
