@@ -8,7 +8,7 @@ C_FILES = $(wildcard native/*.[ch] native/*/*.[ch])
 PACKAGE = pyproject.toml setup.py constraints.txt native/build.py native/flags.txt $(C_FILES)
 INSTALL = -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test lint test-native test-portability bench pins
+.PHONY: run test lint test-native test-portability test-deployment bench pins
 
 run: .venv/built
 	@exec $(BIN)/python examples/quickstart.py
@@ -31,6 +31,10 @@ test-native:
 test-portability:
 	$(MAKE) -C native -j2 test VARIANT=clang CC=clang
 	$(MAKE) -C native -j2 test VARIANT=arm CC=aarch64-linux-gnu-gcc RUNNER=qemu-aarch64
+
+# Needs promtool and Compose. Where Compose is a program of its own, add COMPOSE=docker-compose.
+test-deployment:
+	monitoring/check.sh
 
 # For example: make bench DATA=~/sets ARGS="training --seed 1"
 bench: .venv-bench/built .venv-mlserver/built
