@@ -118,19 +118,17 @@ def _unlearned(
 def _wild_targets(plan: Plan, rows: Subset) -> Iterator[str]:
     if set(plan.losses) != {"squared_error"} or len(rows) < _ROWS_TO_BE_WILD_AMONG:
         return
-    values = rows.examples.targets
-    centre, spread = centre_and_scale(values, rows.rows, None, rows.known())
+    values, known = rows.targets(), rows.known()
+    centre, spread = centre_and_scale(values, None, None, known)
     for extreme in (np.argmin, np.argmax):
         places = extreme(values, axis=0)
         distances = abs(values[places, range(len(centre))] / 2 - centre / 2)
-        is_known = (
-            True if (known := rows.examples.known) is None else known[places, range(len(centre))]
-        )
+        is_known = True if known is None else known[places, range(len(centre))]
         # It alone then holds over half of the variance.
         is_wild = (distances / np.sqrt(len(rows) / 8) > spread) & (spread > 0) & is_known
-        for target in np.flatnonzero(is_wild & np.isin(places, rows.positions()))[:_MOST_WILD]:
+        for target in np.flatnonzero(is_wild)[:_MOST_WILD]:
             yield (
-                f"row {places[target] + 1} holds most of the variance of "
+                f"row {rows.positions()[places[target]] + 1} holds most of the variance of "
                 f"{show(plan.schema.target_names[target])}, which pulls every answer; "
                 "correct it, or use loss huber"
             )

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ from manyleaf.training.learners.learner import Learner, Rows, Setup
 from manyleaf.training.losses.block import Floats
 from manyleaf.training.losses.choice import fit_blocks
 from manyleaf.training.plan import Plan
+from manyleaf.training.progress import OutputLosses
 from manyleaf.training.stopping import EarlyStopping, FixedRounds, Stopping
 from manyleaf.training.subsets import Subset
 
@@ -32,6 +34,13 @@ _LEARNERS: dict[str, type[Learner]] = {
     "adaboost": AdaBoostLearner,
     "forest": ForestLearner,
 }
+
+
+class Label(NamedTuple):
+    """Tells a run from the others of its stage."""
+
+    recipe: str
+    fold: int
 
 
 @dataclass
@@ -50,6 +59,10 @@ class Track:
     def is_running(self) -> bool:
         return not (self.stopping.is_finished or self.learner.is_exhausted)
 
+    def losses_at(self, number: int) -> Floats:
+        """A learner that stopped before that round keeps its last losses."""
+        return self.history[min(number, len(self.history)) - 1]
+
     def step(self) -> None:
         self.history.append(losses := self.learner.step())
         self.by_unit = [self.learner.by_unit(own) for own in losses[: len(self.shares)]]
@@ -64,6 +77,7 @@ class Run:
 
     def __init__(
         self,
+        label: Label,
         plan: Plan,
         fold: Fold,
         threads: int,
@@ -71,7 +85,7 @@ class Run:
         rounds: Sequence[NDArray[np.int64]] | None,
     ) -> None:
         self.plan, self.fold, self.threads, self.base = plan, fold, threads, base
-        self.rounds = 0
+        self.label, self.rounds, self.restored_rounds = label, 0, 0
         # The latest overall loss in training, and in validation if there is any.
         self.losses: tuple[float, float | None] = (0.0, None)
         self.held_out_losses: list[float] = []
@@ -113,6 +127,14 @@ class Run:
         ).tolist()
         self.losses = training, others[0] if others else None
         self.held_out_losses += others
+
+    def by_output(self, number: int) -> OutputLosses:
+        sides = len(self.fold.sides)
+        losses = np.zeros((sides, len(self.plan.output_targets)))
+        for track in self.tracks:
+            own = track.losses_at(number)[:sides]
+            losses[:, track.learner.outputs] = track.learner.by_output(own)
+        return losses[0], losses[1] if sides > 1 else None
 
     def out_of_bag(self) -> tuple[Floats | None, Subset | None]:
         """A forest's raw scores from the trees that did not see a row, and the rows with any."""

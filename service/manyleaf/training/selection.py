@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from manyleaf.errors import CancelledError
 from manyleaf.model.model import Model
 from manyleaf.model.report import Attempt, Curves
 from manyleaf.training.blending import blend, choose_shares
+from manyleaf.training.checkpoints import Checkpoints
 from manyleaf.training.fold import Fold
 from manyleaf.training.judge import Judge
 from manyleaf.training.losses.block import Floats
@@ -54,6 +56,7 @@ class Selection:
     threads: int
     base: Model | None
     on_progress: OnProgress | None
+    checkpoints: Checkpoints | None
     # By time.monotonic.
     began: float
     attempts: list[Attempt] = field(default_factory=list)
@@ -221,7 +224,16 @@ class Selection:
             self._fraction = max(
                 self._fraction, start + (end - start) * min(1, max(run.rounds / limit, timed))
             )
-            progress = Progress(stage, run.rounds, limit, self._fraction, *run.losses)
+            progress = Progress(
+                stage,
+                *run.label,
+                run.rounds,
+                limit,
+                self._fraction,
+                *run.losses,
+                min(run.restored_rounds, run.rounds),
+                partial(run.by_output, run.rounds),
+            )
             if self.on_progress and self.on_progress(progress):
                 raise CancelledError(f"training was cancelled in round {run.rounds}")
 

@@ -21,9 +21,11 @@ class Subset:
     rows: Selection
 
     @classmethod
-    def weighing_anything(cls, examples: Examples) -> Self:
-        """A row of weight zero, or with no known target, is left out altogether: of the bins and
-        the leaf sizes too."""
+    def weighing_anything(
+        cls, examples: Examples, excluded: NDArray[np.bool_] | None = None
+    ) -> Self:
+        """A row that is excluded, weighs zero or has no known target is left out altogether: of
+        the bins and the leaf sizes too."""
         weights, cells = examples.weights, examples.cell_weights
         for own in (weights, cells):
             if own is not None and own.max() > _MAX_WEIGHT:
@@ -32,12 +34,17 @@ class Subset:
                     f"row {row}: the weight {own.max():g} is over the limit of {_MAX_WEIGHT:g}; "
                     "divide all the weights by one number"
                 )
+        counts = np.ones(len(examples.targets), bool) if weights is None else weights > 0
+        if excluded is not None:
+            counts &= ~excluded
+            if examples.known is not None and examples.known[~excluded].all():
+                examples = replace(examples, known=None)
         if cells is not None:
             known = cells > 0 if examples.known is None else examples.known & (cells > 0)
+            known = known if excluded is None else known & ~excluded[:, None]
             # As for rows' weights, shares are scaled up.
             cells = cells / min(1.0, cells[known].mean() if known.any() else 1.0)
             examples = replace(examples, known=known, cell_weights=cells)
-        counts = np.ones(len(examples.targets), bool) if weights is None else weights > 0
         if examples.known is not None:
             counts &= examples.known.any(axis=1)
         if not counts.any():

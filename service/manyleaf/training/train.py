@@ -3,6 +3,9 @@
 import time
 from dataclasses import replace
 
+import numpy as np
+from numpy.typing import NDArray
+
 from manyleaf.core.threads import thread_count
 from manyleaf.errors import InputError
 from manyleaf.model.model import Model
@@ -11,6 +14,7 @@ from manyleaf.tables.messages import error_at
 from manyleaf.tables.schema import Schema
 from manyleaf.training.assessment import assess
 from manyleaf.training.bounds import output_bounds
+from manyleaf.training.checkpoints import Checkpoints
 from manyleaf.training.compatibility import check_compatible
 from manyleaf.training.continuation import check_same_outputs, inherited_params
 from manyleaf.training.params import Params
@@ -35,17 +39,23 @@ def train(
     validation: Examples | None = None,
     on_progress: OnProgress | None = None,
     base: Model | None = None,
+    excluded: NDArray[np.bool_] | None = None,
+    checkpoints: Checkpoints | None = None,
 ) -> Model:
-    """With `base`, adds trees to that model, whose schema must have encoded the examples."""
+    """With `base`, adds trees to that model, whose schema must have encoded the examples.
+
+    The `excluded` rows of the examples are as if absent. Given the `checkpoints` of an interrupted
+    call with the same arguments, it goes on from them to the model that call would have made.
+    """
     began, threads = time.monotonic(), thread_count(params.n_jobs)
     if base is not None:
         schema, params = schema.with_outputs(()), inherited_params(base, params)
-    everything = Subset.weighing_anything(examples)
+    everything = Subset.weighing_anything(examples, excluded)
     plan = _plan(schema, everything, params, validation is not None, base)
     recipe = plan.recipe
     if recipe.class_weight:
         weights = class_weights(schema, everything, recipe.class_weight)
-        everything = Subset.weighing_anything(with_class_weights(examples, weights))
+        everything = Subset.weighing_anything(with_class_weights(examples, weights), excluded)
         validation = validation and with_class_weights(validation, weights)
     plans = contenders(plan, params, everything, continues=base is not None)
     bounds = output_bounds(plan, everything, base)
@@ -58,7 +68,7 @@ def train(
         raise InputError(f"{name} needs {remedy}cv_folds or a validation set; give one")
     _check_every_target_is_trained(schema, everything if splits.refits else splits.pairs[0][0])
 
-    selection = Selection(plan, splits, everything, threads, base, on_progress, began)
+    selection = Selection(plan, splits, everything, threads, base, on_progress, checkpoints, began)
     model = selection.fit(plans, settled_parameters(plan, params, everything))
     if not selection.has_refitted:
         for training, _ in selection.splits.pairs:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from manyleaf.model.model import Model
 from manyleaf.training.fold import Fold
 from manyleaf.training.plan import Plan
-from manyleaf.training.run import Run
+from manyleaf.training.run import Label, Run
 from manyleaf.training.summary import model_of
 
 # With fewer cells than this, threads do more with a run each than by sharing one.
@@ -38,9 +38,8 @@ class Trial:
         for index, fold in enumerate(folds):
             # A fold may be given again, to average over the draws.
             recipe = replace(plan.recipe, random_state=plan.recipe.random_state + index)
-            self.runs.append(
-                Run(Plan(plan.schema, recipe) if index else plan, fold, threads, base, rounds)
-            )
+            own = Plan(plan.schema, recipe) if index else plan
+            self.runs.append(Run(Label(name, index), own, fold, threads, base, rounds))
 
     @property
     def is_running(self) -> bool:
