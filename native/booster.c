@@ -175,7 +175,8 @@ ml_status ml_booster_step(ml_booster *booster, ml_round *round) {
     return ML_OK;
 }
 
-void ml_booster_refresh(ml_booster *booster) {
+void ml_booster_refresh(ml_booster *booster, int32_t steps) {
+    booster->round = steps;
     score(booster, NULL);
 }
 

@@ -194,8 +194,9 @@ typedef struct ml_booster ml_booster;
 ml_status ml_booster_create(const ml_settings *settings, const ml_examples *training,
                             const ml_examples *validation, ml_booster **booster);
 ml_status ml_booster_step(ml_booster *booster, ml_round *round);
-/* Takes in scores, gradients or weights that the caller has changed. */
-void ml_booster_refresh(ml_booster *booster);
+/* Takes in scores, gradients or weights that the caller has changed, and goes on as after that many
+ * steps. A step depends on nothing else of those before it, so this also resumes a training. */
+void ml_booster_refresh(ml_booster *booster, int32_t steps);
 /* [3][outputs]: each output's weighted mean loss in training and in validation, and its latest fall
  * on the rows out of the bag. 0 where there is nothing to measure. */
 const double *ml_booster_losses(const ml_booster *booster);

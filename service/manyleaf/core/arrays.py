@@ -9,6 +9,8 @@ from manyleaf.core.library import ffi, lib
 
 # Ascending positions of rows in a matrix. None is all of them.
 Selection = NDArray[np.int64] | None
+# Bytes that lie together: an array must be C-contiguous.
+Memory = bytes | bytearray | NDArray[Any]
 
 FLOAT_TYPES = frozenset({np.dtype(np.float32), np.dtype(np.float64)})
 

@@ -67,8 +67,9 @@ class Head:
         self._arrays: dict[str, NDArray[Any]] = {}
         self._new_cells("parameters", 1)[:] = parameters
         self.scores = self._new_cells("scores", rows)
+        self.padded_scores = self._arrays["scores"]
         if loss in ("logistic", "softmax"):
-            self._arrays["scores"][:, outputs:] = -1e30
+            self.padded_scores[:, outputs:] = -1e30
         self.targets: NDArray[Any] = np.empty(0)
         if loss == "softmax":
             self.targets = np.zeros(rows, np.int32)
@@ -187,5 +188,5 @@ class Booster:
         return np.frombuffer(losses[:]).reshape(3, -1)
 
     def refresh(self) -> None:
-        """Takes in what the caller has changed in the heads or the weights."""
-        lib.ml_booster_refresh(self._handle)
+        """Takes in what the caller has changed in the heads, the weights or the trees."""
+        lib.ml_booster_refresh(self._handle, len(self.trees))

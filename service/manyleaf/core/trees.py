@@ -1,12 +1,12 @@
 """Flattened trees. docs/model-format.md describes the arrays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from manyleaf.core.arrays import aligned_in_place, padded_width, pointer
+from manyleaf.core.arrays import Memory, aligned_in_place, padded_width, pointer
 from manyleaf.core.columns import Columns
 from manyleaf.core.leaves import DenseLeaves
 from manyleaf.core.library import ffi, lib
@@ -90,10 +90,10 @@ class GrownTrees:
         self._first_node = [0]
         self._nodes = {name: bytearray() for name in NODE_ARRAYS}
         self._values = bytearray()
-        self._sets: list[bytes] = []
+        self._first_set, self._sets = [0], bytearray()
 
     def __len__(self) -> int:
-        return len(self._sets)
+        return len(self._first_node) - 1
 
     def append(self, tree: Any, values: Any) -> None:
         nodes = tree.nodes
@@ -101,7 +101,20 @@ class GrownTrees:
         for name, stored in self._nodes.items():
             stored += ffi.buffer(getattr(tree, name), nodes * _ITEM_BYTES[name])
         self._values += ffi.buffer(values, (nodes + 1) // 2 * self._leaf_bytes)
-        self._sets.append(ffi.buffer(tree.sets, tree.set_count * SET_BYTES)[:])
+        self._first_set.append(self._first_set[-1] + tree.set_count)
+        self._sets += ffi.buffer(tree.sets, tree.set_count * SET_BYTES)
+
+    def saved(self) -> list[Memory]:
+        return [np.array([self._first_node, self._first_set], np.int64), *self._buffers()]
+
+    def restore(self, saved: Iterator[memoryview]) -> None:
+        firsts = np.frombuffer(next(saved), np.int64).reshape(2, -1)
+        self._first_node, self._first_set = firsts.tolist()
+        for buffer in self._buffers():
+            buffer += next(saved)
+
+    def _buffers(self) -> list[bytearray]:
+        return [*self._nodes.values(), self._values, self._sets]
 
     def newest_values(self) -> NDArray[np.float32]:
         """A view of the last tree's leaves, which must be dropped before the next is added."""
@@ -118,7 +131,7 @@ class GrownTrees:
             for name, dtype in NODE_ARRAYS.items()
         }
         arrays["first_node"] = np.array(self._first_node[: count + 1], np.int32)
-        sets = np.frombuffer(b"".join(self._sets[:count]), np.uint8)
+        sets = np.frombuffer(self._sets, np.uint8, self._first_set[count] * SET_BYTES)
         arrays["sets"] = sets.reshape(-1, SET_BYTES)
         del self._values[(nodes + count) // 2 * self._leaf_bytes :]
         values = aligned_in_place(self._values).view(np.float32)

@@ -1,5 +1,6 @@
 """Training rows and the rows that judge them, binned once for every recipe that is tried."""
 
+import zlib
 from functools import cached_property
 
 import numpy as np
@@ -35,6 +36,11 @@ class Fold:
     @cached_property
     def bins(self) -> list[Bins]:
         return [self.binning.bins(side) for side in self.sides]
+
+    @cached_property
+    def fingerprint(self) -> list[int]:
+        """Of which rows each side has."""
+        return [zlib.crc32(side.positions().tobytes()) for side in self.sides]
 
     @cached_property
     def ridge(self) -> tuple[NDArray[np.float64], Linear]:

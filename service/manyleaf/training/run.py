@@ -1,17 +1,20 @@
 """One recipe on one fold. Python owns the rounds and the stopping; C does each round's work."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from manyleaf.core.arrays import Memory
 from manyleaf.core.columns import Columns
 from manyleaf.core.forest import Forest, OutputMap, Part
 from manyleaf.model.model import Model
+from manyleaf.training.checkpoints import Checkpoints, Slot
 from manyleaf.training.evaluation import Evaluation
 from manyleaf.training.fold import Fold
 from manyleaf.training.learners.adaboost import AdaBoostLearner
@@ -22,9 +25,10 @@ from manyleaf.training.learners.learner import Learner, Rows, Setup
 from manyleaf.training.losses.block import Floats
 from manyleaf.training.losses.choice import fit_blocks
 from manyleaf.training.plan import Plan
-from manyleaf.training.progress import OutputLosses
+from manyleaf.training.progress import OutputLosses, Stage
 from manyleaf.training.stopping import EarlyStopping, FixedRounds, Stopping
 from manyleaf.training.subsets import Subset
+from manyleaf.training.track import Track
 
 # The output map of what the trees add to, and its raw scores for some rows.
 Start = tuple[OutputMap, Callable[[Subset], Floats]]
@@ -37,39 +41,11 @@ _LEARNERS: dict[str, type[Learner]] = {
 
 
 class Label(NamedTuple):
-    """Tells a run from the others of its stage."""
+    """Tells a run from the others of its training."""
 
+    stage: Stage
     recipe: str
     fold: int
-
-
-@dataclass
-class Track:
-    """One learner's way through the rounds."""
-
-    learner: Learner
-    stopping: Stopping
-    # (sides, units): each unit's share of the overall loss.
-    shares: Floats
-    # Each round's losses by column, as Booster gives them. Rounds past the best are included.
-    history: list[Floats] = field(default_factory=list)
-    by_unit: list[Floats] = field(default_factory=list)
-
-    @property
-    def is_running(self) -> bool:
-        return not (self.stopping.is_finished or self.learner.is_exhausted)
-
-    def losses_at(self, number: int) -> Floats:
-        """A learner that stopped before that round keeps its last losses."""
-        return self.history[min(number, len(self.history)) - 1]
-
-    def step(self) -> None:
-        self.history.append(losses := self.learner.step())
-        self.by_unit = [self.learner.by_unit(own) for own in losses[: len(self.shares)]]
-
-    def judge(self, losses: Floats) -> None:
-        if (frozen := self.stopping.update(losses)) is not None:
-            self.learner.freeze(frozen)
 
 
 class Run:
@@ -89,7 +65,10 @@ class Run:
         # The latest overall loss in training, and in validation if there is any.
         self.losses: tuple[float, float | None] = (0.0, None)
         self.held_out_losses: list[float] = []
-        self.eval_metric: list[float] = []
+        # Each round's eval_metric, and the same with the sign that makes lower better.
+        self.watched: list[Sequence[float]] = []
+        self._fixed_rounds = rounds
+        self._slot: Slot | None = None
         start = self._start()
         setup = self._setup(start)
         with ExitStack() as stack:
@@ -112,12 +91,13 @@ class Run:
         )
 
     def step(self) -> None:
+        began, is_new = time.perf_counter(), self.rounds >= self.restored_rounds
         running = [track for track in self.tracks if track.is_running]
-        list(self._each(Track.step, running))
+        list((self._each if is_new else map)(Track.step, running))
+        if self._watch and is_new:
+            self.watched.append(self._watch())
+        watched = self.watched[self.rounds] if self._watch else None
         self.rounds += 1
-        watched = self._watch() if self._watch else None
-        if watched:
-            self.eval_metric.append(watched[0])
         for track in running:
             track.judge(
                 np.full_like(track.by_unit[-1], watched[1]) if watched else track.by_unit[-1]
@@ -127,6 +107,55 @@ class Run:
         ).tolist()
         self.losses = training, others[0] if others else None
         self.held_out_losses += others
+        if self._slot and is_new:
+            self._slot.unsaved_work += time.perf_counter() - began
+            self._slot.offer(self._saved, is_last=not self.is_running)
+
+    def keep_in(self, checkpoints: Checkpoints, began: float) -> None:
+        """Takes up its checkpoint, if there is one, and saves from now on. It must not have stepped
+        yet. `began` is when the training did."""
+        recipe, learners = self.plan.recipe, [track.learner for track in self.tracks]
+        # Nothing tells whether a function is the one of last time.
+        if callable(recipe.loss) or callable(recipe.eval_metric):
+            return
+        rows = [array for own in learners for array in own.row_state(can_step=True)]
+        identity = (
+            self.label,
+            recipe.as_json(),
+            self.fold.fingerprint,
+            [own.tolist() for own in self._fixed_rounds or ()],
+            [own.first_losses.tolist() for own in learners],
+            [array.shape for array in rows],
+        )
+        self._slot = Slot(checkpoints, began, identity, sum(array.nbytes for array in rows))
+        if saved := self._slot.load():
+            self._restore(saved)
+
+    def abandon(self) -> None:
+        if self._slot:
+            self._slot.offer(self._saved, is_last=True)
+        self.close()
+
+    def _saved(self) -> list[Memory]:
+        can_step = self.is_running
+        saved: list[Memory] = [bytes([can_step]), np.array(self.watched, np.float64).ravel()]
+        for track in self.tracks:
+            saved += track.saved()
+            saved += track.learner.saved(can_step=can_step) if self._needs_trees(can_step) else []
+        return saved
+
+    def _restore(self, saved: Iterator[memoryview]) -> None:
+        can_step = bool(next(saved)[0])
+        self.watched += np.frombuffer(next(saved)).reshape(-1, 2).tolist()
+        for track in self.tracks:
+            track.restore(saved)
+            if self._needs_trees(can_step):
+                track.learner.restore(saved, can_step=can_step)
+        self.restored_rounds = max(len(track.history) for track in self.tracks)
+
+    def _needs_trees(self, can_step: bool) -> bool:
+        """A search takes only the losses from its many runs."""
+        return can_step or self.label.stage != "search"
 
     def by_output(self, number: int) -> OutputLosses:
         sides = len(self.fold.sides)
@@ -225,7 +254,6 @@ class Run:
     def _watcher(
         self, validation: Rows, learners: Sequence[Learner], output_map: OutputMap
     ) -> Callable[[], tuple[float, float]] | None:
-        """Gives the eval_metric, and the same with the sign that makes lower better."""
         if (metric := self.plan.recipe.eval_metric) is None:
             return None
         evaluation = Evaluation(self.plan, validation.subset)

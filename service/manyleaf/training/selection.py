@@ -18,7 +18,7 @@ from manyleaf.training.fold import Fold
 from manyleaf.training.judge import Judge
 from manyleaf.training.losses.block import Floats
 from manyleaf.training.plan import Plan
-from manyleaf.training.progress import OnProgress, Progress, Stage
+from manyleaf.training.progress import OnProgress, Progress
 from manyleaf.training.race import Rules, attempt, race
 from manyleaf.training.run import Run
 from manyleaf.training.search import search
@@ -116,11 +116,9 @@ class Selection:
         def evaluate(name: str, plan: Plan) -> float | None:
             if time.monotonic() >= deadline:
                 return None
-            with closing(Trial(name, plan, folds, threads, self.base)) as trial:
+            with closing(Trial("search", name, plan, folds, threads, self.base)) as trial:
                 own_end = end * (len(self.attempts) + 1) / recipe.search_trials
-                self._race(
-                    [trial], Rules(None, deadline, workers), "search", recipe.n_estimators, own_end
-                )
+                self._race([trial], Rules(None, deadline, workers), recipe.n_estimators, own_end)
             self.attempts.append(attempt(trial, self.plan, 0.0))
             return self.attempts[-1].loss
 
@@ -139,11 +137,11 @@ class Selection:
             )
             for name, plan in plans.items():
                 if not entrants or time.monotonic() < last_entry:
-                    trial = Trial(name, plan, folds, threads, self.base)
+                    trial = Trial("fit", name, plan, folds, threads, self.base)
                     entrants.append(stack.enter_context(closing(trial)))
             # A race that is still going at its own end does more with the refit's time.
             rules = Rules(most, self._deadline(1.0), workers, self._deadline(end))
-            finishers, dropped = self._race(entrants, rules, "fit", recipe.n_estimators, end)
+            finishers, dropped = self._race(entrants, rules, recipe.n_estimators, end)
         models, shares = [trial.models() for trial in finishers], np.ones(1)
         if self.judge is not None:
             scores = [self._pooled(own, folds, self.judge.rows) for own in models]
@@ -191,9 +189,9 @@ class Selection:
                     for own in member.kept_rounds
                 ]
                 most = max(most, *map(max, rounds))
-                trial = Trial(member.name, member.plan, [fold], threads, self.base, rounds)
+                trial = Trial("refit", member.name, member.plan, [fold], threads, self.base, rounds)
                 trials.append(stack.enter_context(closing(trial)))
-            self._race(trials, Rules(None, self._deadline(1.0), workers), "refit", most, 1.0)
+            self._race(trials, Rules(None, self._deadline(1.0), workers), most, 1.0)
         if any(trial.is_running for trial in trials):
             self.findings.append(_NO_TIME_TO_REFIT)
             return None
@@ -211,8 +209,11 @@ class Selection:
         )
 
     def _race(
-        self, trials: Sequence[Trial], rules: Rules, stage: Stage, limit: int, end: float
+        self, trials: Sequence[Trial], rules: Rules, limit: int, end: float
     ) -> tuple[list[Trial], list[Attempt]]:
+        if self.checkpoints is not None:
+            for trial in trials:
+                trial.keep_in(self.checkpoints, self.began)
         start, began = self._fraction, time.monotonic()
 
         def on_step(run: Run) -> None:
@@ -225,7 +226,6 @@ class Selection:
                 self._fraction, start + (end - start) * min(1, max(run.rounds / limit, timed))
             )
             progress = Progress(
-                stage,
                 *run.label,
                 run.rounds,
                 limit,

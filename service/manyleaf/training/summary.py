@@ -11,7 +11,8 @@ from manyleaf.model.report import Components, Curves, Report, Votes
 from manyleaf.training.learners.adaboost import AdaBoostLearner
 from manyleaf.training.losses.residuals import PrincipalComponents
 from manyleaf.training.plan import Plan
-from manyleaf.training.run import Run, Track
+from manyleaf.training.run import Run
+from manyleaf.training.track import Track
 
 _VALIDATION, _OUT_OF_BAG = 1, 2
 # Curves are stored in the model, and with many outputs they could outweigh its trees.
@@ -75,18 +76,18 @@ def _components(tracks: Sequence[Track]) -> Components | None:
 
 def _curves(plan: Plan, run: Run) -> Curves:
     """A learner that stopped before the others keeps its last value."""
-    last, outputs = max(len(track.history) for track in run.tracks), len(plan.output_targets)
+    last, outputs = run.rounds, len(plan.output_targets)
     points = min(last, max(_FEWEST_CURVE_POINTS, _CURVE_CELLS // outputs))
     rounds, recipe = np.linspace(1, last, points).round().astype(np.int64), plan.recipe
     curves = np.zeros((3, points, outputs))
     for track in run.tracks:
-        history, by_output = track.history, track.learner.by_output
+        by_output = track.learner.by_output
         losses = np.stack([track.losses_at(number) for number in rounds], axis=1)
         own = by_output(losses[:_OUT_OF_BAG])
         if recipe.oob_score and recipe.method == "gbdt":
             # A fall in the loss, as a fall in the metric to where training then stood.
             before = by_output(np.maximum(losses[0] + losses[_OUT_OF_BAG], 0))
-            unseen = (before - own[0]) * (rounds <= len(history))[:, None]
+            unseen = (before - own[0]) * (rounds <= track.rounds)[:, None]
         else:
             unseen = by_output(losses[_OUT_OF_BAG])
         curves[:, :, track.learner.outputs] = *own, unseen
@@ -95,5 +96,5 @@ def _curves(plan: Plan, run: Run) -> Curves:
         curves[0],
         curves[_VALIDATION] if len(run.tracks[0].shares) > 1 else None,
         curves[_OUT_OF_BAG] if recipe.oob_score else None,
-        np.array(run.eval_metric)[rounds - 1] if run.eval_metric else None,
+        np.array(run.watched)[rounds - 1, 0] if run.watched else None,
     )

@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from manyleaf.model.model import Model
+from manyleaf.training.checkpoints import Checkpoints
 from manyleaf.training.fold import Fold
 from manyleaf.training.plan import Plan
+from manyleaf.training.progress import Stage
 from manyleaf.training.run import Label, Run
 from manyleaf.training.summary import model_of
 
@@ -26,6 +28,7 @@ def runs_side_by_side(fold: Fold, plan: Plan, runs: int, threads: int) -> bool:
 class Trial:
     def __init__(
         self,
+        stage: Stage,
         name: str,
         plan: Plan,
         folds: Sequence[Fold],
@@ -39,7 +42,7 @@ class Trial:
             # A fold may be given again, to average over the draws.
             recipe = replace(plan.recipe, random_state=plan.recipe.random_state + index)
             own = Plan(plan.schema, recipe) if index else plan
-            self.runs.append(Run(Label(name, index), own, fold, threads, base, rounds))
+            self.runs.append(Run(Label(stage, name, index), own, fold, threads, base, rounds))
 
     @property
     def is_running(self) -> bool:
@@ -48,6 +51,10 @@ class Trial:
     @property
     def rounds(self) -> int:
         return max(run.rounds for run in self.runs)
+
+    def keep_in(self, checkpoints: Checkpoints, began: float) -> None:
+        for run in self.runs:
+            run.keep_in(checkpoints, began)
 
     def loss_after(self, rounds: int) -> float:
         """The mean over the folds of the lowest held-out loss in that many rounds."""
@@ -64,8 +71,8 @@ class Trial:
         return [model_of(run) for run in self.runs]
 
     def abandon(self) -> None:
-        self.close()
-        self.runs.clear()
+        while self.runs:
+            self.runs.pop().abandon()
 
     def close(self) -> None:
         for run in self.runs:

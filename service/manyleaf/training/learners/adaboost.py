@@ -1,11 +1,13 @@
 """Discrete AdaBoost for one target, and SAMME (Zhu et al., 2009) when it has more classes."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from manyleaf.core.arrays import Memory
 from manyleaf.core.booster import BinnedExamples, Head
 from manyleaf.model.report import Votes
 from manyleaf.training.learners.answers import Truth
@@ -77,6 +79,16 @@ class AdaBoostLearner(Learner):
 
     def validation_sums(self) -> NDArray[Any]:
         return self._sums[-1]
+
+    def row_state(self, *, can_step: bool) -> list[NDArray[Any]]:
+        return [self._weight_sums] + [self._weights, self._shared_weights, *self._sums] * can_step
+
+    def saved(self, *, can_step: bool) -> list[Memory]:
+        return [*super().saved(can_step=can_step), np.array([self._errors, self._votes])]
+
+    def restore(self, saved: Iterator[memoryview], *, can_step: bool) -> None:
+        super().restore(saved, can_step=can_step)
+        self._errors, self._votes = np.frombuffer(next(saved)).reshape(2, -1).tolist()
 
     def votes(self, rounds: int) -> Votes:
         first = np.where(self._first_weights > 0, self._first_weights, np.inf)

@@ -56,6 +56,10 @@ class ForestLearner(Learner):
             losses[2] = self._truths[0].losses(self._unseen_sums, is_unseen, shares, self._centre)
         return losses
 
+    def row_state(self, *, can_step: bool) -> list[NDArray[Any]]:
+        unseen = [self._unseen_sums, self._unseen_counts]
+        return super().row_state(can_step=can_step) + unseen * self.setup.plan.recipe.oob_score
+
     def out_of_bag_scores(self) -> tuple[Floats, NDArray[np.bool_]]:
         """What the trees that did not see a training row add to it, and whether any did not."""
         counts = self._unseen_counts

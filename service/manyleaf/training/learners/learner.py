@@ -1,5 +1,5 @@
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from manyleaf.core.arrays import Memory
 from manyleaf.core.bins import Bins
 from manyleaf.core.booster import BinnedExamples, Booster, Settings
 from manyleaf.core.forest import Part
@@ -62,7 +63,11 @@ class Learner(ABC):
         self._column_weights = setup.plan.weights[self.unit_targets[self.column_units]]
         if not self._column_weights.any():
             self._column_weights[:] = 1
-        self._booster = self._make_booster(self._prepare())
+        sides = self._prepare()
+        self._scores = [head.padded_scores for side in sides for head in side.heads]
+        self._booster = self._make_booster(sides)
+        # The losses before any tree, which tell one start from another.
+        self.first_losses = self._booster.losses()
 
     @abstractmethod
     def _prepare(self) -> list[BinnedExamples]:
@@ -112,8 +117,25 @@ class Learner(ABC):
         if not (self._column_weights > 0).any():
             self._column_weights[self._column_weights == 0] = 1
 
+    def row_state(self, *, can_step: bool) -> list[NDArray[Any]]:
+        """The arrays that the rounds change in place, and that are still needed."""
+        return self._scores if can_step else []
+
+    def saved(self, *, can_step: bool) -> list[Memory]:
+        return [*self._booster.trees.saved(), *self.row_state(can_step=can_step)]
+
+    def restore(self, saved: Iterator[memoryview], *, can_step: bool) -> None:
+        """Takes what `saved` gave. `resume` must come before the next step."""
+        self._booster.trees.restore(saved)
+        for array in self.row_state(can_step=can_step):
+            array[:] = np.frombuffer(next(saved), array.dtype).reshape(array.shape)
+
+    def resume(self) -> None:
+        self._booster.refresh()
+
     def close(self) -> None:
         self._booster.close()
+        self._scores = []
 
     def part(self, rounds_by_unit: NDArray[np.int64]) -> Part:
         """Each unit's columns stop after its own round. This can be called only once."""
