@@ -102,7 +102,6 @@ CASES = {
     "forest folds": ("gaps", {"method": "forest", "cv_folds": 2, "oob_score": False}),
     "adaboost": ("multiclass", {"method": "adaboost", "subsample": 0.8, "learning_rate": 1}),
     "adaboost stopping": ("multilabel", STOPPING | {"method": "adaboost"}),
-    "adaboost exhausted": ("multilabel", {"method": "adaboost", "max_depth": 6}),
 }
 
 
@@ -126,7 +125,7 @@ def test_a_resumed_training_gives_the_same_model_and_grows_no_tree_twice(case, g
     check_resumes(trainer(kind, **params), grown)
 
 
-@pytest.mark.parametrize("case", ["auto", "best", "search", "adaboost exhausted"])
+@pytest.mark.parametrize("case", ["auto", "best", "search", "adaboost stopping"])
 def test_runs_may_have_been_saved_at_any_moments(case):
     run, saves, random = trainer(CASES[case][0], **CASES[case][1]), {}, np.random.default_rng(0)
     store = Store()
@@ -145,6 +144,17 @@ def test_it_resumes_from_every_round_while_outputs_freeze():
     for snapshot in snapshots:
         store.update(snapshot)
         assert run(checkpoints=store) == expected
+
+
+def test_an_adaboost_that_ran_out_of_errors_stays_stopped_while_the_others_go_on():
+    run, store = trainer("multilabel", method="adaboost", max_depth=8, learning_rate=0.5), Store()
+    with pytest.raises(CrashError):
+        run(checkpoints=store, on_progress=crash_after(5))
+    resumed = run(checkpoints=store)
+    assert resumed == run()
+    rounds = [len(own.votes) for own in Model.from_bytes(resumed).report.adaboost.values()]
+    assert any(1 < own < 5 for own in rounds)
+    assert max(rounds) > 5
 
 
 def test_a_race_that_drops_recipes_resumes_on_another_number_of_threads(grown):

@@ -225,6 +225,8 @@ class Selection:
             self._fraction = max(
                 self._fraction, start + (end - start) * min(1, max(run.rounds / limit, timed))
             )
+            if self.on_progress is None:
+                return
             progress = Progress(
                 *run.label,
                 run.rounds,
@@ -234,7 +236,7 @@ class Selection:
                 min(run.restored_rounds, run.rounds),
                 partial(run.by_output, run.rounds),
             )
-            if self.on_progress and self.on_progress(progress):
+            if self.on_progress(progress):
                 raise CancelledError(f"training was cancelled in round {run.rounds}")
 
         outcome = race(trials, rules, on_step, lambda trial: attempt(trial, self.plan, 0.0))
