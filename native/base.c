@@ -22,6 +22,7 @@ void *ml_arena_alloc(ml_arena *arena, int64_t count, size_t size) {
 #endif
     *(void **)block = arena->last_block;
     arena->last_block = block;
+    arena->bytes += (int64_t)bytes + ML_CACHE_LINE;
     return (char *)block + ML_CACHE_LINE;
 }
 

@@ -46,6 +46,7 @@ static inline void ml_set_add(ml_set *set, uint32_t member) {
 /* Owns blocks that are freed together. Allocate them all, then look at `failed` once. */
 typedef struct {
     void *last_block;
+    int64_t bytes; /* with a cache line for what aligning each block wastes */
     bool failed;
 } ml_arena;
 

@@ -28,15 +28,21 @@ static uint32_t make_test(uint32_t column, int32_t rank) {
     return column * ML_BLOCK_ROWS + (uint8_t)(rank + ML_RANK_BIAS);
 }
 
-/* One ranker for each ML_MAX_THRESHOLDS distinct thresholds of the feature. */
-static void rank_feature(ml_forest *forest, ml_column column, cut *cuts, int32_t count) {
+/* One ranker for each ML_MAX_THRESHOLDS distinct thresholds of the feature. All categories share
+ * the tables of `by_code`. */
+static void rank_feature(ml_forest *forest, ml_column column, cut *cuts, int32_t count,
+                         ml_ranker *by_code) {
     if (column.kind == ML_CATEGORY && count > 0) {
         /* No rank passes this test, which leaves the choice to the split's set. */
         for (int32_t at = 0; at < count; at++) {
             forest->walk_nodes[cuts[at].node].test =
                 make_test(forest->ranker_count, ML_MAX_THRESHOLDS);
         }
-        forest->rankers[forest->ranker_count++] = ml_code_ranker_make(&forest->arena, column);
+        if (!by_code->thresholds) {
+            *by_code = ml_code_ranker_make(&forest->arena, column);
+        }
+        by_code->column = column;
+        forest->rankers[forest->ranker_count++] = *by_code;
         return;
     }
     qsort(cuts, count, sizeof *cuts, by_threshold);
@@ -80,9 +86,10 @@ static void rank_thresholds(ml_forest *forest, const ml_trees *trees, const ml_c
             cuts[--starts[trees->feature[node]]] = (cut){trees->threshold[node], node};
         }
     }
+    ml_ranker by_code = {0};
     for (int32_t feature = 0; feature < features; feature++) {
         rank_feature(forest, ml_column_at(columns, feature), cuts + starts[feature],
-                     starts[feature + 1] - starts[feature]);
+                     starts[feature + 1] - starts[feature], &by_code);
     }
     uint32_t first_columns = forest->ranker_count + ML_MIN(trees->set_count, MAX_LABELS);
     for (forest->second_columns = 1; forest->second_columns < first_columns;) {
@@ -252,6 +259,8 @@ static void compile_parts(ml_forest *forest, const ml_part *parts, const ml_tree
             part->is_whole &= part->given.outputs[at] == at;
         }
         forest->max_stride = ML_MAX(forest->max_stride, stride);
+        forest->row_cycles +=
+            2.0 + part->given.output_count / 4.0 * (part->given.mixes ? part->given.width : 1);
         compile_part(forest, part, trees, first, facts);
     }
 }
@@ -296,6 +305,10 @@ ml_status ml_forest_create(const ml_trees *trees, const ml_part *parts, int32_t 
         *forest = NULL;
     }
     return status;
+}
+
+ml_cost ml_forest_cost(const ml_forest *forest) {
+    return (ml_cost){forest->arena.bytes, forest->row_cycles};
 }
 
 void ml_forest_free(ml_forest *forest) {

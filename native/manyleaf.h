@@ -280,6 +280,13 @@ ml_status ml_forest_predict(const ml_forest *forest, const ml_matrix *matrix, in
  * arguments because passing them from Python takes as long as the trees do. */
 ml_status ml_forest_predict_row(const ml_forest *forest, const void *row, int64_t bytes,
                                 double *answers);
+
+typedef struct {
+    int64_t bytes;     /* without what is borrowed */
+    double row_cycles; /* roughly, in a large batch */
+} ml_cost;
+
+ml_cost ml_forest_cost(const ml_forest *forest);
 void ml_forest_free(ml_forest *forest);
 
 #endif

@@ -1,6 +1,8 @@
+import json
 import os
 
 import numpy as np
+import orjson
 import pytest
 import safetensors.numpy
 
@@ -22,6 +24,10 @@ def rewritten(model, change):
     arrays = {name: array.copy() for name, array in arrays.items()}
     change(document, arrays)
     return container.pack(document, arrays)
+
+
+def nested(depth):
+    return json.loads("[" * depth + "]" * depth)
 
 
 @pytest.mark.parametrize("task", problems.TASKS)
@@ -106,6 +112,15 @@ def test_a_bad_value_under_a_valid_checksum_is_refused_by_name(model, name, plac
         (lambda d, a: a.update(scale=np.ones(4)), "'scale' is too long"),
         (lambda d, a: d["parts"][0].update(first_round=2**31 - 1), "field parts.0.first_round"),
         (lambda d, a: (a["scale"].fill(1e308), a["values"].fill(9)), "answers could overflow"),
+        (lambda d, a: a["offset"].fill(-1.7e308), "answers could overflow"),
+        (lambda d, a: d["report"].update(rows=str(2**64)), "field report.rows"),
+        (lambda d, a: d["report"].update(metric="\ud800"), "header cannot be read.*surrogate"),
+        (lambda d, a: d["report"]["params"].update(x=np.nan), "header cannot be read"),
+        (lambda d, a: d["report"]["params"].update(x=nested(9)), "report.params: it is nested"),
+        (lambda d, a: d.update(format=nested(500)), r"format \[\[.*upgrade"),
+        (lambda d, a: d.update(links=[["sort", 101]]), "sort covers over 100"),
+        (lambda d, a: d["table"]["spelling"].update(missing=["x"] * 1001), "over 1,000 markers"),
+        (lambda d, a: d["table"].update(colour=1), "field table: 'colour' is not part"),
         (lambda d, a: d["parts"][0].update(trees=2), "'first_node' is int32"),
         (lambda d, a: d["parts"][0].update(sparse=True), "'leaf_sizes' is too short"),
         (
@@ -124,6 +139,42 @@ def test_bad_sparse_leaves_are_refused_by_name(name, value):
     sparse = problems.fit(*problems.make(outputs=40), n_estimators=2, leaf_outputs=2)
     with pytest.raises(ModelFileError, match=r"'value_column' is out of|'values' is too short"):
         Model.from_bytes(rewritten(sparse, lambda _, arrays: arrays[name].put(0, value)))
+
+
+@pytest.mark.parametrize(
+    ("params", "sizes"),
+    [
+        ({"linear_term": True}, {"offset": 8e307, "linear_limits": 1.7e308}),
+        ({"principal_components": 3}, {"values": 1, "scale": 8e307}),
+        ({"output_groups": "per_output"}, {"values": 1, "scale": 8e307, "part_outputs": 0}),
+    ],
+)
+def test_terms_that_overflow_only_together_are_refused(params, sizes):
+    model = problems.fit(*problems.make(), n_estimators=1, **params)
+    data = rewritten(model, lambda _, arrays: [arrays[k].fill(v) for k, v in sizes.items()])
+    with pytest.raises(ModelFileError, match="answers could overflow"):
+        Model.from_bytes(data)
+
+
+def test_a_classifier_with_margins_is_refused():
+    model = problems.fit(*problems.make("binary"), "binary", n_estimators=1)
+    data = rewritten(model, lambda _, arrays: arrays.update(margins=np.ones((52, 2))))
+    with pytest.raises(ModelFileError, match="'margins' is only for a regression"):
+        Model.from_bytes(data)
+
+
+def test_more_columns_than_the_predictor_can_number_are_refused(model):
+    def widen(_, arrays):
+        for name, extra in (("column_input", 0), ("column_kind", 0), ("table_start", 1)):
+            arrays[name] = np.zeros(4_000_001 + extra, arrays[name].dtype)
+
+    with pytest.raises(ModelFileError, match="over 4,000,000 columns"):
+        Model.from_bytes(rewritten(model, widen))
+
+
+def test_a_huge_whole_number_in_the_report_can_still_be_written_as_json(model):
+    data = rewritten(model, lambda document, _: document["report"]["params"].update(x=2**70))
+    assert orjson.loads(orjson.dumps(Model.from_bytes(data).report.params))["x"] == 2**70
 
 
 def test_load_names_the_file(tmp_path):

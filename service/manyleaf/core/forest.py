@@ -121,6 +121,10 @@ class Forest:
         )
         _check(status, defect)
         self._handle = ffi.gc(made[0], lib.ml_forest_free)
+        cost = lib.ml_forest_cost(self._handle)
+        # What C holds, apart from the arrays that it borrows.
+        self.nbytes: int = cost.bytes
+        self.row_cycles: float = cost.row_cycles
 
     def predict(self, matrix: Any, n_jobs: int | None) -> NDArray[np.float64]:
         # One row takes less time in C than in Python, so its way here is kept short.

@@ -28,10 +28,6 @@ class DenseLeaves:
     def values(self) -> NDArray[np.float32]:
         return self.padded[:, : self.width]
 
-    @property
-    def nbytes(self) -> int:
-        return self.padded.nbytes
-
     def __len__(self) -> int:
         return len(self.padded)
 
@@ -61,10 +57,6 @@ class SparseLeaves:
     columns: NDArray[np.uint16]
     values: NDArray[np.float32]
     width: int
-
-    @property
-    def nbytes(self) -> int:
-        return self.start.nbytes + self.columns.nbytes + self.values.nbytes
 
     def __len__(self) -> int:
         return len(self.start) - 1

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import orjson
 import safetensors.numpy
 from numpy.typing import NDArray
 
@@ -34,12 +35,12 @@ def unpack(data: bytes) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     header_end = _SIZE_BYTES + int.from_bytes(data[:_SIZE_BYTES], "little")
     try:
         arrays = safetensors.numpy.load(data)
-        document: dict[str, Any] = json.loads(
-            json.loads(data[_SIZE_BYTES:header_end])["__metadata__"][_KEY]
-        )
+        # Unlike json, orjson refuses NaN and half a surrogate pair, which no answer could hold.
+        header = orjson.loads(data[_SIZE_BYTES:header_end])
+        document: dict[str, Any] = orjson.loads(header["__metadata__"][_KEY])
         del document["sha256"]
-    except (safetensors.SafetensorError, ValueError, KeyError, TypeError, RecursionError) as error:
-        raise ModelFileError(f"the header cannot be read: {error}") from None
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
+        raise ModelFileError(f"the header cannot be read: {error!s:.200}") from None
     return document, arrays
 
 

@@ -1,32 +1,29 @@
 """The fields of a model file, and their checks. C checks the indices afterwards."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from itertools import accumulate
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from manyleaf.core.columns import COLUMN_ARRAYS, Columns
-from manyleaf.core.forest import LinkKind, OutputMap, Part, check_trees
+from manyleaf.core.forest import OutputMap, Part, check_trees
 from manyleaf.core.leaves import DenseLeaves, Leaves, SparseLeaves, count_values
 from manyleaf.core.linear import Linear
 from manyleaf.core.trees import NODE_ARRAYS, SET_BYTES, Trees
 from manyleaf.errors import ModelFileError
 from manyleaf.model import container
+from manyleaf.model.document import FORMAT_VERSION, Document, PartFields, read_document
 from manyleaf.model.intervals import COVERAGES
 from manyleaf.model.report import Curves, Report
-from manyleaf.tables.limits import MAX_OUTPUTS
 from manyleaf.tables.schema import Schema
 
-FORMAT_VERSION = 1
-
-_MOST_ROUNDS = 10**7
-_Width = Annotated[int, Field(ge=1, le=MAX_OUTPUTS)]
-_Count = Annotated[int, Field(ge=0, lt=2**31)]
+# Any trees over this many fit the 24 bits that the predictor has for a column.
+_MOST_COLUMNS = 4_000_000
+# Half of the largest floats, which leaves room for what rounding adds to a sum.
+_LARGEST_SUM, _LARGEST_SCORE = (float(np.finfo(own).max) / 2 for own in (np.float32, np.float64))
 # The file has these for the splits alone, and a leaf gets this value.
 _OF_SPLITS = {"feature": -1, "threshold": 0, "missing_left": 0, "gain": 0}
 # Each holds the parts' own, end to end.
@@ -49,31 +46,9 @@ class Contents(NamedTuple):
     margins: NDArray[np.float64] | None
 
 
-class _PartFields(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    trees: _Count
-    first_round: int = Field(ge=0, le=_MOST_ROUNDS)
-    width: _Width
-    outputs: _Width
-    mixes: bool
-    sparse: bool
-    averages: bool
-
-
-class _Document(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    format: int
-    table: Schema
-    parts: list[_PartFields] = Field(min_length=1)
-    links: tuple[tuple[LinkKind, _Width], ...]
-    report: Report
-
-
 def encode(contents: Contents) -> bytes:
     described, pieces = zip(*map(_encode_part, contents.parts), strict=True)
-    document = _Document(
+    document = Document(
         format=FORMAT_VERSION,
         table=contents.schema,
         parts=list(described),
@@ -99,7 +74,7 @@ def encode(contents: Contents) -> bytes:
     return container.pack(document.model_dump(), present)
 
 
-def _encode_part(part: Part) -> tuple[_PartFields, dict[str, NDArray[Any]]]:
+def _encode_part(part: Part) -> tuple[PartFields, dict[str, NDArray[Any]]]:
     leaves = part.leaves
     # A sparse value takes 6 bytes and its leaf 2, where a dense value takes 4.
     is_sparse = 3 * count_values(leaves) + len(leaves) < 2 * len(leaves) * leaves.width
@@ -110,7 +85,7 @@ def _encode_part(part: Part) -> tuple[_PartFields, dict[str, NDArray[Any]]]:
         arrays |= {"values": sparse.values, "leaf_sizes": sizes, "value_column": sparse.columns}
     else:
         arrays["values"] = leaves.dense().values
-    described = _PartFields(
+    described = PartFields(
         trees=len(part.trees),
         first_round=part.first_round,
         width=leaves.width,
@@ -124,7 +99,7 @@ def _encode_part(part: Part) -> tuple[_PartFields, dict[str, NDArray[Any]]]:
 
 def decode(data: bytes) -> Contents:
     given, arrays = container.unpack(data)
-    document = _document(given)
+    document = read_document(given)
     outputs = len(document.table.outputs)
     reader = _ArrayReader(arrays)
     columns = _columns(reader)
@@ -142,25 +117,13 @@ def decode(data: bytes) -> Contents:
             curves[name] = reader.take(f"{name}_curve", np.float64, shape)
     shape = len(COVERAGES), outputs
     margins = reader.take("margins", np.float64, shape) if "margins" in arrays else None
+    if margins is not None and document.table.task != "regression":
+        raise ModelFileError("array 'margins' is only for a regression")
     reader.check_none_left()
+    _check_no_overflow(parts, output_map)
     return Contents(
         document.table, columns, parts, output_map, document.report, Curves(**curves), margins
     )
-
-
-def _document(given: dict[str, Any]) -> _Document:
-    version = given.get("format")
-    if version != FORMAT_VERSION:
-        raise ModelFileError(
-            f"the file has format {version!r:.20}, and this release reads format "
-            f"{FORMAT_VERSION}; upgrade manyleaf"
-        )
-    try:
-        return _Document.model_validate(given)
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        raise ModelFileError(f"field {place:.80}: {first['msg']}") from None
 
 
 class _ArrayReader:
@@ -178,7 +141,8 @@ class _ArrayReader:
         )
         if array.dtype != dtype or not fits:
             raise ModelFileError(
-                f"array {name!r} is {array.dtype} {array.shape}, not {np.dtype(dtype)} {shape}"
+                f"array {name!r} is {array.dtype} {array.shape!s:.80}, "
+                f"not {np.dtype(dtype)} {shape}"
             )
         # A threshold is infinite where a split parts the missing values from all others.
         if name != "threshold" and not np.isfinite(array).all():
@@ -209,6 +173,8 @@ def _columns(reader: _ArrayReader) -> Columns:
     count = len(arrays["column_input"])
     if (len(arrays["column_kind"]), len(arrays["table_start"])) != (count, count + 1):
         raise ModelFileError("the arrays that describe the columns differ in length")
+    if count > _MOST_COLUMNS:
+        raise ModelFileError(f"array 'column_input' has over {_MOST_COLUMNS:,} columns")
     return Columns(arrays)
 
 
@@ -219,7 +185,7 @@ def _linear(reader: _ArrayReader, outputs: int) -> Linear:
     return Linear(inputs, ranges, weights, reader.take("linear_limits", np.float64, (2, outputs)))
 
 
-def _parts(reader: _ArrayReader, document: _Document, columns: Columns) -> list[Part]:
+def _parts(reader: _ArrayReader, document: Document, columns: Columns) -> list[Part]:
     bounds = list(accumulate((part.trees for part in document.parts), initial=0))
     first_node = reader.take("first_node", np.int32, (bounds[-1] + 1,))
     nodes = (int(first_node[-1]),)
@@ -237,20 +203,33 @@ def _parts(reader: _ArrayReader, document: _Document, columns: Columns) -> list[
         scale = reader.take_next("scale", part.outputs * (part.width if part.mixes else 1))
         scale = scale.reshape(part.width, -1) if part.mixes else scale
         leaves = _leaves(reader, part, int(own.first_leaves()[-1]))
-        _check_size(leaves, part, scale)
         parts.append(Part(own, leaves, outputs, scale, part.first_round, part.averages))
     return parts
 
 
-def _check_size(leaves: Leaves, part: _PartFields, scale: NDArray[np.float64]) -> None:
-    largest = max(float(leaves.values.max(initial=0)), -float(leaves.values.min(initial=0)))
-    if largest * part.trees > float(np.finfo(np.float32).max):
-        raise ModelFileError("array 'values' holds a value so large that sums could overflow")
-    if math.isinf(largest * part.trees * float(abs(scale).max())):
-        raise ModelFileError("array 'scale' holds a value so large that answers could overflow")
+@np.errstate(over="ignore", invalid="ignore")
+def _check_no_overflow(parts: Sequence[Part], output_map: OutputMap) -> None:
+    """Bounds each output's raw score. Finite scores give finite answers under every link."""
+    reach = abs(output_map.offset)
+    if output_map.linear:
+        reach += abs(output_map.linear.limits).max(axis=0)
+    for part in parts:
+        values = part.leaves.values
+        largest = max(float(values.max(initial=0)), -float(values.min(initial=0)))
+        # The first rounds of an average have a larger scale.
+        sums = max(largest, part.averages) * len(part.trees)
+        if sums > _LARGEST_SUM:
+            raise ModelFileError("array 'values' holds a value so large that sums could overflow")
+        # C refuses an output that is out of range.
+        np.add.at(reach, part.outputs % len(reach), sums * abs(np.atleast_2d(part.scale)).sum(0))
+    if not reach.max() < _LARGEST_SCORE:
+        raise ModelFileError(
+            "array 'scale', 'offset' or 'linear_limits' holds values so large that answers could "
+            "overflow"
+        )
 
 
-def _leaves(reader: _ArrayReader, part: _PartFields, count: int) -> Leaves:
+def _leaves(reader: _ArrayReader, part: PartFields, count: int) -> Leaves:
     sizes = reader.take_next("leaf_sizes", count) if part.sparse else None
     values = reader.take_next("values", count * part.width if sizes is None else int(sizes.sum()))
     if sizes is None:
@@ -259,4 +238,6 @@ def _leaves(reader: _ArrayReader, part: _PartFields, count: int) -> Leaves:
     places = np.arange(count).repeat(sizes) * part.width + columns
     if columns.max(initial=0) >= part.width or (np.diff(places) <= 0).any():
         raise ModelFileError("array 'value_column' is out of range, or does not rise within a leaf")
-    return SparseLeaves(np.r_[0, sizes].cumsum(dtype=np.int32), columns, values, part.width)
+    # Views would keep the other parts' values in memory twice.
+    starts = np.r_[0, sizes].cumsum(dtype=np.int32)
+    return SparseLeaves(starts, columns.copy(), values.copy(), part.width)

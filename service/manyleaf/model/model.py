@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,14 +16,12 @@ from manyleaf.core.leaves import quickest
 from manyleaf.errors import InputError, ModelFileError
 from manyleaf.model import file
 from manyleaf.model.intervals import Intervals
+from manyleaf.model.memory import held_bytes, lookup_bytes
 from manyleaf.model.parts import cut_by_round, pruned, round_count
 from manyleaf.model.report import Curves, Report
 from manyleaf.tables.arrays import feature_matrix
 from manyleaf.tables.output.destination import replacing
 from manyleaf.tables.schema import Schema
-
-# What C keeps of each node beside the stored arrays: a walk node, a leaf's start, half a step.
-_COMPILED_NODE_BYTES = 20
 
 
 class Model:
@@ -110,6 +109,7 @@ class Model:
             return Model(self.schema, self.columns, self.parts, output_map, report, curves, margins)
         model = Model.__new__(Model)
         vars(model).update(vars(self), report=report, curves=curves, margins=margins)
+        vars(model).pop("nbytes", None)
         return model
 
     def _with(self, parts: Sequence[Part]) -> "Model":
@@ -128,27 +128,21 @@ class Model:
     def n_rounds(self) -> int:
         return round_count(self.parts)
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
-        """About how much memory the loaded trees take."""
-        size = sum(array.nbytes for array in self.columns.arrays.values())
-        for part in self.parts:
-            size += part.leaves.nbytes + sum(a.nbytes for a in part.trees.arrays.values())
-            size += _COMPILED_NODE_BYTES * len(part.trees.arrays["left"])
-        return size
+        """About how much memory the model holds once it has served rows of every kind."""
+        return self._forest.nbytes + held_bytes(self._contents()) + lookup_bytes(self.schema)
+
+    @property
+    def row_cycles(self) -> float:
+        """Roughly the CPU cycles that one row of a batch takes, whatever shape the trees have."""
+        return self._forest.row_cycles
+
+    def _contents(self) -> file.Contents:
+        return file.Contents(*(getattr(self, name) for name in file.Contents._fields))
 
     def to_bytes(self) -> bytes:
-        return file.encode(
-            file.Contents(
-                self.schema,
-                self.columns,
-                self.parts,
-                self.output_map,
-                self.report,
-                self.curves,
-                self.margins,
-            )
-        )
+        return file.encode(self._contents())
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:

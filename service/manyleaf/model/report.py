@@ -1,11 +1,11 @@
 """What a model remembers of its training."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, JsonValue, NonNegativeInt
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue
 
 from manyleaf.tables.examples import DataNotes
 
@@ -18,6 +18,23 @@ HeldOut = Literal[
     "cross-validation",
     "out of bag",
 ]
+
+_DEEPEST_SETTING = 8
+
+
+def _shallow(settings: Any) -> Any:
+    level = [settings]
+    for _ in range(_DEEPEST_SETTING):
+        groups = (own.values() if type(own) is dict else own for own in level)
+        level = [one for own in groups for one in own if type(one) in (dict, list)]
+    if level:
+        raise ValueError(f"it is nested over {_DEEPEST_SETTING} levels deep")
+    return settings
+
+
+# JSON encoders stop at 64 bits, and at some depth.
+_Count = Annotated[int, Field(ge=0, lt=2**63)]
+_Settings = Annotated[dict[str, JsonValue], AfterValidator(_shallow)]
 
 
 class _Frozen(BaseModel):
@@ -37,11 +54,11 @@ class Votes(_Frozen):
     errors: list[float]
     votes: list[float]
     # The rows whose weight kept growing, the heaviest first. They count from 1.
-    suspect_rows: list[int]
+    suspect_rows: list[_Count]
 
 
 class Components(_Frozen):
-    count: int
+    count: _Count
     variance_kept: float
     # Each target's RMSE, on the training rows, if the components were predicted perfectly.
     reconstruction_errors: dict[str, float]
@@ -52,8 +69,8 @@ class Attempt(_Frozen):
 
     recipe: str
     # Where it differs from the preset's own.
-    settings: dict[str, JsonValue]
-    rounds: NonNegativeInt
+    settings: _Settings
+    rounds: _Count
     # Its lowest held-out loss in those rounds.
     loss: float
     # False if it was dropped, or ran out of time.
@@ -71,9 +88,9 @@ class Spread(_Frozen):
 
 class Report(_Frozen):
     # Every parameter as it was used, the preset's choices included; of a blend's largest member.
-    params: dict[str, JsonValue]
-    rows: NonNegativeInt
-    rounds: NonNegativeInt
+    params: _Settings
+    rows: _Count
+    rounds: _Count
     # What the curves and the scores measure.
     metric: str
     data: DataNotes = DataNotes()
@@ -87,14 +104,14 @@ class Report(_Frozen):
     # trees came before the model's own, which then saw every row.
     refitted: bool = False
     held_out: HeldOut | None = None
-    held_out_rows: NonNegativeInt = 0
+    held_out_rows: _Count = 0
     loss: float | None = None
     # None for an output that is masked in every held-out row.
     scores: dict[str, float | None] = {}
     # The scores of the best constant.
     baseline: dict[str, float | None] = {}
     folds: dict[str, Spread] = {}
-    best_rounds: dict[str, NonNegativeInt] = {}
+    best_rounds: dict[str, _Count] = {}
     metrics: dict[str, Metric] = {}
 
 
