@@ -8,7 +8,7 @@ C_FILES = $(wildcard native/*.[ch] native/*/*.[ch])
 PACKAGE = pyproject.toml setup.py constraints.txt native/build.py native/flags.txt $(C_FILES)
 INSTALL = -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test lint test-native test-portability test-deployment bench pins
+.PHONY: run test lint test-native test-portability test-deployment fuzz bench pins
 
 run: .venv/built
 	@exec $(BIN)/python examples/quickstart.py
@@ -35,6 +35,19 @@ test-portability:
 # Needs promtool and Compose. Where Compose is a program of its own, add COMPOSE=docker-compose.
 test-deployment:
 	monitoring/check.sh
+
+# Mutated model files, through a copy of the package whose extension has ASan and UBSan.
+# For example: make fuzz SECONDS=600 SEED=7
+SECONDS = 30
+SEED = 0
+fuzz: .venv/test
+	$(MAKE) -C native -j2 extension VARIANT=sanitized PYTHON=$(abspath $(BIN)/python)
+	rm -rf build/fuzz && mkdir build/fuzz && cp -R service/manyleaf build/fuzz
+	cp build/native/sanitized/_native.abi3.so build/fuzz/manyleaf/core
+	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
+		ASAN_OPTIONS=detect_leaks=0:max_allocation_size_mb=256:hard_rss_limit_mb=2048 \
+		PYTHONMALLOC=malloc PYTHONPATH=build/fuzz \
+		$(BIN)/python -W error -m tests.model.fuzz $(SEED) $(SECONDS) build/fuzz/case.manyleaf
 
 # For example: make bench DATA=~/sets ARGS="training --seed 1"
 bench: .venv-bench/built .venv-mlserver/built
