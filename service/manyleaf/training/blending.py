@@ -14,10 +14,12 @@ Floats = NDArray[np.float64]
 
 _STEPS = 8
 # A model makes the blend larger and slower, so it must lower the loss by this share to get in.
-_PRICE_OF_A_MEMBER = 0.005
+PRICE_OF_A_MEMBER = {"plain": 0.0, "auto": 0.005, "best": 0.0}
 
 
-def choose_shares(scores: Sequence[Floats], loss: Callable[[Floats], float], most: int) -> Floats:
+def choose_shares(
+    scores: Sequence[Floats], loss: Callable[[Floats], float], most: int, price: float
+) -> Floats:
     """Adds the model that helps most, again and again (Caruana et al., 2004), and keeps the best
     blend on the way. `scores` are each model's on the held-out rows."""
     counts, total = np.zeros(len(scores)), np.zeros_like(scores[0])
@@ -27,7 +29,7 @@ def choose_shares(scores: Sequence[Floats], loss: Callable[[Floats], float], mos
         costs = {}
         for index in range(len(scores)) if members < most else np.flatnonzero(counts).tolist():
             own = loss((total + scores[index]) / step)
-            costs[index] = own + abs(own) * _PRICE_OF_A_MEMBER * (members + (not counts[index]))
+            costs[index] = own + abs(own) * price * (members + (not counts[index]))
         chosen = min(costs, key=costs.__getitem__)
         counts[chosen] += 1
         total += scores[chosen]

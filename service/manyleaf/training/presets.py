@@ -187,8 +187,8 @@ def _auto(params: Params, situation: Situation) -> dict[str, Any]:
         return {"n_estimators": 200, "learning_rate": 0.05}
     return {
         "early_stopping": True,
-        "n_estimators": 3000 if params.preset == "auto" else 5000,
-        "learning_rate": 0.05 if params.preset == "auto" else 0.03,
+        "n_estimators": 3000 if params.preset == "auto" else 6000,
+        "learning_rate": 0.05 if params.preset == "auto" else 0.025,
         "subsample": 0.8,
         "max_features": 0.6,
     }

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import NamedTuple
@@ -14,8 +14,10 @@ from manyleaf.training.trial import Trial, advance
 
 # The field is cut after these rounds, to this many more than the finishers that are wanted.
 _CUTS = {100: 3, 200: 2, 400: 1, 800: 0, 1600: 0}
-# A recipe this far behind the leader would get no part in a blend.
-_HOPELESS = 1.06
+# At a lower rate than this, every cut comes later in proportion.
+_USUAL_RATE = 0.05
+# A recipe that is behind the leader by this share would get no part in a blend.
+_HOPELESS = {"auto": 0.06, "best": 0.3}
 # Rounds between two looks at the field. Every cut is a multiple.
 _STRIDE = 10
 # Under a time limit, the field is no larger than can go this far.
@@ -41,6 +43,8 @@ def race(
 ) -> tuple[list[Trial], list[Attempt]]:
     """The trials that were run to their end, or to the deadline, and a record of the others."""
     live, dropped = list(field), []
+    slowness = max(round(_USUAL_RATE / field[0].plan.recipe.learning_rate), 1)
+    cuts = {rounds * slowness: spare for rounds, spare in _CUTS.items()}
     stride = _STRIDE if sum(len(trial.runs) for trial in live) > 1 else 1
     with ExitStack() as stack:
         pool = stack.enter_context(ThreadPoolExecutor(rules.workers)) if rules.workers > 1 else None
@@ -55,7 +59,7 @@ def race(
                 on_step(run)
             if len(live) > 1 and rules.finishers:
                 pace = (time.monotonic() - began) / step
-                for trial in _losers(live, rounds, rules.finishers, rules.goal, pace):
+                for trial in _losers(live, rounds, cuts, rules.finishers, rules.goal, pace):
                     dropped.append(record(trial))
                     live.remove(trial)
                     trial.abandon()
@@ -76,21 +80,31 @@ def attempt(trial: Trial, usual: Plan, weight: float) -> Attempt:
 
 
 def _losers(
-    live: Sequence[Trial], rounds: int, finishers: int, goal: float, pace: float
+    live: Sequence[Trial],
+    rounds: int,
+    cuts: Mapping[int, int],
+    finishers: int,
+    goal: float,
+    pace: float,
 ) -> list[Trial]:
     running = [trial for trial in live if trial.is_running]
     time_needed = pace * max(_USEFUL_ROUNDS - rounds, 0)
     time_left = max(goal - time.monotonic(), 0)
     room = len(running) if time_needed <= time_left else int(len(running) * time_left / time_needed)
-    if rounds not in _CUTS and room == len(running):
+    if rounds not in cuts and room == len(running):
         return []
     outlook = {trial: _outlook(trial, rounds) for trial in live}
     # Early losses say little, so until the first cut the order of the recipes stands.
-    running = sorted(running, key=outlook.__getitem__) if rounds >= min(_CUTS) else running
-    if rounds in _CUTS:
+    running = sorted(running, key=outlook.__getitem__) if rounds >= min(cuts) else running
+    if rounds in cuts:
         best = min(outlook.values())
-        hopeful = sum(outlook[trial] <= best + (_HOPELESS - 1) * abs(best) for trial in running)
-        room = min(room, hopeful, finishers + _CUTS[rounds])
+        worst = best + _HOPELESS.get(live[0].plan.recipe.preset, 0) * abs(best)
+        hopeful = sum(outlook[trial] <= worst for trial in running)
+        room = min(room, hopeful, finishers + cuts[rounds])
+        # Steep early falls do not go on, so the recipe that is ahead now always stays.
+        ahead = min(live, key=lambda trial: trial.loss_after(rounds))
+        if ahead in running[room:]:
+            running.remove(ahead)
     return running[max(room, len(running) == len(live)) :]
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from manyleaf.errors import CancelledError
 from manyleaf.model.model import Model
 from manyleaf.model.report import Attempt, Curves
-from manyleaf.training.blending import blend, choose_shares
+from manyleaf.training.blending import PRICE_OF_A_MEMBER, blend, choose_shares
 from manyleaf.training.checkpoints import Checkpoints
 from manyleaf.training.fold import Fold
 from manyleaf.training.judge import Judge
@@ -145,7 +145,7 @@ class Selection:
         models, shares = [trial.models() for trial in finishers], np.ones(1)
         if self.judge is not None:
             scores = [self._pooled(own, folds, self.judge.rows) for own in models]
-            shares = choose_shares(scores, self.judge.loss, most)
+            shares = choose_shares(scores, self.judge.loss, most, PRICE_OF_A_MEMBER[recipe.preset])
             changes = ((own - scores[0]) * share for own, share in zip(scores, shares, strict=True))
             self.raw = sum(changes, scores[0])
         elif recipe.method == "forest" and recipe.oob_score:
