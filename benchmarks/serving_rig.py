@@ -20,6 +20,7 @@ from benchmarks.servers import Server
 from benchmarks.wrk import ARROW, JSON, NPY, Call
 from manyleaf.store.folder import ModelsFolder
 from manyleaf.store.registry import Registry
+from manyleaf.store.versions import Origin, Promotion
 
 _FEATURES, _OUTPUTS, _TREES, _DEPTH = 50, 16, 100, 6
 _TRAINING_ROWS = 20_000
@@ -45,7 +46,9 @@ class Rig:
     def models_folder(self) -> Path:
         path = next(self._files)
         with closing(ModelsFolder(path)) as folder:
-            Registry(folder).add(_MODEL, self._model, job=None, promote=True)
+            registry = Registry(folder)
+            with registry.staging(self._model.to_bytes()) as staged:
+                registry.add(_MODEL, staged, Origin(), Promotion(True, ""))
         return path
 
     @cached_property

@@ -36,5 +36,5 @@ def strict_server(tmp_path_factory, regressor):
         "max_json_depth": 4,
         "body_timeout_seconds": 1,
     }
-    with serving(models, api_key="test-key", **limits) as server:
+    with serving(models, api_key="test-key", predict_key="second-key", **limits) as server:
         yield server

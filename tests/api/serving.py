@@ -11,8 +11,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from manyleaf.store.folder import ModelsFolder
 from manyleaf.store.registry import Registry
-from tests.jobs.processes import until
-from tests.store.samples import QUICK, TARGETS, table
+from tests.jobs.processes import children, until
+from tests.store.samples import ENDLESS, QUICK, TARGETS, register, table
 
 SERVE = [str(Path(sys.executable).with_name("manyleaf")), "serve"]
 
@@ -28,7 +28,7 @@ def seed(models: Path, **histories: list) -> dict[str, Path]:
     """Registers each name's models as its versions. Returns their files by "name@number"."""
     with closing(ModelsFolder(models)) as folder:
         added = [
-            Registry(folder).add(name, model, job=None, promote=False)
+            register(Registry(folder), name, model)
             for name, history in histories.items()
             for model in history
         ]
@@ -47,12 +47,25 @@ class Server(httpx.Client):
     def predict(self, model, rows, **fields):
         return self.post("/predict", json={"model": model, "rows": rows, **fields})
 
-    def submit(self, model, **fields):
+    def submit(self, model, headers=None, **fields):
         body = {"model": model, "targets": TARGETS, "params": QUICK} | table() | fields
-        return self.post("/train", json=body)
+        return self.post("/train", json=body, headers=headers)
 
     def upload(self, content):
         return self.post("/datasets", content=content).raise_for_status().json()["id"]
+
+    def publish(self, name, model, **query):
+        return self.post(f"/models/{name}/versions", content=model.to_bytes(), params=query)
+
+    def endless_job(self, model="endless"):
+        """Its path, once it is training."""
+        job = self.submit(model, params=ENDLESS, **table(20_000)).headers["Location"]
+        until(lambda: self.get(job).json()["training"])
+        return job
+
+    def child(self, module):
+        (pid,) = until(lambda: children(self.process.pid, f"manyleaf.{module}"))
+        return pid
 
     def outcome(self, accepted):
         assert accepted.status_code == 202, accepted.text
@@ -69,9 +82,11 @@ class Server(httpx.Client):
 
 
 @contextmanager
-def serving(models: Path, command: list[str] = SERVE, **settings: object):
+def serving(models: Path, command: list[str] = SERVE, log=None, **settings: object):
     variables = environment(models, **settings)
-    with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command, env=variables, stdout=subprocess.PIPE, stderr=log, text=True
+    ) as process:
         try:
             with Server(process, models, settings.get("api_key")) as server:
                 until(lambda: server.get("/readyz").status_code == 200)

@@ -8,6 +8,8 @@ from manyleaf.api.app import create_api
 from manyleaf.api.routes.predict import Predict
 from manyleaf.api.services import Services
 from manyleaf.api.settings import Settings
+from manyleaf.api.team import Member
+from manyleaf.store.folder import ModelsFolder
 from tests.api.serving import problem
 
 HEALTH = {"/healthz", "/readyz"}
@@ -16,7 +18,9 @@ HEALTH = {"/healthz", "/readyz"}
 @pytest.fixture(scope="module")
 def routes(tmp_path_factory):
     """Every method and path that the application has, and some that it has not."""
-    with closing(Services(Settings(models=tmp_path_factory.mktemp("routes")))) as services:
+    models = tmp_path_factory.mktemp("routes")
+    with closing(ModelsFolder(models)) as folder:
+        services = Services(Settings(models=models), folder, Member(None))
         found = [
             (method, re.sub(r"{\w+}", "x", route.path))
             for route in iter_route_contexts(create_api(services, Predict(services)).routes)
@@ -90,3 +94,18 @@ def test_without_a_key_every_route_but_health_refuses_foreign_requests(server, r
 def test_without_a_key_local_clients_and_the_services_own_pages_are_served(server, routes, host):
     assert_open(server, routes, {"Host": host})
     assert_open(server, routes, {"Host": host, "Origin": f"http://{host}"})
+
+
+def test_the_second_key_can_only_predict_and_read_metrics(strict_server, routes):
+    second = {"Authorization": "Bearer second-key"}
+    allowed = [("POST", "/predict"), ("GET", "/metrics")]
+    assert_closed(strict_server, [route for route in routes if route not in allowed], second, 403)
+    body = {"model": "numbers", "rows": [[1, 2, 3]]}
+    assert strict_server.post("/predict", json=body, headers=second).status_code == 200
+    assert strict_server.get("/metrics", headers=second).status_code == 200
+
+
+@pytest.mark.parametrize("api_key", [None, "same"])
+def test_a_second_key_needs_a_first_that_differs(api_key):
+    with pytest.raises(ValueError, match="set MANYLEAF_API_KEY too"):
+        Settings(api_key=api_key, predict_key="same")

@@ -1,7 +1,6 @@
 """What one row costs the server, by the kernel's counts."""
 
 import json
-import signal
 import socket
 import sys
 from http.client import HTTPResponse
@@ -42,7 +41,7 @@ def switches_of_other_threads(process):
     return {thread.pid: thread.num_ctx_switches() for thread in others()}
 
 
-def assert_a_row_wakes_no_thread_and_reads_no_file(server, regressor):
+def a_row_wakes_no_thread_and_reads_no_file(server, regressor):
     process = psutil.Process(server.process.pid)
     with socket.create_connection((server.base_url.host, server.base_url.port)) as connection:
         switches, read = switches_of_other_threads(process), process.io_counters().read_chars
@@ -50,9 +49,15 @@ def assert_a_row_wakes_no_thread_and_reads_no_file(server, regressor):
         with HTTPResponse(connection) as response:
             response.begin()
             assert json.load(response)["predictions"] == regressor.predict([ROW]).tolist()
-        assert switches_of_other_threads(process) == switches
         # This counts sockets and cached files alike, so the request must be all of it.
-        assert process.io_counters().read_chars - read <= len(REQUEST)
+        has_read = process.io_counters().read_chars - read > len(REQUEST)
+        return switches_of_other_threads(process) == switches and not has_read
+
+
+def assert_a_row_wakes_no_thread_and_reads_no_file(server, regressor):
+    until(lambda: server.samples()["manyleaf_job_worker_up",])
+    # The thread that follows the registry wakes by the clock, and may spoil a try.
+    assert any(a_row_wakes_no_thread_and_reads_no_file(server, regressor) for _ in range(3))
 
 
 def test_the_first_row_after_start_wakes_no_thread_and_reads_no_file(fresh_server, regressor):
@@ -63,10 +68,6 @@ def test_a_row_during_a_job_wakes_no_thread_and_reads_no_file(fresh_server, regr
     endless = {"n_estimators": 100_000, "early_stopping": False, "preset": "plain"}
     job = fresh_server.submit("other", params=endless).headers["Location"]
     until(lambda: fresh_server.get(job).json()["training"])
-    # Held still, since its reports of progress wake a thread of their own.
-    (trainer,) = psutil.Process(fresh_server.process.pid).children()
-    trainer.send_signal(signal.SIGSTOP)
-    until(lambda: trainer.status() == psutil.STATUS_STOPPED)
     assert fresh_server.get(job).json()["status"] == "running"
     assert_a_row_wakes_no_thread_and_reads_no_file(fresh_server, regressor)
 

@@ -1,11 +1,11 @@
 import http.client
 from contextlib import closing
 
-from manyleaf.api.metrics import NAMED_FEATURES, ModelMetrics
+from manyleaf.api.tally import NAMED_FEATURES, ModelTally
 
 
 def test_unseen_categories_in_any_number_of_features_make_few_series():
-    metrics = ModelMetrics()
+    metrics = ModelTally()
     for _ in range(2):
         metrics.count_unseen({f"feature {number}": 1 for number in range(1000)})
     assert len(metrics.unseen) == NAMED_FEATURES + 1
@@ -26,7 +26,7 @@ def test_a_prediction_is_timed_by_route_model_and_stage(server):
     assert change["manyleaf_request_seconds_count", "/predict"] == 2
     assert change["manyleaf_request_seconds_count", "/models/{name}"] == 1
     assert change["manyleaf_errors_total", "invalid-input", "422"] == 1
-    assert change["manyleaf_errors_total", "not-local", "403"] == 1
+    assert change["manyleaf_errors_total", "forbidden", "403"] == 1
     stages = ("decode", "predict", "encode")
     for stage in stages:
         assert change["manyleaf_predict_seconds_bucket", "+Inf", "numbers", stage] == 1

@@ -7,7 +7,7 @@ from manyleaf.api.server import serve
 from manyleaf.api.settings import Settings
 from manyleaf.errors import ManyleafError
 from tests.api.serving import serving
-from tests.jobs.processes import children, has_ended, until
+from tests.jobs.processes import has_ended, until
 from tests.store.samples import ENDLESS, table
 
 
@@ -43,7 +43,7 @@ def test_after_a_crash_models_are_served_and_jobs_run_again(tmp_path):
         job = server.submit("slow", params=ENDLESS, **table(20_000)).headers["Location"]
         waiting = server.submit("waiting")
         until(lambda: server.get(job).json()["training"])
-        (trainer,) = children(server.process.pid, "manyleaf.jobs.trainer")
+        trainer = server.child("jobs.process")
         server.process.kill()
         until(lambda: has_ended(trainer))
 

@@ -96,7 +96,7 @@ def test_a_running_job_can_be_cancelled_and_predictions_go_on_meanwhile(server):
         ({"params": {"learning_rat": 0.1}}, "learning_rate"),
         ({"params": {"learning_rate": -1}}, "learning_rate"),
         ({"params": [1]}, "params: should be a JSON object"),
-        ({"promote": "maybe"}, "'never' or 'always'"),
+        ({"promote": "maybe"}, "'always' or 'if_better'"),
         ({"target": TARGETS}, "target: there is no such field"),
         ({"rows": []}, "no rows"),
         ({"rows": [1]}, "row 1"),

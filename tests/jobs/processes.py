@@ -17,7 +17,7 @@ def until(condition, seconds=120):
 
 def children(parent: int, command: str) -> list[int]:
     found = []
-    for child in psutil.Process(parent).children():
+    for child in psutil.Process(parent).children(recursive=True):
         with suppress(psutil.NoSuchProcess):
             if command in " ".join(child.cmdline()):
                 found.append(child.pid)

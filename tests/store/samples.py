@@ -3,6 +3,7 @@
 import numpy as np
 
 from manyleaf.model.model import Model
+from manyleaf.store.versions import Origin, Promotion
 from manyleaf.tables.options import DataOptions
 from manyleaf.tables.rows import examples_from_rows
 from manyleaf.training.params import Params
@@ -15,8 +16,8 @@ QUICK = {"preset": "plain", "n_estimators": 20, "early_stopping": False, "random
 ENDLESS = QUICK | {"n_estimators": 100_000, "learning_rate": 0.001}
 
 
-def table(rows: int = 300, shift: float = 0.0) -> dict[str, list]:
-    X = np.random.default_rng(0).normal(size=(rows, 3))
+def table(rows: int = 300, shift: float = 0.0, seed: int = 0) -> dict[str, list]:
+    X = np.random.default_rng(seed).normal(size=(rows, 3))
     Y = np.column_stack([X[:, 0] + X[:, 1], X[:, 0] * X[:, 2]]) + shift
     return {"columns": FEATURES + TARGETS, "rows": np.hstack([X, Y]).tolist()}
 
@@ -28,6 +29,11 @@ def fit(data: dict[str, list], targets: list[str]) -> Model:
 
 def regressor(shift: float = 0.0) -> Model:
     return fit(table(shift=shift), TARGETS)
+
+
+def register(registry, name, model, promote=False):
+    with registry.staging(model.to_bytes()) as staged:
+        return registry.add(name, staged, Origin(), Promotion(promote, "asked"))[0]
 
 
 def classifier() -> Model:

@@ -7,7 +7,7 @@ from manyleaf.store.files import Files, new_key
 
 
 def test_a_file_is_synced_before_it_appears_and_its_folder_after(tmp_path, monkeypatch):
-    files, key, synced = Files(tmp_path / "kept", ".bin"), new_key(), []
+    files, key, synced = Files(tmp_path, ".bin"), new_key(), []
     fsync = os.fsync
 
     def record(descriptor):
@@ -23,13 +23,13 @@ def test_a_file_is_synced_before_it_appears_and_its_folder_after(tmp_path, monke
 
 def test_a_write_that_fails_leaves_nothing(tmp_path):
     with pytest.raises(TypeError):
-        Files(tmp_path / "kept", ".bin").write(new_key(), "not bytes")
-    assert list((tmp_path / "kept").iterdir()) == []
+        Files(tmp_path, ".bin").write(new_key(), "not bytes")
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_opening_a_folder_clears_half_written_files_only(tmp_path):
     files, key = Files(tmp_path, ".bin"), new_key()
     files.write(key, b"whole")
     (tmp_path / f"{new_key()}.part").write_bytes(b"ha")
-    Files(tmp_path, ".bin")
+    files.prepare()
     assert list(tmp_path.iterdir()) == [files.path(key)]

@@ -1,6 +1,7 @@
 """Reading request bodies within their limits."""
 
 import asyncio
+import time
 
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope
@@ -11,6 +12,10 @@ from manyleaf.api.problems import Refusal
 INLINE_BYTES = 2 << 20
 # Larger bodies wait their turn before they are read, which bounds the memory they take.
 LARGE_BODIES_AT_ONCE = 4
+# In bytes a second. A slower body uses up its time, however short its pauses are.
+SLOWEST_RATE = 16 << 10
+# A key of the ASGI scope, for a request whose body is timed as it is read.
+IS_TIMED = "manyleaf.is_timed"
 
 
 def is_form(content_type: bytes, encoding: bytes) -> bool:
@@ -29,22 +34,29 @@ def has_form(scope: Scope) -> bool:
     return is_form(headers.get(b"content-type", b""), headers.get(b"content-encoding", b""))
 
 
+def too_slow(timeout: float) -> Refusal:
+    detail = f"the request stalled, or trickled in, for {timeout:g} seconds; send it again"
+    return Refusal(408, detail, {"Connection": "close"})
+
+
 def limited(scope: Scope, receive: Receive, limit: int, remedy: str, timeout: float) -> Receive:
     """Refuses a body that is declared, or turns out, to be over `limit` bytes, or that stalls."""
-    left = limit
+    left, patience, scope[IS_TIMED] = limit, timeout, True
 
     def too_large() -> Refusal:
         return Refusal(413, f"the body is over the limit of {limit:,} bytes; {remedy}")
 
     async def receive_within_limits() -> Message:
-        nonlocal left
+        nonlocal left, patience
+        began = time.monotonic()
         try:
-            async with asyncio.timeout(timeout):
+            async with asyncio.timeout(patience):
                 message = await receive()
         except TimeoutError:
-            detail = f"none of the body arrived for {timeout:g} seconds; send it again"
-            raise Refusal(408, detail, {"Connection": "close"}) from None
-        left -= len(message.get("body", b""))
+            raise too_slow(timeout) from None
+        size = len(message.get("body", b""))
+        left -= size
+        patience = min(patience - (time.monotonic() - began) + size / SLOWEST_RATE, timeout)
         if left < 0:
             raise too_large()
         return message

@@ -108,7 +108,8 @@ def parse_training(body: bytes, limits: Limits) -> TrainOrder:
         check_json(body, document, document["rows"], limits.max_json_depth)
         names = first_row_names(rows, request.columns)
         limits.check_shape(len(rows), len(names))
-        assign_roles(names, request.targets, request)
+        if request.like is None and request.targets:
+            assign_roles(names, request.targets, request)
     return request
 
 

@@ -11,7 +11,7 @@ from python_multipart.multipart import parse_options_header
 
 from manyleaf.api.bulk_arrow import StreamWriter
 from manyleaf.api.problems import Refusal
-from manyleaf.store.catalog import Loaded
+from manyleaf.store.loaded import Loaded
 from manyleaf.tables.output.formats import Format
 from manyleaf.tables.output.npy import npy_bytes
 

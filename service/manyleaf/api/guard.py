@@ -2,22 +2,23 @@
 
 import hmac
 import re
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable
 from functools import lru_cache
 
 from pydantic import SecretStr
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from manyleaf.api.metrics import Metrics
+from manyleaf.api.observing import observed
 from manyleaf.api.problems import Refusal
+from manyleaf.api.settings import Settings
+from manyleaf.api.tally import Tally
 
 OPEN_PATHS = frozenset({"/healthz", "/readyz"})
+PREDICT_KEY_ROUTES = frozenset({("POST", "/predict"), ("GET", "/metrics")})
 
 _LOOPBACK_HOST = re.compile(rb"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d{1,5})?", re.IGNORECASE)
 _PROXY_HEADERS = (b"forwarded", b"x-forwarded-", b"x-real-ip", b"via")
 _REMEDY = "set MANYLEAF_API_KEY on the server to allow that"
-
-_Headers = Iterable[tuple[bytes, bytes]]
 
 
 class Guard:
@@ -27,31 +28,39 @@ class Guard:
     their DNS points at loopback, so both are checked.
     """
 
-    def __init__(self, app: ASGIApp, key: SecretStr | None, metrics: Metrics) -> None:
+    def __init__(self, app: ASGIApp, settings: Settings, tally: Tally) -> None:
         self.app = app
-        self._key = key.get_secret_value().encode() if key else b""
-        self._check = self._check_key if key else _check_local
-        self._metrics = metrics
+        self._key, self._predict_key = map(_secret, (settings.api_key, settings.predict_key))
+        self._check = self._check_key if self._key else _check_local
+        self._tally = tally
 
     def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        if scope["type"] != "lifespan" and scope["path"] not in OPEN_PATHS:
-            refusal = self._check(scope["headers"])
+        if scope["path"] not in OPEN_PATHS:
+            refusal = self._check(scope)
             if refusal is not None:
-                self._metrics.count_error(refusal.status_code)
-                return refusal.response()(scope, receive, send)
+                return observed(refusal.response(), self._tally, scope, receive, send)
         return self.app(scope, receive, send)
 
-    def _check_key(self, headers: _Headers) -> Refusal | None:
-        scheme, _, token = dict(headers).get(b"authorization", b"").partition(b" ")
-        if scheme.lower() == b"bearer" and hmac.compare_digest(token.strip(), self._key):
-            return None
+    def _check_key(self, scope: Scope) -> Refusal | None:
+        scheme, _, token = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
+        if scheme.lower() == b"bearer" and (token := token.strip()):
+            if hmac.compare_digest(token, self._key):
+                return None
+            if hmac.compare_digest(token, self._predict_key):
+                if (scope["method"], scope["path"]) in PREDICT_KEY_ROUTES:
+                    return None
+                return Refusal(403, "this key may only predict and read metrics; use the full one")
         detail = 'send the server\'s key in the header "Authorization: Bearer <key>"'
         return Refusal(401, detail, {"WWW-Authenticate": "Bearer"})
 
 
-def _check_local(headers: _Headers) -> Refusal | None:
+def _secret(key: SecretStr | None) -> bytes:
+    return key.get_secret_value().encode() if key else b""
+
+
+def _check_local(scope: Scope) -> Refusal | None:
     host = origin = None
-    for name, value in headers:
+    for name, value in scope["headers"]:
         if name == b"host":
             host = value if host is None else b""
         elif name == b"origin":

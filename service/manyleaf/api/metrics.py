@@ -1,15 +1,16 @@
-"""What the service counts and times, in Prometheus's text format.
+"""The whole server's figures, in Prometheus's text format.
 
 No label value comes from a request: routes and error codes are fixed at start, and a model gets
 its series by being in the registry, with the names of a bounded number of its features.
 """
 
-from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+import shutil
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
+from types import SimpleNamespace
+from typing import Any
 
-from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client import generate_latest
 from prometheus_client.core import (
     CounterMetricFamily,
     GaugeMetricFamily,
@@ -18,119 +19,95 @@ from prometheus_client.core import (
 )
 
 from manyleaf.api.problems import KINDS
-from manyleaf.jobs.records import JobRecords
+from manyleaf.api.services import Services
+from manyleaf.api.tally import BOUNDS, NAMED_FEATURES, STAGES, ModelTally
 from manyleaf.store.catalog import Catalog
 
-UNKNOWN_ROUTE = "other"
-NAMED_FEATURES = 50
-# Seconds. Each stage of a one-row request takes microseconds.
-BOUNDS = (5e-6, 1e-5, 2.5e-5, 5e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1,
-          0.25, 0.5, 1.0, 2.5, 10.0)  # fmt: skip
+_GAUGES = {
+    "workers": ("manyleaf_workers", "Processes that answer requests."),
+    "job_worker": ("manyleaf_job_worker_up", "Whether the process that runs jobs is there."),
+    "loaded": ("manyleaf_loaded_models", "Versions in memory, over all workers."),
+    "loaded_bytes": ("manyleaf_loaded_model_bytes", "Their size."),
+    "resident": ("manyleaf_resident_bytes", "The workers' resident memory."),
+}
 
 
-class Timings:
-    """A histogram that only the event loop writes.
-
-    prometheus_client's own takes two locks per value, and a prediction records four.
-    """
-
-    __slots__ = ("_counts", "_sum")
-
-    def __init__(self) -> None:
-        self._counts = [0] * (len(BOUNDS) + 1)
-        self._sum = 0.0
-
-    def add(self, seconds: float) -> None:
-        self._counts[bisect_left(BOUNDS, seconds)] += 1
-        self._sum += seconds
-
-    def report(self, family: HistogramMetricFamily, *labels: str) -> None:
-        buckets = zip([*map(str, BOUNDS), "+Inf"], accumulate(self._counts), strict=True)
-        family.add_metric(labels, list(buckets), self._sum)
+def metrics_text(services: Services) -> bytes:
+    total = services.team.total()
+    families = [
+        *_of_requests(total["counters"]),
+        *_of_models(total["counters"]["models"], services.catalog),
+        *_of_workers(total["counters"], total["gauges"]),
+        *_of_storage(services),
+    ]
+    return generate_latest(SimpleNamespace(collect=lambda: families))
 
 
-class ModelMetrics:
-    def __init__(self) -> None:
-        self.decode = Timings()
-        self.predict = Timings()
-        self.encode = Timings()
-        self.rows = 0
-        # Cells by feature. After NAMED_FEATURES of them, the rest share the name "".
-        self.unseen: dict[str, int] = {}
-
-    def count_unseen(self, cells: Mapping[str, int]) -> None:
-        for feature, count in cells.items():
-            named = feature in self.unseen or len(self.unseen) < NAMED_FEATURES
-            label = feature if named else ""
-            self.unseen[label] = self.unseen.get(label, 0) + count
+def _of_requests(counters: dict[str, Any]) -> Iterator[Metric]:
+    seconds = HistogramMetricFamily(
+        "manyleaf_request_seconds", "Time to answer a request.", labels=["route"]
+    )
+    for route, timings in counters["routes"].items():
+        _add_timings(seconds, [route], timings)
+    errors = CounterMetricFamily("manyleaf_errors", "Error answers.", labels=["status", "code"])
+    for status, (code, *_) in KINDS.items():
+        errors.add_metric([str(status), code], counters["errors"][str(status)])
+    yield from (seconds, errors)
 
 
-class Metrics:
-    def __init__(self, catalog: Catalog, jobs: JobRecords) -> None:
-        self.routes = {UNKNOWN_ROUTE: Timings()}
-        self.models: defaultdict[str, ModelMetrics] = defaultdict(ModelMetrics)
-        self._errors = dict.fromkeys(KINDS, 0)
-        self._catalog = catalog
-        self._jobs = jobs
-        self._registry = CollectorRegistry()
-        self._registry.register(self)
-        ProcessCollector(registry=self._registry)
+def _of_models(models: dict[str, Any], catalog: Catalog) -> Iterator[Metric]:
+    seconds = HistogramMetricFamily(
+        "manyleaf_predict_seconds", "Time in each stage of /predict.", labels=["model", "stage"]
+    )
+    rows = CounterMetricFamily("manyleaf_predicted_rows", "Rows answered.", labels=["model"])
+    unseen = CounterMetricFamily(
+        "manyleaf_unseen_categories",
+        "Cells with a category that training never saw, which count as missing.",
+        labels=["model", "feature"],
+    )
+    for name in catalog.entries:
+        model = models.get(name) or ModelTally().values()
+        for stage in STAGES:
+            _add_timings(seconds, [name, stage], model[stage])
+        rows.add_metric([name], model["rows"])
+        for feature, cells in (_zeros(catalog, name) | model["unseen"]).items():
+            unseen.add_metric([name, feature], cells)
+    yield from (seconds, rows, unseen)
 
-    def add_routes(self, templates: Iterable[str]) -> None:
-        self.routes |= {template: Timings() for template in templates}
 
-    def count_error(self, status: int) -> None:
-        self._errors[status] += 1
+def _of_workers(counters: dict[str, Any], gauges: dict[str, Any]) -> Iterator[Metric]:
+    for key, (name, meaning) in _GAUGES.items():
+        yield GaugeMetricFamily(name, meaning, gauges[key])
+    damaged = len(gauges["damaged"])
+    yield GaugeMetricFamily("manyleaf_damaged_models", "Versions that failed to load.", damaged)
+    yield CounterMetricFamily("manyleaf_model_loads", "Model files loaded.", counters["loads"])
+    yield CounterMetricFamily("manyleaf_cpu_seconds", "The workers' CPU time.", counters["cpu"])
 
-    def text(self) -> bytes:
-        return generate_latest(self._registry)
 
-    def collect(self) -> Iterator[Metric]:
-        yield from self._request_families()
-        yield from self._model_families()
-        jobs = GaugeMetricFamily("manyleaf_jobs", "Training jobs by status.", labels=["status"])
-        for status, count in self._jobs.counts().items():
-            jobs.add_metric([status], count)
-        yield jobs
+def _of_storage(services: Services) -> Iterator[Metric]:
+    records, disk = services.jobs, shutil.disk_usage(services.folder.path)
+    jobs = GaugeMetricFamily("manyleaf_jobs", "Jobs in the database.", labels=["status"])
+    ended = CounterMetricFamily("manyleaf_finished_jobs", "Jobs ever ended.", labels=["status"])
+    for family, counts in ((jobs, records.counts()), (ended, records.endings())):
+        for status, count in counts.items():
+            family.add_metric([status], count)
+        yield family
+    for name, meaning, value in (
+        ("oldest_queued_job_seconds", "Age of the oldest waiting job.", records.longest_wait()),
+        ("job_queue_limit", "Jobs that may wait.", services.settings.max_queued_jobs),
+        ("disk_free_bytes", "Free space for the models folder.", disk.free),
+        ("disk_bytes", "The size of that disk.", disk.total),
+    ):
+        yield GaugeMetricFamily(f"manyleaf_{name}", meaning, value)
 
-    def _request_families(self) -> Iterator[Metric]:
-        seconds = HistogramMetricFamily(
-            "manyleaf_request_seconds", "Time to answer a request.", labels=["route"]
-        )
-        for route, timings in self.routes.items():
-            timings.report(seconds, route)
-        errors = CounterMetricFamily("manyleaf_errors", "Error answers.", labels=["status", "code"])
-        for status, count in self._errors.items():
-            errors.add_metric([str(status), KINDS[status][0]], count)
-        yield from (seconds, errors)
 
-    def _model_families(self) -> Iterator[Metric]:
-        seconds = HistogramMetricFamily(
-            "manyleaf_predict_seconds", "Time in each stage of /predict.", labels=["model", "stage"]
-        )
-        rows = CounterMetricFamily("manyleaf_predicted_rows", "Rows answered.", labels=["model"])
-        unseen = CounterMetricFamily(
-            "manyleaf_unseen_categories",
-            "Cells with a category that training never saw, which count as missing.",
-            labels=["model", "feature"],
-        )
-        for name in self._catalog.entries:
-            model = self.models.get(name) or ModelMetrics()
-            model.decode.report(seconds, name, "decode")
-            model.predict.report(seconds, name, "predict")
-            model.encode.report(seconds, name, "encode")
-            rows.add_metric([name], model.rows)
-            for feature, cells in (self._zeros(name) | model.unseen).items():
-                unseen.add_metric([name, feature], cells)
-        yield from (seconds, rows, unseen)
-        sizes = [loaded.model.nbytes for loaded in self._catalog.loaded.values()]
-        damaged = len(self._catalog.damaged)
-        yield GaugeMetricFamily("manyleaf_loaded_models", "Versions in memory.", len(sizes))
-        yield GaugeMetricFamily("manyleaf_loaded_model_bytes", "Their size.", sum(sizes))
-        yield GaugeMetricFamily("manyleaf_damaged_models", "Versions that failed to load.", damaged)
+def _add_timings(family: HistogramMetricFamily, labels: list[str], values: Sequence[float]) -> None:
+    buckets = zip([*map(str, BOUNDS), "+Inf"], accumulate(values[:-1]), strict=True)
+    family.add_metric(labels, list(buckets), values[-1])
 
-    def _zeros(self, name: str) -> dict[str, int]:
-        """A counter that began at its first rise would hide that rise from Prometheus."""
-        loaded = self._catalog.in_memory(name)
-        features = [f.name for f in loaded.model.schema.features if f.categories] if loaded else []
-        return dict.fromkeys(features if len(features) <= NAMED_FEATURES else [""], 0)
+
+def _zeros(catalog: Catalog, name: str) -> dict[str, int]:
+    """A counter that began at its first rise would hide that rise from Prometheus."""
+    loaded = catalog.in_memory(name)
+    features = [f.name for f in loaded.model.schema.features if f.categories] if loaded else []
+    return dict.fromkeys(features if len(features) <= NAMED_FEATURES else [""], 0)

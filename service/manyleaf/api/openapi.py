@@ -83,6 +83,9 @@ DATASET_BODY = {
     }
 }
 
+MODEL_FILE = {"application/octet-stream": {"schema": _BINARY}}
+RESULT_FILE = _ANSWERS | {"application/json": {"schema": {"type": "array"}}}
+
 _PREDICT = {
     "tags": ["prediction"],
     "summary": "Predict",
@@ -141,7 +144,9 @@ def describe(app: FastAPI, *, keyed: bool) -> dict[str, Any]:
         document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     for path in document["paths"].keys() - OPEN_PATHS:
         for operation in document["paths"][path].values():
-            operation["responses"] = operation["responses"] | documented(401 if keyed else 403)
+            operation["responses"] = operation["responses"] | documented(
+                *(401, 403, 503) if keyed else (403, 503)
+            )
             if keyed:
                 operation["security"] = [{"key": []}]
     return document

@@ -17,6 +17,7 @@ from manyleaf.api.problems import Refusal, refusal_for
 from manyleaf.api.requests import PredictQuery, TrainOrder
 from manyleaf.jobs.channel import Channel
 from manyleaf.jobs.child import join_parent
+from manyleaf.jobs.tasks import Recipe
 from manyleaf.tables.context import in_validation_set
 from manyleaf.tables.limits import LimitError
 from manyleaf.tables.options import DataOptions, ReadOptions
@@ -63,21 +64,21 @@ class _Parser:
         found = preview(Path(path.decode()), ReadOptions.model_validate_json(options), self._limits)
         return [found.model_dump_json().encode()]
 
-    def _check(self, order_json: bytes, paths_json: bytes) -> list[bytes]:
+    def _check(self, recipe_json: bytes, paths_json: bytes) -> list[bytes]:
         """Reads the start of a job's files, and looks there for the columns that it names."""
         from manyleaf.tables.files import check_columns
 
-        order = TrainOrder.model_validate_json(order_json)
+        recipe = Recipe.model_validate_json(recipe_json)
         training, validation = orjson.loads(paths_json)
         if training is not None:
-            check_columns(Path(training), order.targets, order, self._limits)
+            check_columns(Path(training), recipe.targets, recipe.options, self._limits)
         if validation is not None:
             # It need not have the columns that training leaves out.
             options = DataOptions(
-                **order.model_dump(include={*ReadOptions.model_fields, "features"})
+                **recipe.options.model_dump(include={*ReadOptions.model_fields, "features"})
             )
             with in_validation_set():
-                check_columns(Path(validation), order.targets, options, self._limits)
+                check_columns(Path(validation), recipe.targets, options, self._limits)
         return [b""]
 
     def _predict(self, query_json: bytes, body: bytes) -> list[bytes]:

@@ -15,14 +15,18 @@ from typing import Any, TypeVar
 import orjson
 from numpy.typing import NDArray
 
+from manyleaf.api.admission import Room
 from manyleaf.api.bulk_npy import parse_npy
 from manyleaf.api.encoding import Kept
 from manyleaf.api.limits import BodyLimits
 from manyleaf.api.problems import Problem, Refusal
 from manyleaf.api.requests import PredictQuery, TrainOrder
+from manyleaf.api.settings import Settings
 from manyleaf.jobs.channel import Channel
 from manyleaf.jobs.child import Child
-from manyleaf.store.catalog import Catalog, Loaded
+from manyleaf.jobs.tasks import Recipe
+from manyleaf.store.catalog import Catalog
+from manyleaf.store.loaded import Loaded
 from manyleaf.tables.description import Preview
 from manyleaf.tables.options import ReadOptions
 
@@ -36,12 +40,15 @@ Decoded = tuple[Loaded, NDArray[Any], dict[str, int], Kept, Sequence[str]]
 class ParserPool:
     """Processes start on first use and then stay."""
 
-    def __init__(self, catalog: Catalog, limits: BodyLimits) -> None:
+    def __init__(self, catalog: Catalog, settings: Settings) -> None:
         self._catalog = catalog
-        self._limits = limits.model_dump_json(include=set(BodyLimits.model_fields)).encode()
+        self._limits = settings.model_dump_json(include=set(BodyLimits.model_fields)).encode()
+        self._timeout = settings.parse_timeout_seconds
+        self._room = Room(PROCESSES + settings.max_waiting, "reading files", "MAX_WAITING")
         self._threads = ThreadPoolExecutor(PROCESSES, "parser")
         # Last in, first out, so the second process starts only when two bodies overlap.
         self._idle: LifoQueue[Child | None] = LifoQueue()
+        self._busy: set[Child | None] = set()
         for _ in range(PROCESSES):
             self._idle.put(None)
 
@@ -53,18 +60,19 @@ class ParserPool:
         return Preview.model_validate_json(found)
 
     async def check_columns(
-        self, order: TrainOrder, table: Path | None, validation: Path | None
+        self, recipe: Recipe, table: Path | None, validation: Path | None
     ) -> None:
         paths = orjson.dumps([path and str(path) for path in (table, validation)])
-        fields = set(TrainOrder.model_fields)
-        await self._ask(b"check", order.model_dump_json(include=fields, exclude_unset=True), paths)
+        await self._ask(b"check", recipe.model_dump_json(), paths)
 
     async def prediction(self, body: bytes, query: PredictQuery) -> Decoded:
         def talk(channel: Channel) -> Decoded:
             channel.send(b"predict", query.model_dump_json(exclude_unset=True).encode(), body)
             reference = _reply(channel)[1].decode()
             try:
-                loaded = self._catalog.load(self._catalog.resolve(reference))
+                loaded = (
+                    self._catalog.in_memory(reference) or self._catalog.fetch(reference).result()
+                )
             except Exception:
                 # The parser is waiting either way; an empty key tells it to drop the rows.
                 channel.send(b"")
@@ -84,6 +92,9 @@ class ParserPool:
         return await self._run(talk)
 
     def close(self) -> None:
+        # Waiting for a parser that is still busy would hold up the server's exit.
+        for child in filter(None, [*self._busy]):
+            child.kill()
         self._threads.shutdown(cancel_futures=True)
         for child in filter(None, self._idle.queue):
             child.close()
@@ -100,7 +111,8 @@ class ParserPool:
             with self._borrow() as channel:
                 return talk(channel)
 
-        return await asyncio.get_running_loop().run_in_executor(self._threads, borrow_and_talk)
+        with self._room:
+            return await asyncio.get_running_loop().run_in_executor(self._threads, borrow_and_talk)
 
     @contextmanager
     def _borrow(self) -> Iterator[Channel]:
@@ -110,13 +122,23 @@ class ParserPool:
                 if child is not None:
                     child.close()
                 child = Child("manyleaf.api.parser")
+                child.channel.limit_silence(self._timeout)
                 child.channel.send(self._limits)
+            self._busy.add(child)
             try:
                 yield child.channel
+            except BlockingIOError:
+                child.close()
+                raise Refusal(
+                    413,
+                    f"reading the file took over {self._timeout:g} seconds; send fewer rows or "
+                    "columns, or raise MANYLEAF_PARSE_TIMEOUT_SECONDS",
+                ) from None
             except (EOFError, OSError, MemoryError):
                 detail = f"the process that read the body {child.close()}; send fewer rows at once"
                 raise Refusal(503, detail) from None
         finally:
+            self._busy.discard(child)
             self._idle.put(child)
 
 

@@ -1,5 +1,6 @@
 """Every error answer, as RFC 9457 problem JSON."""
 
+import errno
 import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,8 +11,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
-from manyleaf.errors import InputError
-from manyleaf.store.errors import NotFoundError, UnavailableError
+from manyleaf.errors import InputError, ModelFileError
+from manyleaf.jobs.records import QueueFullError
+from manyleaf.store.errors import ConflictError, NotFoundError, StorageError, UnavailableError
 from manyleaf.tables.context import naming_setting
 from manyleaf.tables.limits import LimitError
 from manyleaf.tables.messages import PlacedError, show
@@ -24,17 +26,20 @@ LONGEST_NAME = 200
 KINDS: dict[int, tuple[str, str, tuple[type[Exception], ...]]] = {
     400: ("malformed", "The body cannot be read", (ClientDisconnect,)),
     401: ("unauthorized", "The API key is missing or wrong", ()),
-    403: ("not-local", "Without an API key, only local requests are served", ()),
+    403: ("forbidden", "This caller may not make that request", ()),
     404: ("not-found", "Not found", (NotFoundError,)),
     405: ("wrong-method", "This path does not take that method", ()),
     406: ("not-acceptable", "No format in Accept is available", ()),
     408: ("timeout", "The body stopped arriving", ()),
+    409: ("conflict", "The present state rules this out", (ConflictError,)),
     413: ("too-large", "The request is over a limit", (MemoryError,)),
     415: ("wrong-media-type", "This Content-Type or Content-Encoding is not supported", ()),
-    422: ("invalid-input", "The input cannot be used", (InputError,)),
+    422: ("invalid-input", "The input cannot be used", (InputError, ModelFileError)),
+    429: ("queue-full", "Too many jobs are waiting", (QueueFullError,)),
     500: ("internal", "The server failed; its log has the cause", ()),
-    503: ("unavailable", "Not able to serve this now", (UnavailableError,)),
+    503: ("unavailable", "Not able to serve this now", (UnavailableError, StorageError)),
 }
+_RETRY_AFTER_SECONDS = {429: "30", 503: "1"}
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +67,8 @@ class Refusal(HTTPException):
         row: int | None = None,
         column: str | None = None,
     ) -> None:
+        if status in _RETRY_AFTER_SECONDS:
+            headers = {"Retry-After": _RETRY_AFTER_SECONDS[status]}
         super().__init__(status, detail, headers)
         code, title, _ = KINDS[status]
         self.problem = Problem(
@@ -98,6 +105,8 @@ def refusal_for(error: Exception, setting: str | None = None) -> Refusal:
         if isinstance(error, causes):
             return Refusal(status, str(error))
     log.error("a request failed", exc_info=error)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Refusal(503, "the server's disk is full; delete data sets, versions or old jobs")
     return Refusal(500, "")
 
 

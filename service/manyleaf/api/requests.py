@@ -1,22 +1,31 @@
-"""The bodies of /train and /predict. These models both check them and describe them in OpenAPI."""
+"""The bodies of requests. These models both check them and describe them in OpenAPI."""
 
 from functools import cached_property
 from typing import Annotated, Any, NotRequired
 
 from pydantic import (
     AfterValidator,
+    BaseModel,
+    ConfigDict,
     Field,
     WithJsonSchema,
     field_validator,
+    model_validator,
     with_config,
 )
+from pydantic_core import from_json
 from typing_extensions import TypedDict
 
-from manyleaf.jobs.job import Promote
+from manyleaf.jobs.tasks import Promote
 from manyleaf.store.names import MODEL_NAME, check_model_name
 from manyleaf.tables.options import DataOptions, ReadOptions
+from manyleaf.tables.output.formats import FileFormat
 from manyleaf.training.params import Params
 
+FORCE = "Promote even if the inputs' or outputs' names, order or kinds change."
+_COVERAGE = "Add intervals that hold this share of the values, such as 0.9."
+_KEEP = "Input columns, such as an id, to carry through to the answer."
+_VERSION = '"name", "name@3" or "name@alias".'
 _CELL = {"type": ["number", "boolean", "string", "null"]}
 _ROW = {
     "anyOf": [{"type": "array", "items": _CELL}, {"type": "object", "additionalProperties": _CELL}]
@@ -50,12 +59,8 @@ class PredictRequest(TypedDict):
 
 class PredictQuery(ReadOptions):
     model: Reference = None
-    keep: list[str] = Field(
-        default=[], description="Input columns, such as an id, to carry through to the answer."
-    )
-    coverage: float | None = Field(
-        default=None, description="Add intervals that hold this share of the values, such as 0.9."
-    )
+    keep: list[str] = Field(default=[], description=_KEEP)
+    coverage: float | None = Field(default=None, description=_COVERAGE)
 
     @cached_property
     def plain(self) -> bool:
@@ -63,11 +68,47 @@ class PredictQuery(ReadOptions):
         return self.model_fields_set <= {"model", "coverage"}
 
 
+class JsonBody(BaseModel):
+    """For FastAPI's routes, which leave a body as bytes under the Content-Type of `curl -d`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _parse_untyped_body(cls, body: object) -> object:
+        return from_json(body) if isinstance(body, bytes) else body
+
+
+class ScoreRequest(JsonBody, ReadOptions):
+    model: str = Field(description=_VERSION)
+    dataset: str = Field(description="A data set's id.")
+    format: FileFormat = Field(default="csv", description="Of the file to download.")
+    keep: list[str] = Field(default=[], description=_KEEP)
+    coverage: float | None = Field(default=None, ge=0.5, le=0.999, description=_COVERAGE)
+
+
+class CompareRequest(JsonBody, ReadOptions):
+    models: list[str] = Field(min_length=2, max_length=2, description=f"Two of {_VERSION}")
+    dataset: str = Field(description="The id of a data set that has the targets.")
+    weight_column: str | None = None
+    group_column: str | None = Field(default=None, description="The queries, for ranking models.")
+    new_rows_only: bool = Field(
+        default=False, description="Leave out the rows that either version was fitted on."
+    )
+
+
 class TrainOrder(DataOptions):
     """Everything in a training request but the table."""
 
-    model: ModelName
-    targets: list[str] = Field(min_length=1, description="The columns to predict.")
+    model: ModelName | None = Field(default=None, description="Required, unless `like` is given.")
+    targets: list[str] | None = Field(
+        default=None, min_length=1, description="The columns to predict. Required, but for `like`."
+    )
+    like: str | None = Field(
+        default=None,
+        description='A stored version, as "name", "name@3" or "name@alias", whose targets, options '
+        "and parameters stand in for those that this request leaves out.",
+    )
     dataset: str | None = Field(default=None, description="A data set's id, in place of a table.")
     validation_dataset: str | None = Field(
         default=None,
@@ -82,6 +123,7 @@ class TrainOrder(DataOptions):
         default="never",
         description="Whether the new version becomes current. A model's first always does.",
     )
+    force: bool = Field(default=False, description=FORCE)
 
     @field_validator("params", mode="before")
     @classmethod

@@ -2,10 +2,10 @@
 
 import gc
 import ipaddress
-import logging
+import resource
 import signal
 import socket
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 import uvicorn
@@ -13,14 +13,21 @@ import uvicorn
 from manyleaf.api.app import create_app
 from manyleaf.api.services import Services
 from manyleaf.api.settings import Settings
+from manyleaf.api.stalls import Stalls
+from manyleaf.api.team import DRAIN_SECONDS, Leader, Member, Team
 from manyleaf.errors import ManyleafError
+from manyleaf.jobs.cleanup import Cleanup
+from manyleaf.jobs.records import JobRecords
+from manyleaf.logs import start_logging
+from manyleaf.store.errors import StorageError
+from manyleaf.store.folder import ModelsFolder
 
-DRAIN_SECONDS = 8
+_TICKS_A_SECOND = 10
 # glibc learns from blocks of up to 32 MiB.
 KEPT_BYTES = 30 << 20
 UVICORN_OPTIONS: dict[str, Any] = {
     "interface": "asgi3",
-    "lifespan": "on",
+    "lifespan": "off",
     "ws": "none",
     "log_config": None,
     "access_log": False,
@@ -34,21 +41,55 @@ class StartError(ManyleafError):
     """The service will not listen with these settings."""
 
 
+class _Server(uvicorn.Server):
+    def __init__(self, services: Services) -> None:
+        super().__init__(uvicorn.Config(create_app(services), **UVICORN_OPTIONS))
+        self._services, self._stalls = services, Stalls(services.settings.body_timeout_seconds)
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % _TICKS_A_SECOND == 0:
+            self._stalls.close_stalled(self.server_state.connections)
+        return await super().on_tick(counter)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._services.begin_stopping()
+        await super().shutdown(sockets)
+
+
 def serve(settings: Settings) -> None:
     """Serve until SIGINT or SIGTERM. Raises a ManyleafError when it refuses to start."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("manyleaf").setLevel(logging.INFO)
-    with _listen(settings) as listener, closing(Services(settings)) as services:
-        server = uvicorn.Server(uvicorn.Config(create_app(services), **UVICORN_OPTIONS))
-        # uvicorn raises the signal again once it has drained, which would skip closing the folder.
-        for stop in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(stop, server.handle_exit)
-        # Full collections would otherwise walk every imported module in the middle of a request.
-        gc.freeze()
-        # Freeing one large block teaches glibc to keep that much, where it would return each
-        # batch's buffers to the kernel and fault them in again for the next.
-        bytes(KEPT_BYTES)
+    with _listen(settings) as listener, closing(ModelsFolder(settings.models)) as folder:
+        start_logging()
+        # With a full disk, the server must still start and predict.
+        with suppress(StorageError):
+            Cleanup(folder, JobRecords(folder.database, settings.max_queued_jobs)).at_start()
         print(f"manyleaf is listening on {_url(listener)}", flush=True)
+        with closing(Leader(settings, listener)) as team:
+            answer_requests(settings, folder, listener, team)
+
+
+def answer_requests(
+    settings: Settings, folder: ModelsFolder, listener: socket.socket, team: Team
+) -> None:
+    # The usual 1,024 descriptors would run out before the limit on requests could answer.
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    services = Services(settings, folder, team)
+    server = _Server(services)
+    # uvicorn raises the signal again once it has drained, which would skip closing the folder.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, server.handle_exit)
+    # Full collections would otherwise walk every imported module in the middle of a request.
+    gc.freeze()
+    # Freeing one large block teaches glibc to keep that much, where it would return each
+    # batch's buffers to the kernel and fault them in again for the next.
+    bytes(KEPT_BYTES)
+    services.start()
+    with closing(services):
+        # A later worker takes no request until it can answer as the others do.
+        while isinstance(team, Member) and not (services.ready.wait(0.1) or server.should_exit):
+            pass
         server.run([listener])
 
 

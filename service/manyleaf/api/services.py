@@ -1,60 +1,72 @@
-"""The parts that the routes share, and their lifetime."""
+"""The parts that one worker's routes share, and their lifetime."""
 
-import asyncio
+import logging
 import threading
 from typing import Annotated
 
 from fastapi import Depends, Request
 from starlette.types import Receive, Scope
 
+from manyleaf.api.admission import Room, Turns
 from manyleaf.api.bodies import LARGE_BODIES_AT_ONCE, limited
-from manyleaf.api.metrics import Metrics
 from manyleaf.api.parser_pool import ParserPool
 from manyleaf.api.settings import Settings
+from manyleaf.api.tally import Tally
+from manyleaf.api.team import Team
+from manyleaf.core.threads import thread_count
+from manyleaf.jobs.cleanup import Cleanup
 from manyleaf.jobs.records import JobRecords
-from manyleaf.jobs.runner import Runner
 from manyleaf.store.catalog import Catalog
 from manyleaf.store.datasets import Datasets
 from manyleaf.store.folder import ModelsFolder
 from manyleaf.store.registry import Registry
 
+SECONDS_BETWEEN_REFRESHES = 0.25
+# Each holds a file open, or polls the database.
+UPLOADS_AT_ONCE = STREAMS_AT_ONCE = 128
+
+log = logging.getLogger(__name__)
+
 
 class Services:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self._folder = ModelsFolder(settings.models)
-        self.registry = Registry(self._folder)
-        self.catalog = Catalog(self.registry)
-        self.jobs = JobRecords(self._folder.database)
-        self.datasets = Datasets(self._folder)
-        self.runner = Runner(
-            self.jobs,
-            self.datasets,
-            self.catalog,
-            settings.for_training(),
-            workers=settings.concurrent_jobs,
-            niceness=settings.training_niceness,
-        )
-        self.metrics = Metrics(self.catalog, self.jobs)
+    def __init__(self, settings: Settings, folder: ModelsFolder, team: Team) -> None:
+        self.settings, self.folder, self.team = settings, folder, team
+        self.registry = Registry(folder)
+        self.catalog = Catalog(self.registry, settings.model_cache_bytes)
+        self.jobs = JobRecords(folder.database, settings.max_queued_jobs)
+        self.cleanup = Cleanup(folder, self.jobs)
+        self.datasets = Datasets(folder)
+        self.tally = Tally(self.catalog)
+        team.own = self.tally.snapshot
         self.parsers = ParserPool(self.catalog, settings)
         # Apart, so that looking into a large upload never holds up a prediction.
         self.inspectors = ParserPool(self.catalog, settings)
-        self.large_bodies = asyncio.Semaphore(LARGE_BODIES_AT_ONCE)
-        self.ready = threading.Event()
+
+        waiting = settings.max_waiting
+        self.requests = Room(settings.max_requests, "with other requests", "MAX_REQUESTS")
+        self.large_bodies = Turns(LARGE_BODIES_AT_ONCE, waiting, "with other large bodies")
+        self.large_predictions = Room(thread_count(None) + waiting, "predicting", "MAX_WAITING")
+        self.model_files = Turns(1, waiting, "with other model files")
+        self.uploads = Room(UPLOADS_AT_ONCE, "with other uploads")
+        self.streams = Room(STREAMS_AT_ONCE, "with other event streams")
+
+        self.ready, self.stopping = threading.Event(), threading.Event()
+        # In the background, so that a large registry does not hold up the liveness check.
+        self._watcher = threading.Thread(target=self._watch, name="watcher", daemon=True)
 
     def start(self) -> None:
-        self.datasets.drop_abandoned()
-        self.runner.start()
-        # In the background, so that a large registry does not hold up the liveness check.
-        threading.Thread(target=self._load_models, daemon=True).start()
+        self._watcher.start()
 
-    def stop(self) -> None:
-        self.runner.stop()
-        self.parsers.close()
-        self.inspectors.close()
+    def begin_stopping(self) -> None:
+        self.stopping.set()
+        self.team.begin_stopping()
 
     def close(self) -> None:
-        self._folder.close()
+        self.stopping.set()
+        self._watcher.join()
+        self.parsers.close()
+        self.inspectors.close()
+        self.catalog.close()
 
     def within_body_limit(self, scope: Scope, receive: Receive) -> Receive:
         remedy = "send fewer rows at once, or raise MANYLEAF_MAX_BODY_BYTES"
@@ -63,9 +75,23 @@ class Services:
             scope, receive, settings.max_body_bytes, remedy, settings.body_timeout_seconds
         )
 
-    def _load_models(self) -> None:
-        self.catalog.load_aliased()
-        self.ready.set()
+    def _watch(self) -> None:
+        is_failing = False
+        while not self.stopping.is_set():
+            try:
+                self.catalog.refresh()
+                if not self.ready.is_set():
+                    self.ready.set()
+                    self.team.start()
+                self.tally.forget_deleted()
+                self.team.report()
+                self.catalog.mark_used()
+                is_failing = False
+            except Exception:
+                if not is_failing:
+                    log.exception("the registry cannot be followed; loaded models still serve")
+                is_failing = True
+            self.stopping.wait(SECONDS_BETWEEN_REFRESHES)
 
 
 async def _services(request: Request) -> Services:

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
-from pydantic import Field, SecretStr, field_validator
+from pydantic import Field, SecretStr, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from manyleaf.api.limits import MIB, BodyLimits
+from manyleaf.jobs.settings import JobSettings
 
 
-class Settings(BaseSettings, BodyLimits):
+class Settings(BaseSettings, JobSettings, BodyLimits):
     model_config = SettingsConfigDict(
         env_prefix="MANYLEAF_", env_ignore_empty=True, hide_input_in_errors=True, frozen=True
     )
@@ -25,26 +26,48 @@ class Settings(BaseSettings, BodyLimits):
     api_key: SecretStr | None = Field(
         default=None, description="Bearer token required on every route but the health checks."
     )
+    predict_key: SecretStr | None = Field(
+        default=None, description="A second key, which may only predict and read metrics."
+    )
     database_url: SecretStr | None = Field(
         default=None, description="Must be unset: the registry is SQLite, in the models folder."
     )
-    concurrent_jobs: int = Field(default=1, ge=1, description="Training jobs that run at once.")
-    training_niceness: int = Field(
-        default=19, ge=0, le=19, description="How far below the server's priority training runs."
+    workers: int = Field(default=1, ge=1, le=256, description="Processes that answer requests.")
+    model_cache_bytes: int = Field(
+        default=2048 * MIB,
+        ge=0,
+        description="Memory for a worker's models. Versions with an alias stay, even beyond it.",
     )
+    max_requests: int = Field(
+        default=1024, ge=1, description="Requests that a worker has open; more get 503."
+    )
+    max_waiting: int = Field(
+        default=32, ge=0, description="Large requests that wait for each stage; more get 503."
+    )
+    max_model_bytes: int = Field(default=1024 * MIB, gt=0, description="Largest uploaded model.")
     max_upload_bytes: int = Field(
         default=4096 * MIB, gt=0, description="Largest /datasets body, or multipart /train body."
     )
     body_timeout_seconds: float = Field(
-        default=30, gt=0, description="Longest pause while a request body arrives."
+        default=30, gt=0, description="Longest pause in sending a request or reading its answer."
+    )
+    parse_timeout_seconds: float = Field(
+        default=120, ge=0.001, le=1e6, description="Longest time to read one request's file."
     )
 
-    @field_validator("api_key")
+    @field_validator("api_key", "predict_key")
     @classmethod
     def _blank_key_is_no_key(cls, key: SecretStr | None) -> SecretStr | None:
         # HTTP drops the spaces around a header value, so they cannot be part of a key.
         text = key.get_secret_value().strip() if key else ""
         return SecretStr(text) if text else None
+
+    @field_validator("predict_key")
+    @classmethod
+    def _is_a_second_key(cls, key: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        if key is not None and info.data.get("api_key") in (None, key):
+            raise ValueError("it is a second key, so set MANYLEAF_API_KEY too, to another value")
+        return key
 
     @field_validator("database_url")
     @classmethod

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
@@ -12,6 +12,7 @@ from manyleaf.api.bodies import limited
 from manyleaf.api.problems import Refusal
 from manyleaf.api.services import Services
 from manyleaf.store.datasets import Datasets, Upload
+from manyleaf.store.errors import StorageError
 
 # A form's files go to disk, but its other fields stay in memory.
 MAX_FIELDS = 20_000
@@ -38,6 +39,9 @@ class Arrivals:
         self.begin(field).write(content)
         self.commit()
 
+    def digests(self) -> dict[str, str]:
+        return {field: upload.digest.hexdigest() for field, upload in self.files.items()}
+
     def commit(self) -> None:
         for field, upload in self.files.items():
             if not upload.size:
@@ -46,7 +50,11 @@ class Arrivals:
 
     def close(self) -> None:
         for upload in self.files.values():
-            self._datasets.close(upload)
+            upload.draft.close()
+        # The job may be recorded already, and the regular cleanup will get to these.
+        with suppress(StorageError):
+            for upload in self.files.values():
+                self._datasets.close(upload)
 
 
 @asynccontextmanager
@@ -54,7 +62,8 @@ async def arriving(services: Services) -> AsyncIterator[Arrivals]:
     """Afterwards, a file stays only if it was listed or a job reads it."""
     arrivals = Arrivals(services.datasets)
     try:
-        yield arrivals
+        with services.uploads:
+            yield arrivals
     except OSError as error:
         raise Refusal(503, f"the server could not store the table: {error.strerror}") from error
     finally:

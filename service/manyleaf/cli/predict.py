@@ -2,33 +2,21 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
+from typing import Annotated, Any
 
 import typer
-from numpy.typing import NDArray
 
 from manyleaf.cli.flags import names, parse, with_flags
 from manyleaf.cli.paths import TableFile, check_destination, rereadable, tidy_on_termination
 from manyleaf.errors import InputError
-from manyleaf.tables.examples import Batch
 from manyleaf.tables.limits import Limits
 from manyleaf.tables.messages import count, printable, show
 from manyleaf.tables.options import ReadOptions
 from manyleaf.tables.output.destination import replacing
 from manyleaf.tables.output.formats import SUFFIXES, FileFormat
 
-if TYPE_CHECKING:
-    import polars as pl
-
-    from manyleaf.model.intervals import Intervals
-    from manyleaf.model.model import Model
-
-# Predictions are made in slices of about this many numbers, however many outputs there are.
-_VALUES_PER_SLICE = 1 << 21
 _FEATURES_LISTED = 8
 _LIMITS = {
     name: field
@@ -71,22 +59,27 @@ def predict(
         check_destination(out, model_file, file)
 
     from manyleaf import load
-    from manyleaf.tables.files import read_batches
+    from manyleaf.model.scoring import score_file
 
     model = load(model_file)
-    predictor = model if coverage is None else model.intervals(coverage)
-    unseen: Counter[str] = Counter()
-    notes: list[str] = []
     with (
         tidy_on_termination(),
         rereadable(file) as path,
-        ThreadPoolExecutor(1) as reader,
         nullcontext(sys.stdout.buffer) if out is None else replacing(out) as stream,
     ):
-        batches = _read_ahead(reader, read_batches(path, model.schema, options, limits, kept_names))
-        _write(_predictions(predictor, batches, n_jobs, unseen, notes), predictor, format_, stream)
+        scored = score_file(
+            model,
+            path,
+            options,
+            limits,
+            stream,
+            format_,
+            keep=kept_names,
+            coverage=coverage,
+            n_jobs=n_jobs,
+        )
         stream.flush()
-    for note in [*notes, _unseen_note(unseen)] if unseen else notes:
+    for note in [*scored.findings, *([_unseen_note(scored.unseen)] if scored.unseen else [])]:
         print(printable(f"note: {note}"), file=sys.stderr)
 
 
@@ -97,47 +90,6 @@ def _format_of(out: Path | None) -> FileFormat:
         known = ", ".join(SUFFIXES)
         raise InputError(f"--out {out}: cannot write {out.suffix}; use {known}, or give --format")
     return SUFFIXES[out.suffix.lower()]
-
-
-def _read_ahead(reader: Executor, batches: Iterator[Batch]) -> Iterator[Batch]:
-    """The next batch is read while this one is predicted and written."""
-    coming = reader.submit(next, batches, None)
-    while (batch := coming.result()) is not None:
-        coming = reader.submit(next, batches, None)
-        yield batch
-
-
-def _predictions(
-    model: "Model | Intervals",
-    batches: Iterable[Batch],
-    n_jobs: int | None,
-    unseen: Counter[str],
-    notes: list[str],
-) -> Iterator[tuple[NDArray[Any], "pl.DataFrame | None"]]:
-    step = _VALUES_PER_SLICE // len(model.schema.outputs)
-    for matrix, unseen_here, kept, findings in batches:
-        notes[:] = findings
-        unseen.update(unseen_here)
-        for start in range(0, max(len(matrix), 1), step):
-            rows = slice(start, start + step)
-            yield model.predict_encoded(matrix[rows], n_jobs), None if kept is None else kept[rows]
-
-
-def _write(
-    slices: Iterator[tuple[NDArray[Any], "pl.DataFrame | None"]],
-    model: "Model | Intervals",
-    format_: FileFormat,
-    stream: BinaryIO,
-) -> None:
-    from manyleaf.tables.output.frame import Layout
-    from manyleaf.tables.output.npy import write_npy
-    from manyleaf.tables.output.writers import write_table
-
-    if format_ == "npy":
-        write_npy((predictions for predictions, _ in slices), len(model.schema.outputs), stream)
-    else:
-        layout = Layout(model.schema)
-        write_table((layout.frame(*pair) for pair in slices), format_, stream)
 
 
 def _unseen_note(unseen: Counter[str]) -> str:

@@ -1,6 +1,8 @@
 """Whole messages of bytes between two processes."""
 
+import select
 import socket
+import struct
 
 _LENGTH_BYTES = 8
 
@@ -23,6 +25,18 @@ class Channel:
     def receive(self) -> bytes:
         """Raises EOFError once the other process has gone."""
         return self._read(int.from_bytes(self._read(_LENGTH_BYTES)))
+
+    def has_message(self, seconds: float) -> bool:
+        """Waits that long for one. The other process's end counts as one."""
+        waiting = select.poll()
+        waiting.register(self._socket, select.POLLIN)
+        return bool(waiting.poll(seconds * 1000))
+
+    def limit_silence(self, seconds: float) -> None:
+        """After that long, receiving raises BlockingIOError."""
+        # settimeout would turn MSG_WAITALL off.
+        interval = struct.pack("ll", *divmod(round(seconds * 1e6), 1_000_000))
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, interval)
 
     def close(self) -> None:
         self._socket.close()

@@ -1,25 +1,57 @@
-"""What the runner and its training process say to each other, as JSON."""
+"""What the runner and a job's process say to each other, as JSON."""
 
 from pathlib import Path
 
 from pydantic import BaseModel
 
-from manyleaf.jobs.job import Data, Recipe, Training
+from manyleaf.jobs.job import Comparison, CurvePoint, Data, Result, Training
+from manyleaf.jobs.tasks import Recipe, Task
+from manyleaf.store.versions import Promotion
 from manyleaf.tables.limits import Limits
 
 
+class StoredModel(BaseModel):
+    name: str
+    number: int
+    path: Path
+    fitted_rows: Path | None
+
+
 class Order(BaseModel):
+    task: Task
     input: Path
     validation: Path | None
-    init_model: Path | None
-    recipe: Recipe
+    # The task's, in its order.
+    models: list[StoredModel]
+    # The live version, if the new one must beat it.
+    rival: StoredModel | None
+    checkpoints: Path
+    checkpoint_seconds: float
+    result: Path
     limits: Limits
 
 
 class Update(BaseModel):
-    """What was read, a round's progress, or an error. With none, the model file comes next."""
+    """Columns of the job's row."""
 
+    progress: float | None = None
     data: Data | None = None
-    progress: float = 0.0
     training: Training | None = None
+    comparison: Comparison | None = None
+    result: Result | None = None
     error: str | None = None
+
+
+class Trained(BaseModel):
+    """The model file and its rows' hashes come next."""
+
+    recipe: Recipe
+    data_sha256: str
+    promotion: Promotion
+
+
+class Message(BaseModel):
+    update: Update = Update()
+    points: list[CurvePoint] = []
+    trained: Trained | None = None
+    is_last: bool = False

@@ -1,198 +1,151 @@
-"""Takes queued jobs, trains each in a child process, and publishes the result."""
+"""Takes one job to its end: runs it in a child process, tries again, and publishes the result."""
 
 import logging
 import threading
+from contextlib import suppress
 
-from manyleaf.errors import ManyleafError
+from manyleaf.jobs.attempts import Attempt, SupersededError
 from manyleaf.jobs.child import Child
-from manyleaf.jobs.job import Job, Promote, Recipe, Status
-from manyleaf.jobs.messages import Order, Update
+from manyleaf.jobs.cleanup import Cleanup
+from manyleaf.jobs.job import Job, Status
+from manyleaf.jobs.messages import Message, Order, StoredModel
+from manyleaf.jobs.process import reason_for
 from manyleaf.jobs.records import JobRecords
-from manyleaf.model.model import Model
-from manyleaf.store.catalog import Catalog
-from manyleaf.store.datasets import Datasets
+from manyleaf.jobs.settings import JobSettings
+from manyleaf.jobs.watch import StoppingError, columns_of, follow
+from manyleaf.logs import fields, request_id
+from manyleaf.store.errors import NotFoundError, StorageError
+from manyleaf.store.folder import ModelsFolder
 from manyleaf.store.names import CURRENT
+from manyleaf.store.registry import Registry
+from manyleaf.store.versions import Origin, Version
 from manyleaf.tables.limits import Limits
 
-# A job that takes the machine down with it must not do so at every start.
-MAX_ATTEMPTS = 3
-SECONDS_AFTER_FAULT = 1.0
+SECONDS_AFTER_FAULT = 0.5
 
 log = logging.getLogger(__name__)
 
 
-class JobError(ManyleafError):
-    """A job failed; the message is its public reason."""
-
-
 class Runner:
-    """Assumes that no other runner uses these records, which ModelsFolder's lock ensures."""
+    def __init__(self, folder: ModelsFolder, settings: JobSettings, limits: Limits) -> None:
+        self.records = JobRecords(folder.database, settings.max_queued_jobs)
+        self.cleanup = Cleanup(folder, self.records)
+        self._folder, self._registry = folder, Registry(folder)
+        self._settings, self._limits = settings, limits
+        self._stopping = threading.Event()
+        self._slots = threading.Semaphore(settings.concurrent_jobs)
 
-    def __init__(
-        self,
-        records: JobRecords,
-        datasets: Datasets,
-        catalog: Catalog,
-        limits: Limits,
-        *,
-        workers: int,
-        niceness: int,
-    ) -> None:
-        self._records = records
-        self._datasets = datasets
-        self._limits = limits
-        self._catalog = catalog
-        self._niceness = niceness
-        # Held for every change of a job's status, so a cancel and a publish never cross.
-        self._lock = threading.Condition()
-        self._running: dict[str, Child | None] = {}
-        self._stopping = False
-        self._workers = [threading.Thread(target=self._work, daemon=True) for _ in range(workers)]
-
-    def start(self) -> None:
-        self._settle_abandoned()
-        for worker in self._workers:
-            worker.start()
+    def run(self, job_id: str) -> bool:
+        """Whether the job has ended. It has not if the runner was stopped."""
+        with self._slots:
+            while not self._stopping.is_set():
+                try:
+                    with suppress(NotFoundError):
+                        if not (job := self.records.get(job_id)).finished_at:
+                            self._try(job)
+                            continue
+                    self.cleanup.after(job_id)
+                    return True
+                except Exception:
+                    log.exception("a job could not be recorded; trying again")
+                    self._stopping.wait(SECONDS_AFTER_FAULT)
+        return False
 
     def stop(self) -> None:
-        """Running jobs go back to the queue, and start afresh with the next runner."""
-        with self._lock:
-            self._stopping = True
-            for child in filter(None, self._running.values()):
-                child.kill()
-            self._lock.notify_all()
-        for worker in self._workers:
-            worker.join()
+        """Returns once the running jobs are back in the queue."""
+        self._stopping.set()
+        for _ in range(self._settings.concurrent_jobs):
+            self._slots.acquire()
 
-    def submit(
-        self, model: str, promote: Promote, recipe: Recipe, dataset: str, validation: str | None
-    ) -> Job:
-        """The data sets must be on disk already. The job is when this returns."""
-        job = self._records.add(model, promote, recipe, dataset, validation)
-        with self._lock:
-            self._lock.notify()
-        return job
-
-    def cancel(self, job_id: str) -> Job:
-        """A job that has already ended is returned as it is."""
-        with self._lock:
-            self._finish(self._records.get(job_id), "cancelled")
-            if child := self._running.get(job_id):
-                child.kill()
-            return self._records.get(job_id)
-
-    def _work(self) -> None:
-        while not self._stopping:
+    def _try(self, job: Job) -> None:
+        request_id.set(job.request_id)
+        if job.attempts >= self._settings.max_job_attempts:
+            reason = f"it was cut short {job.attempts} times; the last time, {job.interruption}"
+            self.records.finish(job.id, "failed", error=reason)
+            _log(job, "failed")
+            return
+        with suppress(SupersededError):
+            attempt = Attempt(self._folder.database, job)
+            _log(job, "started")
             try:
-                if claimed := self._claim():
-                    self._run(*claimed)
-            except Exception:
-                log.exception("the job queue could not be updated; trying again")
-                with self._lock:
-                    self._lock.wait_for(lambda: self._stopping, SECONDS_AFTER_FAULT)
+                self._run_process(attempt)
+            except StoppingError:
+                # An orderly stop is not the job's fault, so it does not count as an attempt.
+                attempt.record(status="queued", token=None, attempts=job.attempts)
+            except SupersededError:
+                raise
+            except Exception as error:
+                self._fail(attempt, reason_for(error))
 
-    def _claim(self) -> tuple[Job, Recipe] | None:
-        with self._lock:
-            if self._stopping:
-                return None
-            self._settle_abandoned()
-            if claimed := self._records.claim_next():
-                self._running[claimed[0].id] = None
-            else:
-                self._lock.wait()
-            return claimed
-
-    def _run(self, job: Job, recipe: Recipe) -> None:
+    def _run_process(self, attempt: Attempt) -> None:
+        order = self._order(attempt.job)
+        child = Child("manyleaf.jobs.process", self._settings.training_niceness)
         try:
-            if model := self._train(job, recipe):
-                self._publish(job, model)
-        except ManyleafError as error:
-            self._fail(job, str(error))
-        except OSError as error:
-            self._fail(job, f"the server could not run the job or keep its model: {error.strerror}")
-        finally:
-            with self._lock:
-                del self._running[job.id]
-
-    def _train(self, job: Job, recipe: Recipe) -> Model | None:
-        """None if the job was cancelled or the runner is stopping."""
-        with self._lock:
-            if self._interrupted(job):
-                return None
-            child = self._running[job.id] = Child("manyleaf.jobs.trainer", self._niceness)
-        try:
-            return self._follow(job, child, self._order(job, recipe))
-        except (EOFError, OSError):
-            with self._lock:
-                if self._interrupted(job):
-                    return None
-            raise JobError(f"the training process {child.close()}") from None
+            child.channel.send(order.model_dump_json().encode())
+            last = follow(attempt, child, self._settings, self._stopping)
+            files = [child.channel.receive() for _ in range(2 if last.trained else 0)]
+        except (EOFError, ConnectionError):
+            # A service manager may signal every process at once, and reach the child first.
+            if self._stopping.wait(SECONDS_AFTER_FAULT):
+                raise StoppingError from None
+            attempt.record(interruption=f"its process {child.close()}")
+            _log(attempt.job, "was cut short")
+            return
         finally:
             child.close()
+        if last.update.error is not None:
+            self._fail(attempt, last.update.error)
+        elif last.trained is None:
+            self._finish(attempt, "succeeded", **columns_of(last))
+        else:
+            self._publish(attempt, last, *files)
 
-    def _order(self, job: Job, recipe: Recipe) -> Order:
-        path, validation = self._datasets.path, job.validation_dataset
+    def _order(self, job: Job) -> Order:
+        path, validation = self._folder.datasets.path, job.validation_dataset
+        rival = None
+        if job.task.kind == "train" and job.task.promote == "if_better":
+            entry = self._registry.entries(job.model).get(job.model)
+            rival = self._stored(entry.aliases[CURRENT]) if entry else None
         return Order(
+            task=job.task,
             input=path(job.dataset),
             validation=None if validation is None else path(validation),
-            init_model=self._catalog.path(recipe.init_model) if recipe.init_model else None,
-            recipe=recipe,
+            models=[self._stored(self._registry.resolve(name)) for name in job.task.uses],
+            rival=rival,
+            checkpoints=self._folder.checkpoints / job.id / str(rival.number if rival else 0),
+            checkpoint_seconds=self._settings.checkpoint_seconds,
+            result=self._folder.results.path(job.id),
             limits=self._limits,
         )
 
-    def _follow(self, job: Job, child: Child, order: Order) -> Model:
-        child.channel.send(order.model_dump_json().encode())
-        while True:
-            update = Update.model_validate_json(child.channel.receive())
-            if update.data:
-                self._records.describe(job.id, update.data)
-            elif update.training:
-                self._records.advance(job.id, update.progress, update.training)
-            else:
-                break
-        if update.error is not None:
-            raise JobError(update.error)
-        return Model.from_bytes(child.channel.receive())
+    def _stored(self, version: Version) -> StoredModel:
+        path, rows = self._registry.path(version), self._registry.fitted_rows_path(version)
+        return StoredModel(name=str(version), number=version.number, path=path, fitted_rows=rows)
 
-    def _interrupted(self, job: Job) -> bool:
-        if self._stopping:
-            # An orderly stop is not the job's fault, so it does not count as an attempt.
-            self._records.requeue(job.id, job.attempts - 1)
-        return self._records.get(job.id).status != "running"
+    def _publish(self, attempt: Attempt, last: Message, model: bytes, rows: bytes) -> None:
+        """The version, its promotion and the job's end are one transaction."""
+        job, trained = attempt.job, last.trained
+        assert trained is not None
+        origin = Origin(job.id, trained.recipe.model_dump(mode="json"), trained.data_sha256)
+        with self._registry.staging(model, rows) as staged, attempt.writing(**columns_of(last)):
+            version, reason = self._registry.add(job.model, staged, origin, trained.promotion)
+            self.records.finish(job.id, "succeeded", version=version.number, live_reason=reason)
+        _log(job, "succeeded")
 
-    def _publish(self, job: Job, model: Model) -> None:
-        with self._lock:
-            if self._records.get(job.id).status == "running":
-                promote = job.promote == "always"
-                version = self._catalog.publish(job.model, model, job=job.id, promote=promote)
-                # Last, so that whoever sees "succeeded" can already predict with the version.
-                self._finish(job, "succeeded", version=version.number)
+    def _fail(self, attempt: Attempt, reason: str) -> None:
+        # On a full disk, the first write fails and frees the room that the second needs.
+        self.cleanup.drop_checkpoints(attempt.job.id)
+        try:
+            self._finish(attempt, "failed", error=reason, result=None)
+        except StorageError:
+            self._finish(attempt, "failed", error=reason, result=None)
 
-    def _settle_abandoned(self) -> None:
-        """Deals with jobs marked running that nobody runs: left by a crash or a failed write."""
-        for job in self._records.unfinished():
-            if job.status != "running" or job.id in self._running:
-                continue
-            if version := self._catalog.version_made_by(job.model, job.id):
-                self._finish(job, "succeeded", version=version.number)
-            elif not self._datasets.path(job.dataset).exists():
-                self._fail(job, "a restart interrupted it and its input is gone; submit it again")
-            elif job.attempts >= MAX_ATTEMPTS:
-                self._fail(job, f"it was interrupted {job.attempts} times; see the server's log")
-            else:
-                self._records.requeue(job.id, job.attempts)
+    def _finish(self, attempt: Attempt, status: Status, **values: object) -> None:
+        with attempt.writing():
+            self.records.finish(attempt.job.id, status, **values)
+        _log(attempt.job, status)
 
-    def _fail(self, job: Job, reason: str) -> None:
-        self._finish(job, "failed", error=reason)
 
-    def _finish(
-        self, job: Job, status: Status, *, version: int | None = None, error: str | None = None
-    ) -> None:
-        with self._lock:
-            if self._records.get(job.id).finished_at:
-                return
-            entry = self._catalog.entries.get(job.model)
-            live = entry.aliases[CURRENT].number if entry else None
-            self._records.finish(job.id, status, version=version, live_version=live, error=error)
-            self._datasets.sweep()
-        log.info("job %s for model %s: %s", job.id, job.model, status)
+def _log(job: Job, event: str) -> None:
+    # A job's error may quote its table, so it stays out of the log.
+    log.info("a job %s", event, extra=fields(job=job.id, kind=job.kind, model=job.model))

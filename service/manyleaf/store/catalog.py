@@ -1,158 +1,164 @@
-"""The registry as requests see it: names resolve, and models stay, in memory.
+"""The registry as one process's requests see it: names resolve, and models stay, in memory.
 
 Readers take no lock. Each change builds new dictionaries and swaps them in, so a request is
 answered by one whole version.
 """
 
 import logging
-import reprlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from copy import copy
-from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING
+from time import perf_counter
 
-from manyleaf.model.intervals import Intervals, level_of
+from manyleaf.errors import ModelFileError
+from manyleaf.logs import fields
 from manyleaf.model.model import Model
 from manyleaf.store.errors import NotFoundError, UnavailableError
-from manyleaf.store.names import CURRENT, check_alias, check_model_name
-from manyleaf.store.registry import Entry, Registry, Version
-from manyleaf.tables.rows import RowReader
+from manyleaf.store.loaded import Loaded
+from manyleaf.store.registry import Registry
+from manyleaf.store.versions import Entry, Version
 
-if TYPE_CHECKING:
-    from manyleaf.tables.output.frame import Layout
-
-# Aliased versions always stay loaded; of the others, only the last few to be loaded do.
-SPARE_VERSIONS = 8
+LOADS_AT_ONCE = 4
+# The database learns of a version's use at once, and then this often.
+SECONDS_BETWEEN_MARKS = 60.0
 
 log = logging.getLogger(__name__)
 
 
-class Loaded:
-    def __init__(self, version: Version, model: Model) -> None:
-        self.version = version
-        self.model = model
-        # Made now, since indexing many categories would stall the first request and all behind it.
-        self.reader = RowReader(model.schema)
-        self.predictor: Model | Intervals = model
-        self._by_coverage: dict[int, Loaded] = {}
-
-    def with_intervals(self, coverage: float) -> "Loaded":
-        if (level := level_of(coverage)) not in self._by_coverage:
-            own = copy(self)
-            own.predictor, own._by_coverage = self.model.intervals(coverage), {}
-            vars(own).pop("layout", None)
-            self._by_coverage[level] = own
-        return self._by_coverage[level]
-
-    @cached_property
-    def layout(self) -> "Layout":
-        # It needs polars, which is slow to import.
-        from manyleaf.tables.output.frame import Layout
-
-        return Layout(self.predictor.schema)
-
-
 class Catalog:
-    def __init__(self, registry: Registry) -> None:
+    """Aliased versions stay loaded. Of the rest, the least lately used go once `max_bytes` is
+    passed, but never the one that was loaded last."""
+
+    def __init__(self, registry: Registry, max_bytes: int) -> None:
         self._registry = registry
-        self._changing = threading.RLock()
+        self._max_bytes = max_bytes
+        self._generation = -1
+        self._has_fetched = False
+        self._refreshing, self._swapping = threading.Lock(), threading.RLock()
+        self._loaders = ThreadPoolExecutor(LOADS_AT_ONCE, "loader")
+        self._fetches: dict[str, Future[Loaded]] = {}
+        self._loading: dict[Version, threading.Lock] = {}
+        self._marked: dict[str, float] = {}
         self._by_reference: dict[str, Loaded] = {}
         self.entries: dict[str, Entry] = registry.entries()
         self.loaded: dict[Version, Loaded] = {}
+        self.loads = 0
         # Why each version failed its last load.
         self.damaged: dict[Version, str] = {}
+        # By file key, the perf_counter of the last answer. Requests write it.
+        self.used: dict[str, float] = {}
 
     def in_memory(self, reference: str) -> Loaded | None:
         """The model for "name", "name@3" or "name@alias", if that needs no disk. Never blocks."""
         return self._by_reference.get(reference)
 
-    def entry(self, name: str) -> Entry:
-        entry = self.entries.get(check_model_name(name))
-        if entry is None:
-            raise NotFoundError(f'there is no model named "{name}"; train it, or list the models')
-        return entry
+    def fetch(self, reference: str) -> Future[Loaded]:
+        """Asks the database, and loads the version. Callers that overlap share the work."""
+        with self._swapping:
+            future = self._fetches.get(reference)
+            # One that has begun may have looked before the caller's version was published.
+            if future is None or future.running() or future.done():
+                future = self._fetches[reference] = self._loaders.submit(self._fetch, reference)
+            return future
 
-    def resolve(self, reference: str) -> Version:
-        name = reference.partition("@")[0]
-        entry = self.entry(name)
-        version = dict(_references(name, entry)).get(reference)
-        if version is None:
-            raise NotFoundError(
-                f'{reprlib.repr(reference)} names no version or alias of "{name}"; its latest '
-                f"version is {max(entry.versions)} and its aliases are {', '.join(entry.aliases)}"
-            )
-        return version
+    def refresh(self) -> None:
+        """Takes in other processes' changes. An alias moves only once its new version is loaded."""
+        with self._refreshing:
+            generation = self._registry.generation()
+            # A fetch may have loaded a version just after it was deleted.
+            if generation == self._generation and not self._has_fetched:
+                return
+            self._has_fetched = False
+            entries, fresh = self._registry.entries(), {}
+            for version in _aliased(entries):
+                # A damaged file is passed over, so that the other models still serve.
+                if version not in self.damaged or version not in _aliased(self.entries):
+                    with suppress(UnavailableError, NotFoundError):
+                        fresh[version] = self._load(version)
+            self._swap(entries, fresh)
+            self._generation = generation
 
-    def path(self, reference: str) -> Path:
-        return self._registry.path(self.resolve(reference))
-
-    def version_made_by(self, name: str, job: str) -> Version | None:
-        versions = self.entries.get(name, Entry()).versions.values()
-        return next((version for version in versions if version.job == job), None)
-
-    def load(self, version: Version) -> Loaded:
-        """Reads the file unless the version is in memory. Raises UnavailableError."""
-        if loaded := self.loaded.get(version):
-            return loaded
-        with self._changing:
-            loaded = self.loaded.get(version) or Loaded(version, self._read(version))
-            self._swap(self.entries, loaded)
-            return loaded
-
-    def load_aliased(self) -> None:
-        """A damaged file is logged and passed over, so that the other models still serve."""
-        for version in _aliased(self.entries):
-            with suppress(UnavailableError):
-                self.load(version)
-
-    def publish(self, name: str, model: Model, *, job: str | None, promote: bool) -> Version:
-        with self._changing:
-            version = self._registry.add(name, model, job=job, promote=promote)
-            self._swap(self._registry.entries(), Loaded(version, model))
-            return version
-
-    def point(self, alias: str, version: Version) -> None:
-        """Moves an alias, but only to a version whose file would load after a restart."""
-        check_alias(alias)
-        with self._changing:
-            loaded = Loaded(version, self._read(version))
-            self._registry.point(alias, version)
-            self._swap(self._registry.entries(), loaded)
-
-    def _read(self, version: Version) -> Model:
-        try:
-            model = self._registry.read(version)
-        except UnavailableError as error:
-            if version not in self.damaged:
-                log.error("%s", error)
-            self.damaged[version] = str(error)
-            raise
-        self.damaged.pop(version, None)
-        return model
-
-    def _swap(self, entries: dict[str, Entry], added: Loaded) -> None:
-        loaded = self.loaded | {added.version: added}
-        aliased = _aliased(entries)
-        for version in [version for version in loaded if version not in aliased][:-SPARE_VERSIONS]:
-            del loaded[version]
-        self.loaded = loaded
-        self._by_reference = {
-            reference: loaded[version]
-            for name, entry in entries.items()
-            for reference, version in _references(name, entry)
-            if version in loaded
+    def mark_used(self) -> None:
+        """Tells the database which versions have answered, so that nobody deletes one unawares."""
+        used, now = self.used.copy(), perf_counter()
+        due = {
+            key
+            for key, at in used.items()
+            if key not in self._marked or self._marked[key] < min(at, now - SECONDS_BETWEEN_MARKS)
         }
-        self.entries = entries
+        if due:
+            self._registry.mark_used([v for v in _all(self.entries) if v.file_key in due])
+            self._marked |= dict.fromkeys(due, now)
+
+    def close(self) -> None:
+        self._loaders.shutdown(cancel_futures=True)
+
+    def _fetch(self, reference: str) -> Loaded:
+        try:
+            while True:
+                version = self._registry.resolve(reference)
+                # If it is deleted before it is read, the reference may name another by then.
+                with suppress(NotFoundError):
+                    loaded = self._load(version)
+                    self._has_fetched = True
+                    return loaded
+        finally:
+            with self._swapping:
+                self._fetches.pop(reference, None)
+
+    def _load(self, version: Version) -> Loaded:
+        with self._loading.setdefault(version, threading.Lock()):
+            if loaded := self.loaded.get(version):
+                return loaded
+            try:
+                loaded = Loaded(version, Model.from_bytes(self._registry.read(version)))
+            except (UnavailableError, ModelFileError, MemoryError) as error:
+                if version not in self.damaged:
+                    log.error("a model file cannot be loaded", extra=fields(version=str(version)))
+                self.damaged[version] = str(error) or f"{version} does not fit in memory"
+                raise UnavailableError(self.damaged[version]) from None
+            self.damaged.pop(version, None)
+            self.loads += 1
+            self._swap(None, {version: loaded})
+            return loaded
+
+    def _swap(self, entries: dict[str, Entry] | None, fresh: Mapping[Version, Loaded]) -> None:
+        with self._swapping:
+            loaded = self.loaded | dict(fresh)
+            if entries is not None:
+                loaded = self._forget_deleted(entries, loaded)
+            entries = self.entries if entries is None else entries
+            size = sum(own.nbytes for own in loaded.values())
+            spare = loaded.keys() - _aliased(entries) - fresh.keys()
+            for version in sorted(spare, key=lambda own: self.used.get(own.file_key, 0.0)):
+                if size > self._max_bytes:
+                    size -= loaded.pop(version).nbytes
+            self._by_reference = {
+                reference: loaded[version]
+                for name in entries.keys() & {own.model for own in loaded}
+                for reference, version in entries[name].references()
+                if version in loaded
+            }
+            self.loaded, self.entries = loaded, entries
+
+    def _forget_deleted(
+        self, entries: dict[str, Entry], loaded: dict[Version, Loaded]
+    ) -> dict[Version, Loaded]:
+        present = _all(entries)
+        keys = {version.file_key for version in present}
+        for by_version in (self._loading, self.damaged):
+            for version in {*by_version} - present:
+                by_version.pop(version, None)
+        for by_key in (self.used, self._marked):
+            for key in {*by_key} - keys:
+                by_key.pop(key, None)
+        return {version: own for version, own in loaded.items() if version in present}
 
 
-def _aliased(entries: dict[str, Entry]) -> set[Version]:
+def _aliased(entries: Mapping[str, Entry]) -> set[Version]:
     return {version for entry in entries.values() for version in entry.aliases.values()}
 
 
-def _references(name: str, entry: Entry) -> Iterator[tuple[str, Version]]:
-    yield name, entry.aliases[CURRENT]
-    for tag, version in (*entry.versions.items(), *entry.aliases.items()):
-        yield f"{name}@{tag}", version
+def _all(entries: Mapping[str, Entry]) -> set[Version]:
+    return {version for entry in entries.values() for version in entry.versions.values()}

@@ -68,9 +68,9 @@ class Datasets:
         upload.draft.close()
         self._drop(datasets.c.id == upload.id, datasets.c.state == "arriving")
 
-    def drop_abandoned(self) -> None:
-        """For start-up, when nothing is arriving."""
-        self._drop(datasets.c.state == "arriving")
+    def drop_abandoned(self, before: datetime) -> None:
+        """Uploads that began before then, and whose process must have died."""
+        self._drop(datasets.c.state == "arriving", datasets.c.created_at < before)
 
     def get(self, key: str) -> Dataset:
         with self._database.reading() as connection:

@@ -13,3 +13,11 @@ class UnavailableError(ManyleafError):
 
 class FolderError(ManyleafError):
     """The models folder cannot be used."""
+
+
+class ConflictError(ManyleafError):
+    """A change that the present state rules out, or that must be forced."""
+
+
+class StorageError(ManyleafError):
+    """The database cannot be read or written now, as on a full disk."""

@@ -1,40 +1,64 @@
-"""The models folder: everything the service keeps, held by one server at a time."""
+"""The models folder: everything the service keeps."""
 
 import fcntl
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from sqlalchemy.exc import DBAPIError
 
 from manyleaf.store.database import Database
-from manyleaf.store.errors import FolderError
-from manyleaf.store.files import Files
+from manyleaf.store.errors import FolderError, StorageError
+from manyleaf.store.files import Files, make_folder
+
+DATABASE_FILE = "registry.sqlite3"
 
 
 class ModelsFolder:
-    def __init__(self, path: Path) -> None:
-        path = path.expanduser().absolute()
-        with ExitStack() as opened:
-            try:
-                path.mkdir(parents=True, exist_ok=True)
-                # The kernel drops this lock with the process, so a crash leaves nothing stale.
-                lock = opened.enter_context((path / "server.lock").open("a"))
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                self.versions = Files(path / "versions", ".manyleaf")
-                # Users' training data is for the server's eyes alone.
-                (path / "datasets").mkdir(mode=0o700, exist_ok=True)
-                self.datasets = Files(path / "datasets", ".data")
-                self.database = Database(path / "registry.sqlite3")
-            except BlockingIOError:
-                raise FolderError(
-                    f"another manyleaf server is using the models folder {path}; "
-                    "stop it, or choose another folder with MANYLEAF_MODELS"
-                ) from None
-            except (OSError, DBAPIError, FolderError) as error:
-                reason = error.orig if isinstance(error, DBAPIError) else error
-                raise FolderError(f"cannot use the models folder {path}: {reason}") from error
+    """One process owns it at a time. That one's children, and a backup, open it as guests."""
+
+    def __init__(self, path: Path, *, as_guest: bool = False) -> None:
+        self.path = path = path.expanduser().absolute()
+        self.versions = Files(path / "versions", ".manyleaf")
+        self.fitted_rows = Files(path / "versions", ".rows")
+        self.datasets = Files(path / "datasets", ".data")
+        self.results = Files(path / "results", ".result")
+        # A folder for each job that has run and not ended.
+        self.checkpoints = path / "checkpoints"
+        with ExitStack() as opened, _explained(path):
+            if not as_guest:
+                self._own(opened)
+            elif not (path / DATABASE_FILE).is_file():
+                raise FolderError(f"it has no {DATABASE_FILE}")
+            self.database = Database(path / DATABASE_FILE)
             opened.callback(self.database.close)
             self._opened = opened.pop_all()
 
     def close(self) -> None:
         self._opened.close()
+
+    def _own(self, opened: ExitStack) -> None:
+        make_folder(self.path)
+        # The kernel drops this lock with the process, so a crash leaves nothing stale.
+        lock = opened.enter_context((self.path / "server.lock").open("a"))
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        # Reports and errors in the database quote users' data too.
+        if not (self.path / DATABASE_FILE).exists():
+            (self.path / DATABASE_FILE).touch(0o600)
+        make_folder(self.checkpoints)
+        for files in (self.versions, self.datasets, self.results):
+            files.prepare()
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except BlockingIOError:
+        raise FolderError(
+            f"another manyleaf server is using the models folder {path}; "
+            "stop it, or choose another folder with MANYLEAF_MODELS"
+        ) from None
+    except (OSError, DBAPIError, FolderError, StorageError) as error:
+        reason = error.orig if isinstance(error, DBAPIError) else error
+        raise FolderError(f"cannot use the models folder {path}: {reason}") from error

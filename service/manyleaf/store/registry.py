@@ -1,131 +1,240 @@
-"""The record of every model: immutable numbered versions, and aliases that point at them."""
+"""The record of every model: immutable numbered versions, and their files."""
 
-from dataclasses import dataclass, field
-from datetime import datetime
+import hashlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from manyleaf.errors import ModelFileError
 from manyleaf.model.model import Model
 from manyleaf.model.report import Report
-from manyleaf.store.errors import UnavailableError
+from manyleaf.store.aliases import promote
+from manyleaf.store.errors import ConflictError, NotFoundError, StorageError, UnavailableError
 from manyleaf.store.files import new_key
 from manyleaf.store.folder import ModelsFolder
-from manyleaf.store.names import CURRENT, check_alias, check_model_name
-from manyleaf.store.tables import aliases, models, now, versions
+from manyleaf.store.names import check_model_name
+from manyleaf.store.tables import (
+    UNFINISHED,
+    aliases,
+    count_one,
+    counters,
+    jobs,
+    leftovers,
+    models,
+    now,
+    past_aliases,
+    versions,
+)
+from manyleaf.store.versions import Description, Entry, Origin, Promotion, Version
 from manyleaf.tables.schema import Schema
 
 CATEGORIES_SHOWN = 100
+# A version that has answered this lately is in use.
+RECENT_USE = timedelta(minutes=10)
+# No process takes this long between writing a file and recording it.
+ABANDONED_AFTER = timedelta(days=1)
+
+_CHANGES = "registry changes"
+_GENERATION = sa.select(counters.c.value).where(counters.c.name == _CHANGES)
 
 
-@dataclass(frozen=True)
-class Version:
-    model: str
-    number: int
-    file_key: str
-    job: str | None
+class Staged(NamedTuple):
+    """Files that are on disk, and the columns that describe them."""
 
-
-@dataclass
-class Entry:
-    """One model's versions by number and by alias."""
-
-    versions: dict[int, Version] = field(default_factory=dict)
-    aliases: dict[str, Version] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Description:
-    """What is known of a version without reading its file."""
-
-    created_at: datetime
-    # With no more than CATEGORIES_SHOWN categories for a feature.
-    schema: Schema
-    category_counts: dict[str, int]
-    report: Report
+    key: str
+    facts: dict[str, Any]
 
 
 class Registry:
     def __init__(self, folder: ModelsFolder) -> None:
-        self._database = folder.database
+        self.database = folder.database
         self._files = folder.versions
+        self._fitted_rows = folder.fitted_rows
 
-    def add(self, name: str, model: Model, *, job: str | None, promote: bool) -> Version:
-        """Register the next version. The first one becomes current whatever `promote` says."""
-        check_model_name(name)
-        key = new_key()
-        # The file goes first: a crash can leave a stray file, never a version without one.
-        self._files.write(key, model.to_bytes())
-        with self._database.writing() as connection:
-            number = _take_next_number(connection, name)
-            connection.execute(
-                versions.insert().values(
-                    model=name,
-                    version=number,
-                    file_key=key,
-                    job=job,
-                    schema=_abridged(model.schema),
-                    category_counts={
-                        f.name: len(f.categories) for f in model.schema.features if f.categories
-                    },
-                    report=model.report.model_dump(mode="json"),
-                    created_at=now(),
+    @contextmanager
+    def changing(self) -> Iterator[sa.Connection]:
+        """A transaction that every process's catalog will notice."""
+        with self.database.writing() as connection:
+            count_one(connection, _CHANGES)
+            yield connection
+
+    @contextmanager
+    def staging(self, content: bytes, fitted_rows: bytes = b"") -> Iterator[Staged]:
+        """Checks a model file and stores it. Unless it is added within the block, it goes again."""
+        key, facts = new_key(), _facts(content) | {"knows_rows": bool(fitted_rows)}
+        with self.database.writing() as connection:
+            due = now() + ABANDONED_AFTER
+            connection.execute(leftovers.insert().values(file_key=key, due_at=due))
+        try:
+            self._files.write(key, content)
+            if fitted_rows:
+                self._fitted_rows.write(key, fitted_rows)
+            yield Staged(key, facts)
+        finally:
+            with suppress(StorageError):
+                self._remove(leftovers.c.file_key == key)
+
+    def add(
+        self, name: str, staged: Staged, origin: Origin, promotion: Promotion
+    ) -> tuple[Version, str]:
+        """Registers the next version. Also says which version is live, and why."""
+        with self.changing() as connection:
+            number = _take_next_number(connection, check_model_name(name))
+            own = {"model": name, "version": number, "file_key": staged.key, "created_at": now()}
+            connection.execute(versions.insert().values(own | staged.facts | vars(origin)))
+            connection.execute(leftovers.delete().where(leftovers.c.file_key == staged.key))
+            version = Version(name, number, staged.key, origin.job)
+            return version, promote(connection, version, promotion)
+
+    def delete_version(self, version: Version, *, is_forced: bool) -> None:
+        with self.changing() as connection:
+            entry = self.entry(version.model)
+            if names := [alias for alias, own in entry.aliases.items() if own == version]:
+                raise ConflictError(
+                    f"{version} has the alias {', '.join(names)}; move or delete that first"
                 )
-            )
-            version = Version(name, number, key, job)
-            if promote or number == 1:
-                _point(connection, CURRENT, version)
-        return version
+            if not is_forced and (use := _use_of(connection, version)):
+                raise ConflictError(f"{version} {use}; set force to delete it all the same")
+            _delete(connection, [version])
+        self.sweep(now())
 
-    def point(self, alias: str, version: Version) -> None:
-        with self._database.writing() as connection:
-            _point(connection, check_alias(alias), version)
+    def delete_model(self, name: str, *, is_forced: bool) -> None:
+        """Its version numbers stay taken."""
+        with self.changing() as connection:
+            entry = self.entry(name)
+            if not is_forced:
+                raise ConflictError(f'"{name}" is being served; set force to delete every version')
+            connection.execute(aliases.delete().where(aliases.c.model == name))
+            _delete(connection, entry.versions.values())
+        self.sweep(now())
 
-    def entries(self) -> dict[str, Entry]:
+    def sweep(self, until: datetime) -> None:
+        """Removes the files that are due by then."""
+        self._remove(leftovers.c.due_at <= until)
+
+    def mark_used(self, used: Collection[Version]) -> None:
+        with self.database.writing() as connection:
+            for version in used:
+                connection.execute(versions.update().where(*_is(version)).values(used_at=now()))
+
+    def generation(self) -> int:
+        """Rises with every change to the entries."""
+        with self.database.reading() as connection:
+            return connection.scalar(_GENERATION) or 0
+
+    def entries(self, name: str | None = None) -> dict[str, Entry]:
+        """Of all models, or of one."""
         found: dict[str, Entry] = {}
         keys = sa.select(versions.c.model, versions.c.version, versions.c.file_key, versions.c.job)
-        with self._database.reading() as connection:
+        named = sa.select(aliases)
+        if name is not None:
+            keys, named = keys.where(versions.c.model == name), named.where(aliases.c.model == name)
+        with self.database.reading() as connection:
             for row in connection.execute(keys.order_by(*versions.primary_key)):
                 found.setdefault(row.model, Entry()).versions[row.version] = Version(*row)
-            for name, alias, number in connection.execute(sa.select(aliases)):
-                found[name].aliases[alias] = found[name].versions[number]
+            for model, alias, number in connection.execute(named):
+                found[model].aliases[alias] = found[model].versions[number]
         return found
 
-    def describe(self, name: str) -> dict[int, Description]:
-        with self._database.reading() as connection:
-            rows = connection.execute(sa.select(versions).where(versions.c.model == name)).all()
-        return {
-            row.version: Description(
-                row.created_at,
-                Schema.model_validate(row.schema),
-                row.category_counts,
-                Report.model_validate(row.report),
-            )
-            for row in rows
-        }
+    def entry(self, name: str) -> Entry:
+        if (entry := self.entries(check_model_name(name)).get(name)) is None:
+            raise NotFoundError(f'there is no model named "{name}"; train it, or list the models')
+        return entry
+
+    def resolve(self, reference: str) -> Version:
+        """Takes "name", "name@3" or "name@alias"."""
+        return self.entry(reference.partition("@")[0]).resolve(reference)
+
+    def describe(self, version: Version) -> Description:
+        row = self._row(version, *versions.c)
+        return Description(
+            Origin(row.job, row.recipe, row.data_sha256),
+            row.created_at,
+            row.used_at,
+            row.bytes,
+            row.sha256,
+            Schema.model_validate(row.schema),
+            row.category_counts,
+            Report.model_validate(row.report),
+        )
 
     def path(self, version: Version) -> Path:
         return self._files.path(version.file_key)
 
-    def read(self, version: Version) -> Model:
+    def fitted_rows_path(self, version: Version) -> Path | None:
+        knows_rows = self._row(version, versions.c.knows_rows).knows_rows
+        return self._fitted_rows.path(version.file_key) if knows_rows else None
+
+    def read(self, version: Version) -> bytes:
+        """The file exactly as it was registered, and so one that has passed every check."""
         path = self.path(version)
         try:
-            return Model.from_bytes(path.read_bytes())
-        except (OSError, ModelFileError) as error:
-            reason = error.strerror if isinstance(error, OSError) else error
+            content = path.read_bytes()
+        except OSError as error:
+            content, fault = b"", error.strerror
+        else:
+            fault = "it is not the file that was registered, or is damaged"
+        if hashlib.sha256(content).hexdigest() != self._row(version, versions.c.sha256).sha256:
             raise UnavailableError(
-                f"{version.model}@{version.number} cannot be loaded from {path.name}: {reason}. "
+                f"{version} cannot be loaded from {path.name}: {fault}. "
                 "Restore that file, or use another version"
-            ) from error
+            )
+        return content
+
+    def _row(self, version: Version, *columns: sa.ColumnElement[Any]) -> sa.Row[*tuple[Any, ...]]:
+        with self.database.reading() as connection:
+            row = connection.execute(sa.select(*columns).where(*_is(version))).one_or_none()
+        if row is None:
+            raise NotFoundError(f"{version} has been deleted; use another version")
+        return row
+
+    def _remove(self, condition: sa.ColumnElement[bool]) -> None:
+        with self.database.reading() as connection:
+            keys = connection.scalars(sa.select(leftovers.c.file_key).where(condition)).all()
+        for key in keys:
+            self._files.delete(key)
+            self._fitted_rows.delete(key)
+            with self.database.writing() as connection:
+                connection.execute(leftovers.delete().where(leftovers.c.file_key == key))
 
 
-def _abridged(schema: Schema) -> dict[str, Any]:
-    fields = schema.model_dump(mode="json")
-    for feature in fields["features"]:
+def _facts(content: bytes) -> dict[str, Any]:
+    model = Model.from_bytes(content)
+    schema, features = model.schema.model_dump(mode="json"), model.schema.features
+    for feature in schema["features"]:
         del feature.get("categories", [])[CATEGORIES_SHOWN:]
-    return fields
+    return {
+        "bytes": len(content),
+        "sha256": hashlib.sha256(content).hexdigest(),
+        "schema": schema,
+        "category_counts": {own.name: len(own.categories) for own in features if own.categories},
+        "report": model.report.model_dump(mode="json"),
+    }
+
+
+def _is(version: Version) -> tuple[sa.ColumnElement[bool], ...]:
+    return versions.c.model == version.model, versions.c.version == version.number
+
+
+def _use_of(connection: sa.Connection, version: Version) -> str | None:
+    for job, uses in connection.execute(sa.select(jobs.c.id, jobs.c.uses).where(UNFINISHED)):
+        if str(version) in uses:
+            return f"is needed by job {job}"
+    used_at = connection.scalar(sa.select(versions.c.used_at).where(*_is(version)))
+    if used_at and now() - used_at < RECENT_USE:
+        return f"has answered requests in the last {RECENT_USE.seconds // 60} minutes"
+    return None
+
+
+def _delete(connection: sa.Connection, doomed: Collection[Version]) -> None:
+    for version in doomed:
+        if connection.execute(versions.delete().where(*_is(version))).rowcount:
+            connection.execute(leftovers.insert().values(file_key=version.file_key, due_at=now()))
+        past = past_aliases.c.model == version.model, past_aliases.c.version == version.number
+        connection.execute(past_aliases.delete().where(*past))
 
 
 def _take_next_number(connection: sa.Connection, name: str) -> int:
@@ -138,12 +247,3 @@ def _take_next_number(connection: sa.Connection, name: str) -> int:
     if number is None:
         connection.execute(models.insert().values(name=name, last_version=1))
     return number or 1
-
-
-def _point(connection: sa.Connection, alias: str, version: Version) -> None:
-    connection.execute(
-        aliases.delete().where(aliases.c.model == version.model, aliases.c.alias == alias)
-    )
-    connection.execute(
-        aliases.insert().values(model=version.model, alias=alias, version=version.number)
-    )

@@ -38,10 +38,16 @@ versions = sa.Table(
     sa.Column("version", sa.Integer, primary_key=True),
     sa.Column("file_key", sa.String(32), nullable=False),
     sa.Column("job", sa.String(32), unique=True),
+    sa.Column("bytes", sa.BigInteger, nullable=False),
+    sa.Column("sha256", sa.String(64), nullable=False),
+    sa.Column("data_sha256", sa.String(64)),
+    sa.Column("knows_rows", sa.Boolean, nullable=False),
+    sa.Column("created_at", UtcTime, nullable=False),
+    sa.Column("used_at", UtcTime),
+    sa.Column("recipe", sa.JSON),
     sa.Column("schema", sa.JSON, nullable=False),
     sa.Column("category_counts", sa.JSON, nullable=False),
     sa.Column("report", sa.JSON, nullable=False),
-    sa.Column("created_at", UtcTime, nullable=False),
 )
 
 aliases = sa.Table(
@@ -51,6 +57,31 @@ aliases = sa.Table(
     sa.Column("alias", sa.String(64), primary_key=True),
     sa.Column("version", sa.Integer, nullable=False),
     sa.ForeignKeyConstraint(["model", "version"], ["versions.model", "versions.version"]),
+)
+
+# Where each alias pointed before, the latest last.
+past_aliases = sa.Table(
+    "past_aliases",
+    metadata,
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("model", sa.String(64), nullable=False, index=True),
+    sa.Column("alias", sa.String(64), nullable=False),
+    sa.Column("version", sa.Integer, nullable=False),
+)
+
+# Files of versions that were deleted, or are not yet registered. No others are ever removed.
+leftovers = sa.Table(
+    "leftovers",
+    metadata,
+    sa.Column("file_key", sa.String(32), primary_key=True),
+    sa.Column("due_at", UtcTime, nullable=False),
+)
+
+counters = sa.Table(
+    "counters",
+    metadata,
+    sa.Column("name", sa.String(32), primary_key=True),
+    sa.Column("value", sa.BigInteger, nullable=False),
 )
 
 datasets = sa.Table(
@@ -70,22 +101,47 @@ jobs = sa.Table(
     metadata,
     sa.Column("position", sa.Integer, primary_key=True),
     sa.Column("id", sa.String(32), nullable=False, unique=True),
+    sa.Column("kind", sa.String(16), nullable=False),
     sa.Column("model", sa.String(64), nullable=False),
-    sa.Column("promote", sa.String(16), nullable=False),
     sa.Column("dataset", sa.String(32), nullable=False),
     sa.Column("validation_dataset", sa.String(32)),
-    sa.Column("recipe", sa.JSON, nullable=False),
+    sa.Column("uses", sa.JSON, nullable=False),
+    sa.Column("request_id", sa.String(128)),
+    sa.Column("idempotency_key", sa.String(255), unique=True),
+    sa.Column("request_sha256", sa.String(64)),
     sa.Column("status", sa.String(16), nullable=False, index=True),
     sa.Column("attempts", sa.Integer, nullable=False),
+    # Only the attempt that holds this may change a running job.
+    sa.Column("token", sa.String(32)),
+    sa.Column("seconds", sa.Float, nullable=False),
     sa.Column("progress", sa.Float, nullable=False),
-    sa.Column("data", sa.JSON),
-    sa.Column("training", sa.JSON),
     sa.Column("version", sa.Integer),
     sa.Column("live_version", sa.Integer),
+    sa.Column("live_reason", sa.Text),
     sa.Column("error", sa.Text),
+    sa.Column("interruption", sa.Text),
     sa.Column("created_at", UtcTime, nullable=False),
     sa.Column("started_at", UtcTime),
     sa.Column("finished_at", UtcTime),
+    sa.Column("training", sa.JSON),
+    sa.Column("task", sa.JSON, nullable=False),
+    sa.Column("data", sa.JSON),
+    sa.Column("comparison", sa.JSON),
+    sa.Column("result", sa.JSON),
+)
+
+curve_points = sa.Table(
+    "curve_points",
+    metadata,
+    sa.Column("job", sa.String(32), sa.ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("point", sa.JSON, nullable=False),
 )
 
 UNFINISHED = jobs.c.status.in_(["queued", "running"])
+
+
+def count_one(connection: sa.Connection, name: str) -> None:
+    update = counters.update().where(counters.c.name == name).values(value=counters.c.value + 1)
+    if not connection.execute(update).rowcount:
+        connection.execute(counters.insert().values(name=name, value=1))

@@ -23,6 +23,7 @@ class Progress:
     training_loss: float
     validation_loss: float | None
     restored_rounds: int  # how many of the rounds so far came from a checkpoint
+    outputs: tuple[str, ...]
     # Works out this round's losses when called. It keeps the run's memory alive.
     by_output: Callable[[], OutputLosses]
 

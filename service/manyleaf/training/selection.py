@@ -234,6 +234,7 @@ class Selection:
                 self._fraction,
                 *run.losses,
                 min(run.restored_rounds, run.rounds),
+                self.plan.model_schema.outputs,
                 partial(run.by_output, run.rounds),
             )
             if self.on_progress(progress):

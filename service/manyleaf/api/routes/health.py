@@ -7,6 +7,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel
 
+from manyleaf.api.metrics import metrics_text
 from manyleaf.api.problems import Refusal, documented
 from manyleaf.api.services import Shared
 
@@ -27,11 +28,11 @@ async def liveness() -> Health:
 async def readiness(services: Shared) -> Health:
     """Every aliased version is in memory, or was found damaged. Needs no key."""
     if not services.ready.is_set():
-        raise Refusal(503, "models are still loading; try again shortly", {"Retry-After": "1"})
+        raise Refusal(503, "models are still loading; try again shortly")
     return Health()
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
 def metrics(services: Shared) -> PlainTextResponse:
     """Prometheus text."""
-    return PlainTextResponse(services.metrics.text(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return PlainTextResponse(metrics_text(services), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -1,21 +1,24 @@
-"""The registry: models, their versions and their aliases."""
+"""The registry: models and their aliases."""
 
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Annotated
 
-from fastapi import APIRouter
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, Field
 
-from manyleaf.api.decoding import parse_json
 from manyleaf.api.problems import documented
-from manyleaf.api.services import Shared
+from manyleaf.api.requests import FORCE, JsonBody
+from manyleaf.api.services import Services, Shared
+from manyleaf.jobs.tasks import Recipe
 from manyleaf.model.report import Report
+from manyleaf.store import aliases
 from manyleaf.store.names import CURRENT
-from manyleaf.store.registry import CATEGORIES_SHOWN, Entry
+from manyleaf.store.registry import CATEGORIES_SHOWN
+from manyleaf.store.versions import Entry, Version
 from manyleaf.tables.schema import Schema, Task
 
-router = APIRouter(tags=["models"])
+router = APIRouter(prefix="/models", tags=["models"], responses=documented(404, 422))
 AbridgedSchema = Annotated[
     Schema,
     Field(
@@ -37,7 +40,12 @@ class VersionDetail(BaseModel):
     version: int
     job: str | None
     created_at: datetime
-    loaded: bool = Field(description="Whether it is in memory now.")
+    used_at: datetime | None = Field(description="When it last answered, to about a minute.")
+    bytes: int
+    sha256: str = Field(description="Of the model file.")
+    data_sha256: str | None = Field(description="Of the table that it was trained on, as sent.")
+    recipe: Recipe | None = Field(description="What `like` repeats. An upload has none.")
+    loaded: bool = Field(description="Whether it is in the answering worker's memory.")
     error: str | None = Field(description="Why its file failed to load, if it did.")
     table_schema: AbridgedSchema
     category_counts: CategoryCounts
@@ -59,73 +67,112 @@ class ModelDetail(BaseModel):
     versions: list[VersionDetail]
 
 
-class AliasTarget(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class AliasTarget(JsonBody):
     version: int = Field(strict=True, ge=1, lt=2**63, examples=[2])
-
-    @model_validator(mode="before")
-    @classmethod
-    def _parse_untyped_body(cls, body: object) -> object:
-        # FastAPI leaves the body as bytes under the Content-Type that `curl -d` sets.
-        return parse_json(body) if isinstance(body, bytes) else body
+    force: bool = Field(default=False, description=FORCE)
 
 
-@router.get("/models")
+@router.get("")
 def list_models(services: Shared) -> list[ModelSummary]:
-    return [_summary(name, entry) for name, entry in services.catalog.entries.items()]
+    return [_summary(name, entry) for name, entry in services.registry.entries().items()]
 
 
-@router.get("/models/{name}", responses=documented(404, 422))
+@router.get("/{name}")
 def get_model(name: str, services: Shared) -> ModelDetail:
     """A model's versions and aliases, with each version's schema, parameters and scores."""
-    catalog = services.catalog
-    entry = catalog.entry(name)
-    described = services.registry.describe(name)
-    number = entry.aliases[CURRENT].number
-    current = described[number]
+    with services.registry.database.reading():
+        entry = services.registry.entry(name)
+        versions = {number: detail(own, services) for number, own in entry.versions.items()}
+    current = versions[entry.aliases[CURRENT].number]
     return ModelDetail(
         name=name,
-        version=number,
-        task=current.schema.task,
-        inputs=list(current.schema.feature_names),
-        outputs=list(current.schema.outputs),
-        table_schema=current.schema,
+        version=current.version,
+        task=current.table_schema.task,
+        inputs=list(current.table_schema.feature_names),
+        outputs=list(current.table_schema.outputs),
+        table_schema=current.table_schema,
         category_counts=current.category_counts,
         scores=current.report.scores,
         aliases=_summary(name, entry).aliases,
-        versions=[
-            VersionDetail(
-                version=number,
-                job=version.job,
-                created_at=described[number].created_at,
-                loaded=version in catalog.loaded,
-                error=catalog.damaged.get(version),
-                table_schema=described[number].schema,
-                category_counts=described[number].category_counts,
-                report=described[number].report,
-            )
-            for number, version in entry.versions.items()
-        ],
+        versions=list(versions.values()),
     )
 
 
-@router.get("/models/{name}/schema", responses=documented(404, 422, 503))
+@router.delete("/{name}", status_code=204, responses=documented(409))
+def delete_model(name: str, services: Shared, force: bool = False) -> None:
+    """Delete every version. A model is always in use, so this needs `force`."""
+    services.registry.delete_model(name, is_forced=force)
+    services.catalog.refresh()
+
+
+@router.get("/{name}/schema")
 def get_schema(name: str, services: Shared) -> Schema:
     """With every category. The name may be "name@3" or "name@alias"."""
-    catalog = services.catalog
-    return catalog.load(catalog.resolve(name)).model.schema
+    return services.catalog.fetch(name).result().model.schema
 
 
-@router.put("/models/{name}/aliases/{alias}", responses=documented(400, 404, 413, 422, 503))
+@router.put("/{name}/aliases/{alias}", responses=documented(400, 408, 409, 413))
 def point_alias(name: str, alias: str, target: AliasTarget, services: Shared) -> ModelSummary:
     """Create or move an alias. The model's bare name serves the alias `current`."""
-    catalog = services.catalog
-    catalog.entry(name)
-    catalog.point(alias, catalog.resolve(f"{name}@{target.version}"))
-    return _summary(name, catalog.entry(name))
+    version = _sound(name, target.version, services)
+    with services.registry.changing() as connection:
+        aliases.point(connection, alias, version, is_forced=target.force)
+    return _changed(name, services)
+
+
+@router.post("/{name}/aliases/{alias}/rollback", responses=documented(409))
+def roll_back_alias(
+    name: str,
+    alias: str,
+    services: Shared,
+    force: Annotated[bool, Query(description=FORCE)] = False,
+) -> ModelSummary:
+    """Return an alias to the version that it had before. Each call goes one step further back."""
+    with services.registry.database.reading() as connection:
+        services.registry.entry(name)
+        _, number = aliases.previous(connection, name, alias)
+    version = _sound(name, number, services)
+    with services.registry.changing() as connection:
+        aliases.roll_back(connection, alias, version, is_forced=force)
+    return _changed(name, services)
+
+
+@router.delete("/{name}/aliases/{alias}", status_code=204, responses=documented(409))
+def delete_alias(name: str, alias: str, services: Shared) -> None:
+    with services.registry.changing() as connection:
+        services.registry.entry(name)
+        aliases.remove(connection, name, alias)
+    services.catalog.refresh()
+
+
+def detail(version: Version, services: Services) -> VersionDetail:
+    described = services.registry.describe(version)
+    return VersionDetail(
+        **vars(described.origin),
+        **{
+            name: value
+            for name, value in vars(described).items()
+            if name not in ("origin", "schema")
+        },
+        version=version.number,
+        loaded=version in services.catalog.loaded,
+        error=services.catalog.damaged.get(version),
+        table_schema=described.schema,
+    )
+
+
+def _sound(name: str, number: int, services: Services) -> Version:
+    """An alias moves only to a version whose file every worker could load."""
+    version = services.registry.entry(name).resolve(f"{name}@{number}")
+    services.registry.read(version)
+    return version
+
+
+def _changed(name: str, services: Services) -> ModelSummary:
+    services.catalog.refresh()
+    return _summary(name, services.registry.entry(name))
 
 
 def _summary(name: str, entry: Entry) -> ModelSummary:
-    aliases = {alias: version.number for alias, version in entry.aliases.items()}
-    return ModelSummary(name=name, versions=list(entry.versions), aliases=aliases)
+    numbers = {alias: version.number for alias, version in entry.aliases.items()}
+    return ModelSummary(name=name, versions=list(entry.versions), aliases=numbers)

@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib import import_module
 from time import perf_counter
 from typing import Any
@@ -16,12 +16,14 @@ from manyleaf.api.bulk_arrow import ARROW_STARTS, parse_arrow
 from manyleaf.api.bulk_npy import NPY_START, parse_npy
 from manyleaf.api.decoding import GZIP_MAGIC, parse_array, parse_prediction, parse_query
 from manyleaf.api.encoding import Encoder, Headers, encoder_for
+from manyleaf.api.observing import REQUEST_ID, observed, request_id_of
 from manyleaf.api.parser_pool import Decoded
 from manyleaf.api.problems import Refusal, refusal_for
 from manyleaf.api.requests import PredictQuery
 from manyleaf.api.services import Services
+from manyleaf.api.stalls import STALLED
 from manyleaf.errors import InputError
-from manyleaf.store.catalog import Loaded
+from manyleaf.store.loaded import Loaded
 from manyleaf.tables.arrays import feature_matrix
 from manyleaf.tables.schema import Schema
 
@@ -39,7 +41,8 @@ class Predict:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._catalog = services.catalog
-        self._metrics = services.metrics
+        self._tally = services.tally
+        self._requests = services.requests
         self._small_body = min(INLINE_BYTES, services.settings.max_body_bytes)
         self._max_values = services.settings.max_answer_values
         self._max_rows = services.settings.max_rows
@@ -47,8 +50,12 @@ class Predict:
         self._has_polars = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started = perf_counter()
+        started, requests = perf_counter(), self._requests
+        # As `with requests` would, for less.
+        requests.taken += 1
         try:
+            if requests.taken > requests.places:
+                raise requests.refusal()
             headers = dict(scope["headers"])
             query, encoder = _terms(
                 headers.get(b"content-type", b""),
@@ -66,17 +73,19 @@ class Predict:
                     body = await read_body(receive)
                     head, answer = await self._answer(body, query, encoder)
         except Exception as error:
-            refusal = refusal_for(error)
-            self._metrics.count_error(refusal.status_code)
-            await refusal.response()(scope, receive, send)
+            await observed(partial(_refuse, error), self._tally, scope, receive, send)
         else:
             # Lets the other requests that have arrived be predicted first. Predicting for all and
             # then sending to all keeps each step's code in the processor's caches.
             await asyncio.sleep(0)
             head.append((b"content-length", b"%d" % len(answer)))
+            if REQUEST_ID in headers:
+                head.append((REQUEST_ID, request_id_of(scope).encode()))
             await send({"type": "http.response.start", "status": 200, "headers": head})
             await send({"type": "http.response.body", "body": answer})
-        self._metrics.routes[PATH].add(perf_counter() - started)
+        finally:
+            requests.taken -= 1
+        self._tally.routes[PATH].add(perf_counter() - started)
 
     async def _answer(
         self, body: bytes, query: PredictQuery, encoder: Encoder
@@ -100,7 +109,8 @@ class Predict:
         if rows * (loaded.model.n_trees + 1) * (outputs + WALK_WORK) <= INLINE_WORK:
             predictions = model.predict_encoded(matrix, 1)
         else:
-            predictions = await asyncio.to_thread(model.predict_encoded, matrix)
+            with self._services.large_predictions:
+                predictions = await asyncio.to_thread(model.predict_encoded, matrix)
         predicted = perf_counter()
 
         if encoder.needs_polars and not self._has_polars:
@@ -111,7 +121,9 @@ class Predict:
         else:
             answer = await asyncio.to_thread(encoder.write, loaded, predictions, kept)
 
-        metrics = self._metrics.models[loaded.version.model]
+        version = loaded.version
+        self._catalog.used[version.file_key] = predicted
+        metrics = self._tally.models[version.model]
         metrics.encode.add(perf_counter() - predicted)
         metrics.predict.add(predicted - decoded)
         metrics.decode.add(decoded - started)
@@ -149,7 +161,12 @@ class Predict:
         return await self._services.parsers.prediction(body, query)
 
     async def _load(self, reference: str) -> Loaded:
-        return await asyncio.to_thread(self._catalog.load, self._catalog.resolve(reference))
+        # Other requests may be waiting for the same load.
+        return await asyncio.shield(asyncio.wrap_future(self._catalog.fetch(reference)))
+
+
+async def _refuse(error: Exception, scope: Scope, receive: Receive, send: Send) -> None:
+    await scope.get(STALLED, refusal_for(error)).response()(scope, receive, send)
 
 
 def _view(body: bytes, schema: Schema) -> NDArray[Any] | None:

@@ -1,62 +1,52 @@
-"""POST /train, and the jobs that it makes."""
+"""POST /train"""
 
 import asyncio
-from typing import Annotated
 
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from manyleaf.api.bodies import INLINE_BYTES, has_form, read_body
 from manyleaf.api.decoding import GZIP_MAGIC, parse_fields, parse_training
 from manyleaf.api.openapi import TRAIN_BODY
 from manyleaf.api.problems import Refusal, documented
+from manyleaf.api.receipts import IdempotencyKey, accepted, receipt_for
+from manyleaf.api.recipes import training_task
 from manyleaf.api.requests import TrainOrder
 from manyleaf.api.services import Services, Shared
 from manyleaf.api.uploads import Arrivals, arriving, receive_form
-from manyleaf.jobs.job import Job, Recipe
-from manyleaf.tables.options import DataOptions
+from manyleaf.jobs.job import Job
+from manyleaf.jobs.records import Receipt
 
-PATH = "/train"
 # The form's files, and the field that each stands in for.
 FILES = {"file": "dataset", "validation_file": "validation_dataset"}
 
-router = APIRouter(tags=["training"])
-JobId = Annotated[str, Path(alias="id")]
+router = APIRouter(tags=["jobs"])
 
 
 @router.post(
-    PATH,
+    "/train",
     status_code=202,
-    responses=documented(400, 404, 408, 413, 415, 422, 503),
+    responses=documented(400, 404, 408, 413, 415, 422, 429),
     openapi_extra=TRAIN_BODY,
 )
-async def train(request: Request, response: Response, services: Shared) -> Job:
+async def train(
+    request: Request, response: Response, services: Shared, idempotency_key: IdempotencyKey = None
+) -> Job:
     """Queue a training job, and answer at once. Follow the job at `Location`."""
+    if idempotency_key is None:
+        # Before a long upload. A repeat is answered even when the queue is full.
+        await asyncio.to_thread(services.jobs.check_room)
     async with arriving(services) as arrivals:
         if has_form(request.scope):
             await receive_form(request, services, arrivals, FILES)
             order = parse_fields(TrainOrder, arrivals.fields)
         else:
             order = await _receive_json(request, services, arrivals)
-        job = await _submit(order, services, arrivals)
-    response.headers["Location"] = f"/jobs/{job.id}"
-    return job
-
-
-@router.get("/jobs", responses=documented(422))
-def list_jobs(services: Shared, limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> list[Job]:
-    """The latest jobs, newest first."""
-    return services.jobs.latest(limit)
-
-
-@router.get("/jobs/{id}", responses=documented(404, 422))
-def get_job(job_id: JobId, services: Shared) -> Job:
-    return services.jobs.get(job_id)
-
-
-@router.post("/jobs/{id}/cancel", responses=documented(404, 422))
-def cancel_job(job_id: JobId, services: Shared) -> Job:
-    """Stop a queued or running job. One that has already ended is returned as it is."""
-    return services.runner.cancel(job_id)
+        asked = order.model_dump(
+            mode="json", include=set(TrainOrder.model_fields), exclude_unset=True
+        )
+        receipt = receipt_for(idempotency_key, "train", asked, arrivals.digests())
+        job = await asyncio.to_thread(services.jobs.made_for, receipt)
+        return accepted(job or await _submit(order, services, arrivals, receipt), response)
 
 
 async def _receive_json(request: Request, services: Services, arrivals: Arrivals) -> TrainOrder:
@@ -74,26 +64,20 @@ async def _receive_json(request: Request, services: Services, arrivals: Arrivals
         return order
 
 
-async def _submit(order: TrainOrder, services: Services, arrivals: Arrivals) -> Job:
+async def _submit(
+    order: TrainOrder, services: Services, arrivals: Arrivals, receipt: Receipt
+) -> Job:
+    name, task = await asyncio.to_thread(training_task, order, services.registry)
     table, validation = [await _dataset(order, file, services, arrivals) for file in FILES]
-    if table or validation:
-        # Rows in the request were checked as it was parsed.
-        paths = [services.datasets.path(key) if key else None for key in (table, validation)]
-        await services.inspectors.check_columns(order, *paths)
-    if "rows" in arrivals.files:
-        table = arrivals.files["rows"].id
-    if table is None:
+    rows = arrivals.files["rows"].id if "rows" in arrivals.files else None
+    # Rows in the request were checked as it was parsed, if it named its own columns.
+    unchecked = table or (rows if order.like else None), validation
+    if any(unchecked):
+        paths = [services.datasets.path(key) if key else None for key in unchecked]
+        await services.inspectors.check_columns(task, *paths)
+    if (table := table or rows) is None:
         raise Refusal(422, "file: this is required, unless dataset is given", field="file")
-    # An alias may move before the job starts.
-    base = None if order.init_model is None else services.catalog.resolve(order.init_model)
-    recipe = Recipe(
-        init_model=f"{base.model}@{base.number}" if base else None,
-        targets=order.targets,
-        options=DataOptions(**order.model_dump(include=set(DataOptions.model_fields))),
-        params=order.params.model_dump(exclude_unset=True),
-    )
-    submit = services.runner.submit
-    return await asyncio.to_thread(submit, order.model, order.promote, recipe, table, validation)
+    return await asyncio.to_thread(services.jobs.add, name, task, table, validation, receipt)
 
 
 async def _dataset(

@@ -1,0 +1,59 @@
+"""From a training request to its task, with `like` filled in and every alias resolved."""
+
+from manyleaf.api.problems import Refusal
+from manyleaf.api.requests import TrainOrder
+from manyleaf.jobs.tasks import Recipe, TrainTask
+from manyleaf.store.registry import Registry
+from manyleaf.store.versions import Version
+from manyleaf.tables.options import DataOptions
+
+
+def training_task(order: TrainOrder, registry: Registry) -> tuple[str, TrainTask]:
+    """The model's name, and what to do."""
+    name, targets = order.model, order.targets
+    options = order.model_dump(include=set(DataOptions.model_fields), exclude_unset=True)
+    params = order.params.model_dump(mode="json", exclude_unset=True)
+    if order.like is not None:
+        version = registry.resolve(order.like)
+        earlier = _recipe_of(version, registry, order)
+        name, targets = name or version.model, targets or earlier.targets
+        kinds = earlier.options.kinds | order.kinds
+        options = earlier.options.model_dump() | options | {"kinds": kinds}
+        params = earlier.params | params
+    if name is None or targets is None:
+        field = "model" if name is None else "targets"
+        raise Refusal(422, f"{field}: this is required; add it, or give like", field=field)
+    return name, TrainTask(
+        targets=targets,
+        options=DataOptions(**options),
+        params=params,
+        init_model=None if order.init_model is None else str(registry.resolve(order.init_model)),
+        promote=order.promote,
+        force=order.force,
+    )
+
+
+def _recipe_of(version: Version, registry: Registry, order: TrainOrder) -> Recipe:
+    """The version's inputs are pinned, so that a table with more columns, or another order, or a
+    column that now looks like another kind, gives a version that can take its place."""
+    described = registry.describe(version)
+    if described.origin.recipe is None:
+        detail = f"like: {version} was uploaded, so its recipe is unknown; give targets and params"
+        raise Refusal(422, detail, field="like")
+    recipe, schema = Recipe.model_validate(described.origin.recipe), described.schema
+    options, names = recipe.options.model_dump(), schema.feature_names
+    if order.init_model is not None:
+        options |= {"task": None, "features": None, "kinds": {}}
+    else:
+        inputs = order.features or [
+            name for name in names if name not in (*order.ignore, *(order.targets or ()))
+        ]
+        # The option has two kinds of date where the schema has one.
+        kinds = options["kinds"] | {f.name: f.kind for f in schema.features if f.kind != "date"}
+        options |= {
+            "task": schema.task if order.targets in (None, recipe.targets) else None,
+            "features": inputs,
+            "ignore": [],
+            "kinds": {name: kinds[name] for name in inputs if name in kinds},
+        }
+    return recipe.model_copy(update={"options": DataOptions(**options)})

@@ -1,0 +1,26 @@
+"""One more process that answers requests, on the first one's socket."""
+
+import socket
+from contextlib import closing
+
+import orjson
+
+from manyleaf.api.server import answer_requests
+from manyleaf.api.settings import Settings
+from manyleaf.api.team import Member
+from manyleaf.jobs.child import join_parent
+from manyleaf.store.folder import ModelsFolder
+
+
+def main() -> None:
+    channel = join_parent(is_expendable=False)
+    settings = Settings(**orjson.loads(channel.receive()))
+    with (
+        socket.socket(fileno=int(channel.receive())) as listener,
+        closing(ModelsFolder(settings.models, as_guest=True)) as folder,
+    ):
+        answer_requests(settings, folder, listener, Member(channel))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,40 @@
+"""The settings of jobs."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, Field
+
+from manyleaf.tables.limits import Limits
+
+
+class JobSettings(BaseModel):
+    concurrent_jobs: int = Field(default=1, ge=1, description="Jobs that run at once.")
+    max_queued_jobs: int = Field(default=100, ge=1, description="Jobs that may wait their turn.")
+    training_niceness: int = Field(
+        default=19, ge=0, le=19, description="How far below the server's priority jobs run."
+    )
+    max_job_seconds: float = Field(
+        default=86_400, gt=0, description="Longest that a job may run, over all its attempts."
+    )
+    max_job_memory_bytes: int | None = Field(
+        default=None,
+        gt=0,
+        description="Most memory for a job. By default, jobs share 80% of what there is.",
+    )
+    max_job_attempts: int = Field(
+        default=3, ge=1, description="A job fails once it has been cut short this many times."
+    )
+    checkpoint_seconds: float = Field(
+        default=30, ge=0, description="Least time between a training's checkpoints."
+    )
+    keep_jobs_days: float = Field(
+        default=30, gt=0, le=36_500, description="How long ended jobs and their files are kept."
+    )
+
+
+class WorkerStart(BaseModel):
+    """The first and only message to the job worker. It answers once its queue runs."""
+
+    models: Path
+    settings: JobSettings
+    limits: Limits

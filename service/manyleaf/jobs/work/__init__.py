@@ -1,0 +1,1 @@
+"""What a job's process does: a module for each kind of job."""
