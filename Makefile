@@ -14,7 +14,7 @@ run: .venv/built
 	@exec $(BIN)/python examples/quickstart.py
 
 test: .venv/test
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
 
 lint: .venv/test .venv/lint
 	$(BIN)/ruff check .

@@ -272,7 +272,7 @@ def test_every_setting_but_the_secrets_is_a_flag(manyleaf):
     unlisted = {
         name for name in Settings.model_fields if f"--{name.replace('_', '-')} " not in usage
     }
-    assert unlisted == {"api_key", "database_url"}
+    assert unlisted == {"api_key", "predict_key", "database_url"}
 
 
 def test_a_database_url_is_refused_rather_than_ignored(manyleaf, monkeypatch):

@@ -2,7 +2,6 @@
 memory in proportion to its size."""
 
 import reprlib
-from contextlib import suppress
 from functools import cache, partial
 from typing import Annotated, Any
 
@@ -22,8 +21,6 @@ _MOST_ROUNDS = 10**7
 _MOST_SORTED = 100
 # Each request's cells are compared with them.
 _MOST_MARKERS = 1000
-# Each class's output repeats its target's name.
-_MOST_REPEATED_CHARACTERS = 4_000_000
 _Width = Annotated[int, Field(ge=1, le=MAX_OUTPUTS)]
 
 
@@ -56,7 +53,6 @@ def read_document(given: dict[str, Any]) -> Document:
             f"the file has format {reprlib.repr(version):.20}, and this release reads format "
             f"{FORMAT_VERSION}; upgrade manyleaf"
         )
-    _check_output_names(given.get("table"))
     try:
         document: Document = _validator().validate_python(given)
     except ValidationError as error:
@@ -69,18 +65,6 @@ def read_document(given: dict[str, Any]) -> Document:
     if len(document.table.spelling.missing) > _MOST_MARKERS:
         raise ModelFileError(f"field table.spelling.missing: it has over {_MOST_MARKERS:,} markers")
     return document
-
-
-def _check_output_names(table: Any) -> None:
-    """Before the Schema spells them out. It refuses a table of any other shape by itself."""
-    with suppress(TypeError, KeyError):
-        targets = table["targets"] if table["task"] == "multiclass" else ()
-        size = sum(len(target["name"]) * len(target["classes"]) for target in targets)
-        if size > _MOST_REPEATED_CHARACTERS:
-            raise ModelFileError(
-                "field table.targets: their names, once for each class, come to over "
-                f"{_MOST_REPEATED_CHARACTERS:,} characters"
-            )
 
 
 @cache

@@ -17,7 +17,7 @@ class Loaded:
     def __init__(self, version: Version, model: Model) -> None:
         self.version = version
         self.model = model
-        self.nbytes = model.nbytes
+        self.nbytes, self.row_cycles = model.nbytes, model.row_cycles
         # Made now, since indexing many categories would stall the first request and all behind it.
         self.reader = RowReader(model.schema)
         self.predictor: Model | Intervals = model

@@ -32,6 +32,8 @@ _Name = Annotated[str, Field(min_length=1)]
 # JSON encoders stop at 64 bits.
 _WholeLabel = Annotated[StrictInt, Field(ge=-(2**63), lt=2**64)]
 _TextLabel = Annotated[StrictStr, Field(min_length=1)]
+# Each class's output repeats its target's name.
+_MOST_REPEATED_CHARACTERS = 4_000_000
 
 
 def default_names(width: int) -> tuple[str, ...]:
@@ -132,6 +134,12 @@ class Schema(_Frozen):
                 )
         if self.task == "multiclass" and sum(len(t.classes) for t in self.targets) > MAX_OUTPUTS:
             raise ValueError(f"the targets have more than {MAX_OUTPUTS:,} classes in all")
+        spelt = sum(len(target.name) * len(target.classes) for target in self.targets)
+        if self.task == "multiclass" and spelt > _MOST_REPEATED_CHARACTERS:
+            raise ValueError(
+                "the targets' names, once for each class, come to over "
+                f"{_MOST_REPEATED_CHARACTERS:,} characters"
+            )
         named = {"feature": self.feature_names, "target": self.target_names, "output": self.outputs}
         for role, names in named.items():
             if (name := first_repeated(names)) is not None:

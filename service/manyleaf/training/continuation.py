@@ -12,6 +12,7 @@ from manyleaf.training.plan import Plan
 
 # The schema has settled these.
 _OF_A_NEW_MODEL = ("task", "features", "kinds")
+_INHERITED = ("method", "loss", "monotone_constraints", "quantiles")
 
 
 def inherited_options(base: Model, options: DataOptions) -> DataOptions:
@@ -44,7 +45,8 @@ def with_notes(examples: Examples, given: DataOptions, inherited: DataOptions) -
 
 
 def inherited_params(base: Model, params: Params) -> Params:
-    stored = base.report.params
+    # A model file from elsewhere can hold any parameters, or none.
+    stored = {name: base.report.params.get(name) for name in _INHERITED}
     if stored["method"] != "gbdt" or (stored["loss"] == "custom" and params.loss is None):
         raise InputError(
             "only a gbdt model can be continued, and a custom loss must be given again"
@@ -55,15 +57,14 @@ def inherited_params(base: Model, params: Params) -> Params:
         )
     names = ["loss", "monotone_constraints"]
     names += ["quantiles"] if params.loss in (None, stored["loss"]) else []
-    return params.model_copy(
-        update={name: stored[name] for name in names if getattr(params, name) is None}
-    )
+    taken = Params.parse({name: stored[name] for name in names if getattr(params, name) is None})
+    return params.model_copy(update={name: getattr(taken, name) for name in taken.model_fields_set})
 
 
 def check_same_outputs(base: Model, plan: Plan) -> None:
     links = plan.output_map(base.output_map.offset).links
     if (links, plan.model_schema.outputs) != (base.output_map.links, base.schema.outputs):
         raise InputError(
-            f"the model was trained with loss {base.report.params['loss']}, whose outputs this "
+            f"the model was trained with loss {base.report.params.get('loss')}, whose outputs this "
             "loss and these quantiles do not match; leave them out"
         )

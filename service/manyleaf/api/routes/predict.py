@@ -28,11 +28,9 @@ from manyleaf.tables.arrays import feature_matrix
 from manyleaf.tables.schema import Schema
 
 PATH = "/predict"
-# Rows x trees x outputs that the event loop predicts itself: a millisecond or so. For less, the
-# trip to a thread would cost more than it frees.
-INLINE_WORK = 4_000_000
-# Finding a row's leaf costs about as much as adding this many outputs.
-WALK_WORK = 16
+# The work that the event loop does itself: under a millisecond. For less, the trip to a thread
+# would cost more than it frees.
+INLINE_CYCLES = 2_000_000
 
 _ARRAY_STARTS = (NPY_START, *ARROW_STARTS)
 
@@ -106,7 +104,7 @@ class Predict:
             )
         if rows > self._max_rows:
             self._services.settings.check("max_rows", rows)
-        if rows * (loaded.model.n_trees + 1) * (outputs + WALK_WORK) <= INLINE_WORK:
+        if rows * loaded.row_cycles <= INLINE_CYCLES:
             predictions = model.predict_encoded(matrix, 1)
         else:
             with self._services.large_predictions:
