@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -13,6 +14,9 @@ from pathlib import Path
 
 import httpx
 
+# manyleaf runs with a key. Every server is sent it, so that all get the same bytes.
+_KEY = secrets.token_hex(32)
+AUTHORIZATION = {"Authorization": f"Bearer {_KEY}"}
 _HOST = "127.0.0.1"
 _START_SECONDS = 60
 
@@ -73,11 +77,13 @@ def _running(
         for name, value in os.environ.items()
         if not name.startswith(("MANYLEAF_", "MLSERVER_")) or name == "MANYLEAF_KERNELS"
     }
+    variables["MANYLEAF_API_KEY"] = _KEY
     # An installed server has its bytecode, and starts much later without it.
     variables.pop("PYTHONDONTWRITEBYTECODE", None)
     pinning = [] if core is None else ["taskset", "--cpu-list", core]
     arguments = list(map(str, [*pinning, *command]))
-    with httpx.Client(base_url=f"http://{_HOST}:{port}", timeout=120, trust_env=False) as client:
+    url = f"http://{_HOST}:{port}"
+    with httpx.Client(base_url=url, headers=AUTHORIZATION, timeout=120, trust_env=False) as client:
         started = time.perf_counter()
         with subprocess.Popen(arguments, env=variables, stdout=subprocess.DEVNULL) as process:
             try:

@@ -31,9 +31,10 @@ _BATCH_CONNECTIONS = 2
 _LARGE_BATCH = 100_000
 _PAUSE_MS = 4
 _IDLE_SECONDS = 10
+_SECONDS_TO_CANCEL = 1
 _METHOD = (
     "K = 16, 50 features, 100 trees of depth 6; XGBoost runs the same trees. Each server has one "
-    "core, shared with its child processes, and wrk has another. manyleaf's metrics are on. "
+    "core, shared with its child processes, and wrk has another. manyleaf has metrics and a key. "
     "Contenders take turns in short runs, and every answer is checked. Each figure is a median; "
     "a ratio of rates is taken within each round, and its quartiles are in brackets. "
     "benchmarks/README.md describes the peers and the loads."
@@ -102,6 +103,7 @@ def _while_training(rig: Rig, table: Table) -> None:
         quiet.append(call.load(2, connections, _PAUSE_MS))
         with _training(rig.server, order):
             busy.append(call.load(2, connections, _PAUSE_MS))
+        time.sleep(_SECONDS_TO_CANCEL)
     ours, theirs = (median(run.p99 for run in runs) for runs in (busy, quiet))
     share = median(run.per_second for run in busy) / full
     _add_times(table, f"1 row at {share:.0%} load, p99 while training", ours, "no job", theirs, 2)
@@ -129,6 +131,11 @@ def _after_idle(rig: Rig, table: Table) -> None:
         others = (psutil.Process(t.id) for t in process.threads() if t.id != process.pid)
         return sum(sum(t.num_ctx_switches()) for t in others), process.io_counters().read_bytes
 
+    # The thread that follows the registry wakes by the clock, so this starts just after it has.
+    before = counts()
+    while counts() == before:
+        time.sleep(0.005)
+    time.sleep(0.02)
     before = counts()
     ours = call.send().elapsed.total_seconds()
     woken, read = (now - then for now, then in zip(counts(), before, strict=True))
@@ -152,6 +159,31 @@ def _ready(rig: Rig, table: Table) -> None:
     table.add("start to ready", duration(seconds), "", "", "", verdict("2 s at most", seconds <= 2))
 
 
+def _jobs(rig: Rig, table: Table) -> None:
+    client, small, endless = rig.server.client, rig.small_training(_BATCH), rig.endless_training()
+    process, turnarounds, cancels = psutil.Process(rig.server.pid), [], []
+    for _ in range(_SLOW_ROUNDS):
+        started = time.perf_counter()
+        path = client.post("/train", content=small).raise_for_status().headers["Location"]
+        with client.stream("GET", f"{path}/events") as events:
+            events.read()
+        turnarounds.append(time.perf_counter() - started)
+        if error := client.get(path).json()["error"]:
+            raise SystemExit(f"the job failed: {error}")
+        with _training(rig.server, endless):
+            family = process.children(recursive=True)
+            (trainer,) = (own for own in family if "manyleaf.jobs.process" in own.cmdline())
+            started = time.perf_counter()
+        while trainer.is_running():
+            time.sleep(0.005)
+        cancels.append(time.perf_counter() - started)
+    for line, seconds in (
+        (f"a plain job of {_BATCH:,} rows, from request to served model", median(turnarounds)),
+        ("cancel, until the job's process is gone, at worst", max(cancels)),
+    ):
+        table.add(line, duration(seconds), "", "", "", verdict("2 s at most", seconds <= 2))
+
+
 @contextmanager
 def _training(server: Server, order: bytes) -> Iterator[None]:
     """A job that is adding trees throughout the block."""
@@ -170,8 +202,6 @@ def _training(server: Server, order: bytes) -> Iterator[None]:
     if current_round() == first:
         raise SystemExit("the background job made no progress")
     client.post(f"{path}/cancel").raise_for_status()
-    while not client.get(path).json()["finished_at"]:
-        time.sleep(0.1)
 
 
 def _rates(
@@ -211,4 +241,5 @@ _LINES: dict[str, Callable[[Rig, Table], None]] = {
     "beside-large": _beside_large,
     "after-idle": _after_idle,
     "ready": _ready,
+    "jobs": _jobs,
 }

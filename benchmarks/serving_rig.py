@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import time
 from contextlib import ExitStack, closing
 from functools import cached_property
 from pathlib import Path
@@ -53,7 +54,11 @@ class Rig:
 
     @cached_property
     def server(self) -> Server:
-        return self._stack.enter_context(servers.manyleaf(self.models_folder(), self.core))
+        server = self._stack.enter_context(servers.manyleaf(self.models_folder(), self.core))
+        # The job worker starts last, on the same core.
+        while "manyleaf_job_worker_up 1" not in server.client.get("/metrics").text:
+            time.sleep(0.1)
+        return server
 
     def arrays(self, rows: int) -> Call:
         return self._call(self.server.url("/predict"), self._arrays(rows), rows)
@@ -97,13 +102,19 @@ class Rig:
 
     def endless_training(self) -> bytes:
         """A /train body whose job outlasts any measurement."""
+        return self._training(len(self._problem.X), n_estimators=100_000)
+
+    def small_training(self, rows: int) -> bytes:
+        return self._training(rows)
+
+    def _training(self, rows: int, **params: int) -> bytes:
         targets = [f"y{index}" for index in range(_OUTPUTS)]
         request = {
             "model": "background",
             "targets": targets,
             "columns": [*self._model.schema.feature_names, *targets],
-            "rows": np.hstack([self._problem.X, self._problem.Y]),
-            "params": {"preset": "plain", "n_estimators": 100_000, "early_stopping": False},
+            "rows": np.hstack([self._problem.X, self._problem.Y])[:rows],
+            "params": {"preset": "plain"} | params,
         }
         return orjson.dumps(request, option=orjson.OPT_SERIALIZE_NUMPY)
 

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.data import Array
+from benchmarks.servers import AUTHORIZATION
 
 JSON = "application/json"
 NPY = "application/x-npy"
@@ -43,7 +44,7 @@ class Call:
         self._answer.write_bytes(response.content)
 
     def send(self) -> httpx.Response:
-        headers = {"Content-Type": self.media_type, "Accept": self.media_type}
+        headers = {"Content-Type": self.media_type, "Accept": self.media_type} | AUTHORIZATION
         with self.body.open("rb") as body:
             response = httpx.post(
                 self.url,
@@ -61,6 +62,7 @@ class Call:
     def load(self, seconds: float, connections: int, pause_ms: int = 0) -> Run:
         """Each connection pauses for `pause_ms` on average after an answer."""
         command = ["wrk", "-t1", f"-c{connections}", f"-d{math.ceil(seconds)}"]
+        command += [f"--header={name}: {value}" for name, value in AUTHORIZATION.items()]
         command += [f"--timeout={_TIMEOUT_SECONDS}", f"--script={_SCRIPT}", self.url, "--"]
         command += map(str, (self.body, self.media_type, self._answer, pause_ms))
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as wrk:
