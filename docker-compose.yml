@@ -18,6 +18,8 @@ services:
     volumes:
       - models:/models
     read_only: true
+    # The children of a worker that dies pass to process 1, which must reap them.
+    init: true
     # The server drains requests for 8 seconds, and is gone in about 12.
     stop_grace_period: 20s
 

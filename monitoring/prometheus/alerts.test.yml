@@ -51,6 +51,7 @@ tests:
       - {series: 'manyleaf_request_seconds_bucket{instance="quick", route="/datasets", le="2.5"}', values: 0x15}
       - {series: 'manyleaf_request_seconds_bucket{instance="quick", route="/datasets", le="+Inf"}', values: 0+100x15}
     alert_rule_test:
+      - {alertname: ManyleafSlowPredictions, eval_time: 9m, exp_alerts: []}
       - alertname: ManyleafSlowPredictions
         eval_time: 15m
         exp_alerts:
@@ -81,6 +82,7 @@ tests:
       - {series: 'manyleaf_predicted_rows_total{model="wide"}', values: 0+100x40}
       - {series: 'manyleaf_unseen_categories_total{model="wide"}', values: 0+20x40}
     alert_rule_test:
+      - {alertname: ManyleafUnseenCategories, eval_time: 29m, exp_alerts: []}
       - alertname: ManyleafUnseenCategories
         eval_time: 40m
         exp_alerts:
@@ -121,15 +123,15 @@ tests:
       - {alertname: ManyleafJobsFailing, eval_time: 85m, exp_alerts: []}
       - {alertname: ManyleafJobsFailing, eval_time: 140m, exp_alerts: []}
 
-  - name: a job that waits for over an hour fires
+  - name: a job that waits for over an hour fires, and an old one that resumes does not
     interval: 1m
     input_series:
-      - {series: 'manyleaf_oldest_queued_job_seconds{instance="stuck"}', values: 0+60x61}
-      - {series: 'manyleaf_oldest_queued_job_seconds{instance="moving"}', values: 0+60x50 0+60x10}
+      - {series: 'manyleaf_oldest_queued_job_seconds{instance="stuck"}', values: 0+60x66}
+      - {series: 'manyleaf_oldest_queued_job_seconds{instance="resuming"}', values: 0x65 9000}
+      - {series: 'manyleaf_oldest_queued_job_seconds{instance="moving"}', values: 0+60x50 0+60x15}
     alert_rule_test:
-      - {alertname: ManyleafQueueStuck, eval_time: 59m, exp_alerts: []}
       - alertname: ManyleafQueueStuck
-        eval_time: 61m
+        eval_time: 66m
         exp_alerts:
           - exp_labels: {severity: warning, instance: stuck}
             exp_annotations: {summary: A job has waited for over an hour.}
@@ -143,6 +145,7 @@ tests:
       - {series: 'manyleaf_jobs{instance="roomy", status="succeeded"}', values: 500x5}
       - {series: 'manyleaf_job_queue_limit{instance="roomy"}', values: 100x5}
     alert_rule_test:
+      - {alertname: ManyleafQueueNearlyFull, eval_time: 4m, exp_alerts: []}
       - alertname: ManyleafQueueNearlyFull
         eval_time: 5m
         exp_alerts:
@@ -157,6 +160,7 @@ tests:
       - {series: 'manyleaf_disk_free_bytes{instance="roomy"}', values: 110x5}
       - {series: 'manyleaf_disk_bytes{instance="roomy"}', values: 1000x5}
     alert_rule_test:
+      - {alertname: ManyleafDiskNearlyFull, eval_time: 4m, exp_alerts: []}
       - alertname: ManyleafDiskNearlyFull
         eval_time: 5m
         exp_alerts:

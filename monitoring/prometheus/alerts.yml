@@ -63,8 +63,10 @@ groups:
         annotations:
           summary: More jobs failed than succeeded in the last hour. GET /jobs gives the reasons.
 
+      # A restart puts a running job back in the queue for a moment, with its full age.
       - alert: ManyleafQueueStuck
         expr: manyleaf_oldest_queued_job_seconds > 3600
+        for: 5m
         labels: {severity: warning}
         annotations:
           summary: A job has waited for over an hour.
