@@ -173,6 +173,7 @@ def _jobs(rig: Rig, table: Table) -> None:
         with _training(rig.server, endless):
             family = process.children(recursive=True)
             (trainer,) = (own for own in family if "manyleaf.jobs.process" in own.cmdline())
+            time.sleep(1)
             started = time.perf_counter()
         while trainer.is_running():
             time.sleep(0.005)

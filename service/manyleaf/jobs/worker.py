@@ -45,6 +45,8 @@ def main() -> None:
                 log.exception("the job queue could not be updated; trying again")
                 stopping.wait(SECONDS_AFTER_FAULT)
         runner.stop()
+    except (EOFError, ConnectionError):
+        log.info("the server ended while its job worker started")
     except Exception:
         log.exception("the job worker failed")
     finally:
