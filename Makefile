@@ -8,7 +8,7 @@ C_FILES = $(wildcard native/*.[ch] native/*/*.[ch])
 PACKAGE = pyproject.toml setup.py constraints.txt native/build.py native/flags.txt $(C_FILES)
 INSTALL = -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test lint test-native test-portability test-deployment fuzz bench pins
+.PHONY: run test lint test-native test-portability test-deployment fuzz faults bench pins
 
 run: .venv/built
 	@exec $(BIN)/python examples/quickstart.py
@@ -48,6 +48,10 @@ fuzz: .venv/test
 		ASAN_OPTIONS=detect_leaks=0:max_allocation_size_mb=256:hard_rss_limit_mb=2048 \
 		PYTHONMALLOC=malloc PYTHONPATH=build/fuzz \
 		$(BIN)/python -W error -m tests.model.fuzz $(SEED) $(SECONDS) build/fuzz/case.manyleaf
+
+# The long form of tests/faults, with its figures. For example: make faults SEED=7 ARGS="-k kills"
+faults: .venv/test
+	FAULTS_FORM=long FAULTS_SEED=$(SEED) $(BIN)/python -m pytest -q -s tests/faults $(ARGS)
 
 # For example: make bench DATA=~/sets ARGS="training --seed 1"
 bench: .venv-bench/built .venv-mlserver/built
