@@ -18,12 +18,6 @@ def predictions_of(model, rows):
     return model.predict_encoded(RowReader(model.schema).matrix(rows, None, {})).tolist()
 
 
-def private_bytes(pid):
-    """Resident memory without mapped files, which come and go with the page cache."""
-    memory = psutil.Process(pid).memory_info()
-    return memory.rss - getattr(memory, "shared", 0)
-
-
 class Line(HTTPConnection):
     """One connection, and so one worker. It never connects again."""
 

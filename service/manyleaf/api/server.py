@@ -11,6 +11,7 @@ from typing import Any
 import uvicorn
 
 from manyleaf.api.app import create_app
+from manyleaf.api.heap import prepare_heap
 from manyleaf.api.services import Services
 from manyleaf.api.settings import Settings
 from manyleaf.api.stalls import Stalls
@@ -23,8 +24,6 @@ from manyleaf.store.errors import StorageError
 from manyleaf.store.folder import ModelsFolder
 
 _TICKS_A_SECOND = 10
-# glibc learns from blocks of up to 32 MiB.
-KEPT_BYTES = 30 << 20
 UVICORN_OPTIONS: dict[str, Any] = {
     "interface": "asgi3",
     "lifespan": "off",
@@ -58,6 +57,7 @@ class _Server(uvicorn.Server):
 
 def serve(settings: Settings) -> None:
     """Serve until SIGINT or SIGTERM. Raises a ManyleafError when it refuses to start."""
+    prepare_heap()
     with _listen(settings) as listener, closing(ModelsFolder(settings.models)) as folder:
         start_logging()
         # With a full disk, the server must still start and predict.
@@ -82,9 +82,6 @@ def answer_requests(
         signal.signal(stop, server.handle_exit)
     # Full collections would otherwise walk every imported module in the middle of a request.
     gc.freeze()
-    # Freeing one large block teaches glibc to keep that much, where it would return each
-    # batch's buffers to the kernel and fault them in again for the next.
-    bytes(KEPT_BYTES)
     services.start()
     with closing(services):
         # A later worker takes no request until it can answer as the others do.

@@ -9,6 +9,7 @@ from starlette.types import Receive, Scope
 
 from manyleaf.api.admission import Room, Turns
 from manyleaf.api.bodies import LARGE_BODIES_AT_ONCE, limited
+from manyleaf.api.heap import return_freed_memory
 from manyleaf.api.parser_pool import ParserPool
 from manyleaf.api.settings import Settings
 from manyleaf.api.tally import Tally
@@ -76,9 +77,13 @@ class Services:
         )
 
     def _watch(self) -> None:
-        is_failing = False
+        is_failing, unloaded = False, 0
         while not self.stopping.is_set():
             try:
+                # Before the refresh, which gives requests time to let go of what the last unloaded.
+                before, unloaded = unloaded, self.catalog.loads - len(self.catalog.loaded)
+                if unloaded != before:
+                    return_freed_memory()
                 self.catalog.refresh()
                 if not self.ready.is_set():
                     self.ready.set()

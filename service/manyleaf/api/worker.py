@@ -5,6 +5,7 @@ from contextlib import closing
 
 import orjson
 
+from manyleaf.api.heap import prepare_heap
 from manyleaf.api.server import answer_requests
 from manyleaf.api.settings import Settings
 from manyleaf.api.team import Member
@@ -13,6 +14,7 @@ from manyleaf.store.folder import ModelsFolder
 
 
 def main() -> None:
+    prepare_heap()
     channel = join_parent(is_expendable=False)
     settings = Settings(**orjson.loads(channel.receive()))
     with (
