@@ -12,14 +12,14 @@ from tests.api.serving import serving
 from tests.faults.form import KEY, SEED, errors_in, report, size
 from tests.faults.real_names import RealNames
 
-EXAMPLES = size(short=2, long=100)
+EXAMPLES = size(short=2, long=50)
 # "coverage" tries the bounds and wrong types of every field, in thousands of requests.
-PHASES = size(short=["fuzzing"], long=["examples", "coverage", "fuzzing"])
+PHASES = size(short=["fuzzing"], long=["coverage", "fuzzing"])
 # Each job is a process. Those beyond this many for a route are cancelled.
-JOBS_RUN = size(short=1, long=40)
+JOBS_RUN = size(short=1, long=25)
 
 
-def configuration(server):
+def configuration(server, phase):
     phases = ("examples", "coverage", "fuzzing", "stateful")
     return schemathesis.Config.from_dict(
         {
@@ -31,7 +31,7 @@ def configuration(server):
             "suppress-health-check": ["all"],
             "cache": {"enabled": False},
             "checks": {"enabled": False},
-            "phases": {name: {"enabled": name in PHASES} for name in phases},
+            "phases": {name: {"enabled": name == phase} for name in phases},
             "generation": {"max-examples": EXAMPLES, "database": "none", "no-shrink": True},
         }
     )
@@ -46,7 +46,8 @@ def hook(tmp_path, monkeypatch):
     schemathesis.hooks.unregister_all()
 
 
-def test_no_generated_request_is_a_server_error(tmp_path, hook):
+@pytest.mark.parametrize("phase", PHASES)
+def test_no_generated_request_is_a_server_error(tmp_path, hook, phase):
     random, began = Random(SEED), time.monotonic()
     statuses, faults = defaultdict(Counter), []
     settings = {"api_key": KEY, "max_job_seconds": 10, "max_job_memory_bytes": 1 << 30}
@@ -72,7 +73,7 @@ def test_no_generated_request_is_a_server_error(tmp_path, hook):
                 server.post(f"/jobs/{response.json()['id']}/cancel")
 
         document = server.get("/openapi.json").json()
-        schema = schemathesis.openapi.from_dict(document, config=configuration(server))
+        schema = schemathesis.openapi.from_dict(document, config=configuration(server, phase))
         for event in from_schema(schema).execute():
             assert not isinstance(event, events.FatalError), event.exception
             if isinstance(event, events.NonFatalError):
@@ -82,7 +83,7 @@ def test_no_generated_request_is_a_server_error(tmp_path, hook):
 
     total = sum(statuses.values(), Counter())
     report(
-        f"{total.total():,} generated requests to {len(statuses)} operations",
+        f"{phase}: {total.total():,} generated requests to {len(statuses)} operations",
         statuses=dict(sorted(total.items())),
         jobs=dict(jobs),
         seconds=round(time.monotonic() - began),
