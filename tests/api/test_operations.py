@@ -1,12 +1,16 @@
 """Overload, slow clients, stopping, logs, a full disk and backups."""
 
+import io
 import json
+import select
 import socket
 import subprocess
+import time
 from contextlib import ExitStack, suppress
 from http.client import HTTPResponse
 
 import httpx
+import numpy as np
 import pytest
 
 from manyleaf.api.bodies import INLINE_BYTES, LARGE_BODIES_AT_ONCE
@@ -42,17 +46,23 @@ def test_overload_gets_503_while_health_checks_pass_and_sigterm_drains(tmp_path,
             answer.status_code == 503 and answer.headers["Retry-After"] and answer.json()["detail"]
         )
 
+    def fill(stack, places, length):
+        """One request too many, so that its refusal shows that the others have their places."""
+        begun = [
+            stack.enter_context(begin_request(server, length=length)) for _ in range(places + 1)
+        ]
+        (refused,), _, _ = select.select(begun, [], [], 60)
+        assert status_of(refused) == 503
+
     seed(tmp_path, numbers=[regressor])
     large = BODY + b" " * INLINE_BYTES
     with serving(tmp_path, max_requests=LARGE_BODIES_AT_ONCE + 3, max_waiting=1) as server:
         with ExitStack() as stack:
-            for _ in range(LARGE_BODIES_AT_ONCE + 1):
-                stack.enter_context(begin_request(server, length=len(large)))
-            assert "MANYLEAF_MAX_WAITING" in until(lambda: refusal(large))
+            fill(stack, LARGE_BODIES_AT_ONCE + 1, len(large))
+            assert "MANYLEAF_MAX_WAITING" in refusal(large)
             assert not refusal(BODY)
-            for _ in range(2):
-                stack.enter_context(begin_request(server))
-            assert "MANYLEAF_MAX_REQUESTS" in until(lambda: refusal(BODY))
+            fill(stack, 2, len(BODY))
+            assert "MANYLEAF_MAX_REQUESTS" in refusal(BODY)
             problem(server.get("/models"), 503)
             assert {server.get(path).status_code for path in ("/readyz", "/metrics")} == {200}
         until(lambda: not refusal(large))
@@ -86,6 +96,29 @@ def test_clients_that_stall_or_trickle_are_dropped(strict_server):
             assert silent.recv(1) == b""
 
 
+def test_a_stream_and_a_slow_download_outlast_the_timeout(tmp_path, regressor):
+    seed(tmp_path, numbers=[regressor])
+    (tmp_path / "queue.sqlite3").write_text("damaged " * 100)
+    with serving(tmp_path, body_timeout_seconds=0.5) as server:
+        job = server.endless_job()
+        body = io.BytesIO()
+        np.save(body, np.zeros((300_000, 3)))
+        with (
+            server.stream("GET", f"{job}/events") as events,
+            begin_request(server, "/predict?model=numbers", len(body.getvalue())) as slow,
+            HTTPResponse(slow) as answer,
+        ):
+            slow.sendall(body.getvalue())
+            answer.begin()
+            pieces = []
+            for _ in range(30):
+                pieces.append(answer.read(1 << 15))
+                time.sleep(0.1)
+            assert len(json.loads(b"".join(pieces) + answer.read())["predictions"]) == 300_000
+            server.post(f"{job}/cancel")
+            assert b'"status":"cancelled"' in events.read()
+
+
 def test_logs_are_json_with_request_ids_and_no_data_or_keys(tmp_path):
     spoilt = table()
     spoilt["rows"][5][0] = "secret cell"
@@ -114,7 +147,7 @@ def test_logs_are_json_with_request_ids_and_no_data_or_keys(tmp_path):
 
 @pytest.fixture
 def small_disk(tmp_path):
-    mount = ["mount", "-t", "tmpfs", "-o", "size=12m", "tmpfs", tmp_path]
+    mount = ["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", tmp_path]
     if subprocess.run(mount, capture_output=True, check=False).returncode:
         pytest.skip("this user cannot mount a small file system")
     yield tmp_path
@@ -124,8 +157,16 @@ def small_disk(tmp_path):
 def test_a_full_disk_fails_the_job_cleanly_and_loses_nothing(small_disk, regressor):
     seed(small_disk, numbers=[regressor])
     with serving(small_disk) as server:
-        too_large = server.post("/datasets", content=b"a,b\n" * (4 << 20))
+        too_large = server.post("/datasets", content=b"a,b\n" * (5 << 20))
         assert "No space left" in problem(too_large, 503)["detail"]
+        for size in (1 << 18, 1 << 12):
+            until(
+                lambda size=size: (
+                    server.post("/datasets", content=b"a,b\n" * size).status_code == 503
+                )
+            )
+        for dataset in server.get("/datasets?limit=1000").json():
+            assert server.delete(f"/datasets/{dataset['id']}").status_code == 204
         large_model = QUICK | {
             "n_estimators": 2000,
             "max_depth": 8,
@@ -135,7 +176,7 @@ def test_a_full_disk_fails_the_job_cleanly_and_loses_nothing(small_disk, regress
         accepted = server.submit("numbers", promote="always", params=large_model, **table(1000))
         until(lambda: server.get(accepted.headers["Location"]).json()["status"] != "queued")
         with suppress(OSError):
-            (small_disk / "filler").write_bytes(bytes(12 << 20))
+            (small_disk / "filler").write_bytes(bytes(32 << 20))
         job = server.outcome(accepted)
         assert (job["status"], job["live_version"]) == ("failed", 1)
         assert "space" in job["error"] or "disk is full" in job["error"]

@@ -129,3 +129,43 @@ def test_a_data_set_is_scored_into_a_file(server, classifier):
     assert 'column "di"' in failed["error"]
     problem(server.get(f"/jobs/{failed['id']}/result"), 409)
     assert list((server.models / "results").iterdir()) == []
+
+
+def cities(rows, seed):
+    random = np.random.default_rng(seed)
+    kind = random.integers(3, size=rows)
+    days = pl.Series(np.datetime64("2020-01-01") + seed * rows + np.arange(rows))
+    names = np.array(["Москва", "Казань", "Омск"])[kind]
+    gappy = np.where(kind == 0, -200, random.normal(size=rows))
+    return pl.DataFrame(
+        {"day": days, "город": names, "x": gappy, "y": 10 * kind + random.normal(size=rows)}
+    )
+
+
+def test_like_keeps_the_time_column_and_takes_the_old_files_habits_only_as_hints(server):
+    old, both = cities(300, 0), pl.concat([cities(300, 0), cities(300, 1)]).reverse()
+    first = server.upload(old.write_csv(separator=";").encode("cp1251"))
+    habits = {"encoding": "cp1251", "separator": ";"}
+    run(server, model="cities", dataset=first, targets=["y"], params=STRONG, **habits)
+    for encoding in ("utf-8", "cp1251"):
+        content = both.write_csv().encode(encoding)
+        job = run(server, like="cities@1", dataset=server.upload(content))
+        assert job["data"]["time_column"] == "day"
+        for version in (1, job["version"]):
+            answer = server.post(f"/predict?model=cities@{version}", content=content).json()
+            assert np.ravel(answer["predictions"]) == pytest.approx(both["y"].to_numpy(), abs=5)
+        schema = server.get(f"/models/cities@{job['version']}/schema").json()
+        assert schema["features"][1]["categories"] == ["Казань", "Москва", "Омск"]
+
+    again = run(server, like="cities@1", dataset=first, missing=["-200"], promote="if_better")
+    assert "only 0 rows" in again["live_reason"]
+
+
+def test_what_would_mislead_a_comparison_is_refused(server, tables):
+    order = {"models": ["numbers", "numbers"], "dataset": tables[0]}
+    misspelt = server.outcome(server.post("/compare", json=order | {"weight_column": "wieght"}))
+    assert 'column "wieght": not found' in misspelt["error"]
+    body = json.dumps(order | {"weight_column": "\ud800"})
+    problem(
+        server.post("/compare", content=body, headers={"Content-Type": "application/json"}), 422
+    )

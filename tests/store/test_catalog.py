@@ -38,6 +38,7 @@ def test_a_version_larger_than_the_cache_still_serves(registry, model):
         catalog.refresh()
         for number in (2, 3):
             catalog.fetch(f"m@{number}").result()
+            catalog.refresh()
             assert numbers(catalog) == [1, number]
 
 

@@ -41,19 +41,24 @@ def too_slow(timeout: float) -> Refusal:
 
 def limited(scope: Scope, receive: Receive, limit: int, remedy: str, timeout: float) -> Receive:
     """Refuses a body that is declared, or turns out, to be over `limit` bytes, or that stalls."""
-    left, patience, scope[IS_TIMED] = limit, timeout, True
+    left, patience, is_whole = limit, timeout, False
+    scope[IS_TIMED] = True
 
     def too_large() -> Refusal:
         return Refusal(413, f"the body is over the limit of {limit:,} bytes; {remedy}")
 
     async def receive_within_limits() -> Message:
-        nonlocal left, patience
+        nonlocal left, patience, is_whole
+        if is_whole:
+            # A streamed answer listens for the client's leaving for as long as it lasts.
+            return await receive()
         began = time.monotonic()
         try:
             async with asyncio.timeout(patience):
                 message = await receive()
         except TimeoutError:
             raise too_slow(timeout) from None
+        is_whole = not message.get("more_body")
         size = len(message.get("body", b""))
         left -= size
         patience = min(patience - (time.monotonic() - began) + size / SLOWEST_RATE, timeout)

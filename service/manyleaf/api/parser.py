@@ -71,14 +71,18 @@ class _Parser:
         recipe = Recipe.model_validate_json(recipe_json)
         training, validation = orjson.loads(paths_json)
         if training is not None:
-            check_columns(Path(training), recipe.targets, recipe.options, self._limits)
+            check_columns(
+                Path(training), recipe.targets, recipe.options, self._limits, recipe.spelling
+            )
         if validation is not None:
             # It need not have the columns that training leaves out.
             options = DataOptions(
                 **recipe.options.model_dump(include={*ReadOptions.model_fields, "features"})
             )
             with in_validation_set():
-                check_columns(Path(validation), recipe.targets, options, self._limits)
+                check_columns(
+                    Path(validation), recipe.targets, options, self._limits, recipe.spelling
+                )
         return [b""]
 
     def _predict(self, query_json: bytes, body: bytes) -> list[bytes]:

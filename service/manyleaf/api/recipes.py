@@ -10,7 +10,7 @@ from manyleaf.tables.options import DataOptions
 
 def training_task(order: TrainOrder, registry: Registry) -> tuple[str, TrainTask]:
     """The model's name, and what to do."""
-    name, targets = order.model, order.targets
+    name, targets, spelling = order.model, order.targets, None
     options = order.model_dump(include=set(DataOptions.model_fields), exclude_unset=True)
     params = order.params.model_dump(mode="json", exclude_unset=True)
     if order.like is not None:
@@ -19,7 +19,7 @@ def training_task(order: TrainOrder, registry: Registry) -> tuple[str, TrainTask
         name, targets = name or version.model, targets or earlier.targets
         kinds = earlier.options.kinds | order.kinds
         options = earlier.options.model_dump() | options | {"kinds": kinds}
-        params = earlier.params | params
+        params, spelling = earlier.params | params, earlier.spelling
     if name is None or targets is None:
         field = "model" if name is None else "targets"
         raise Refusal(422, f"{field}: this is required; add it, or give like", field=field)
@@ -27,6 +27,7 @@ def training_task(order: TrainOrder, registry: Registry) -> tuple[str, TrainTask
         targets=targets,
         options=DataOptions(**options),
         params=params,
+        spelling=spelling,
         init_model=None if order.init_model is None else str(registry.resolve(order.init_model)),
         promote=order.promote,
         force=order.force,
@@ -41,7 +42,16 @@ def _recipe_of(version: Version, registry: Registry, order: TrainOrder) -> Recip
         detail = f"like: {version} was uploaded, so its recipe is unknown; give targets and params"
         raise Refusal(422, detail, field="like")
     recipe, schema = Recipe.model_validate(described.origin.recipe), described.schema
-    options, names = recipe.options.model_dump(), schema.feature_names
+    # These described one file. The schema's spelling has them, for where the next is ambiguous.
+    options = recipe.options.model_dump(exclude={"encoding", "separator", "decimal", "day_first"})
+    params, names = recipe.params, schema.feature_names
+    if order.params.loss not in (None, params.get("loss", "quantile")):
+        params = {name: value for name, value in params.items() if name != "quantiles"}
+    if order.time_column or order.group_column:
+        options |= {"time_column": None, "group_column": None}
+    elif inferred := described.report.data.time_column:
+        # It was known by the rows' order, which the next table need not have.
+        options["time_column"] = inferred
     if order.init_model is not None:
         options |= {"task": None, "features": None, "kinds": {}}
     else:
@@ -56,4 +66,9 @@ def _recipe_of(version: Version, registry: Registry, order: TrainOrder) -> Recip
             "ignore": [],
             "kinds": {name: kinds[name] for name in inputs if name in kinds},
         }
-    return recipe.model_copy(update={"options": DataOptions(**options)})
+    return Recipe(
+        targets=recipe.targets,
+        options=DataOptions(**options),
+        params=params,
+        spelling=schema.spelling,
+    )

@@ -1,5 +1,6 @@
 """The bodies of requests. These models both check them and describe them in OpenAPI."""
 
+import json
 from functools import cached_property
 from typing import Annotated, Any, NotRequired
 
@@ -76,7 +77,8 @@ class JsonBody(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _parse_untyped_body(cls, body: object) -> object:
-        return from_json(body) if isinstance(body, bytes) else body
+        # FastAPI's own parser lets through half of a surrogate pair, which cannot be stored.
+        return from_json(body if isinstance(body, bytes) else json.dumps(body))
 
 
 class ScoreRequest(JsonBody, ReadOptions):

@@ -18,7 +18,6 @@ from manyleaf.api.stalls import Stalls
 from manyleaf.api.team import DRAIN_SECONDS, Leader, Member, Team
 from manyleaf.errors import ManyleafError
 from manyleaf.jobs.cleanup import Cleanup
-from manyleaf.jobs.records import JobRecords
 from manyleaf.logs import start_logging
 from manyleaf.store.errors import StorageError
 from manyleaf.store.folder import ModelsFolder
@@ -32,6 +31,8 @@ UVICORN_OPTIONS: dict[str, Any] = {
     "access_log": False,
     "server_header": False,
     "proxy_headers": False,
+    # Longer than the minute for which proxies commonly keep an idle connection.
+    "timeout_keep_alive": 75,
     "timeout_graceful_shutdown": DRAIN_SECONDS,
 }
 
@@ -62,7 +63,7 @@ def serve(settings: Settings) -> None:
         start_logging()
         # With a full disk, the server must still start and predict.
         with suppress(StorageError):
-            Cleanup(folder, JobRecords(folder.database, settings.max_queued_jobs)).at_start()
+            Cleanup(folder).at_start()
         print(f"manyleaf is listening on {_url(listener)}", flush=True)
         with closing(Leader(settings, listener)) as team:
             answer_requests(settings, folder, listener, team)
@@ -80,6 +81,8 @@ def answer_requests(
     # uvicorn raises the signal again once it has drained, which would skip closing the folder.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, server.handle_exit)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, server.handle_exit)
     # Full collections would otherwise walk every imported module in the middle of a request.
     gc.freeze()
     services.start()

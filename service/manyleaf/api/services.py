@@ -35,7 +35,7 @@ class Services:
         self.registry = Registry(folder)
         self.catalog = Catalog(self.registry, settings.model_cache_bytes)
         self.jobs = JobRecords(folder.database, settings.max_queued_jobs)
-        self.cleanup = Cleanup(folder, self.jobs)
+        self.cleanup = Cleanup(folder)
         self.datasets = Datasets(folder)
         self.tally = Tally(self.catalog)
         team.own = self.tally.snapshot
@@ -47,7 +47,8 @@ class Services:
         self.requests = Room(settings.max_requests, "with other requests", "MAX_REQUESTS")
         self.large_bodies = Turns(LARGE_BODIES_AT_ONCE, waiting, "with other large bodies")
         self.large_predictions = Room(thread_count(None) + waiting, "predicting", "MAX_WAITING")
-        self.model_files = Turns(1, waiting, "with other model files")
+        self.model_uploads = Turns(2, waiting, "with other model uploads")
+        self.model_downloads = Turns(2, waiting, "with other model downloads")
         self.uploads = Room(UPLOADS_AT_ONCE, "with other uploads")
         self.streams = Room(STREAMS_AT_ONCE, "with other event streams")
 

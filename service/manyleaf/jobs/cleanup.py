@@ -13,8 +13,8 @@ from manyleaf.store.tables import now
 
 
 class Cleanup:
-    def __init__(self, folder: ModelsFolder, records: JobRecords) -> None:
-        self._folder, self._records = folder, records
+    def __init__(self, folder: ModelsFolder) -> None:
+        self._folder, self._records = folder, JobRecords(folder.database)
         self._datasets, self._registry = Datasets(folder), Registry(folder)
 
     def at_start(self) -> None:

@@ -6,15 +6,15 @@ from pydantic import BaseModel
 
 from manyleaf.jobs.job import Comparison, CurvePoint, Data, Result, Training
 from manyleaf.jobs.tasks import Recipe, Task
+from manyleaf.store.files import Sealed
 from manyleaf.store.versions import Promotion
 from manyleaf.tables.limits import Limits
 
 
 class StoredModel(BaseModel):
-    name: str
     number: int
-    path: Path
-    fitted_rows: Path | None
+    model: Sealed
+    row_hashes: Sealed | None
 
 
 class Order(BaseModel):

@@ -7,6 +7,7 @@ until it has ended. So no crash can leave a job outside the queue, and a backup 
 import logging
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -25,15 +26,11 @@ class Queue:
     def __init__(self, path: Path, concurrency: int, run: Callable[[str], bool]) -> None:
         # DBOS would otherwise add a handler with a format of its own.
         logging.getLogger("dbos").addHandler(logging.NullHandler())
-        url = sa.URL.create("sqlite", database=str(path))
-        engine = sa.create_engine(url, connect_args={"timeout": LOCK_WAIT_SECONDS})
-        with engine.connect() as connection:
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         DBOS(
             config={
                 "name": "manyleaf",
                 "system_database_url": "sqlite:///queue",
-                "system_database_engine": engine,
+                "system_database_engine": _engine(path),
                 # By default, a change of code would orphan the jobs that wait.
                 "application_version": "1",
                 "executor_id": "embedded",
@@ -72,3 +69,19 @@ class Queue:
         if ids := [workflow.workflow_id for workflow in ended]:
             DBOS.delete_workflows(ids)
             self._offered.difference_update(ids)
+
+
+def _engine(path: Path) -> sa.Engine:
+    """A damaged queue is replaced by an empty one, which the jobs' rows fill again."""
+    url = sa.URL.create("sqlite", database=str(path))
+    engine = sa.create_engine(url, connect_args={"timeout": LOCK_WAIT_SECONDS})
+    is_sound = False
+    with suppress(sa.exc.DatabaseError), engine.connect() as connection:
+        is_sound = connection.exec_driver_sql("PRAGMA quick_check").scalar() == "ok"
+    if not is_sound:
+        engine.dispose()
+        for suffix in ("-wal", "-shm", ""):
+            path.with_name(path.name + suffix).unlink(missing_ok=True)
+    with engine.connect() as connection:
+        connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+    return engine

@@ -1,5 +1,6 @@
 """Jobs as rows in the database, which is the truth about them."""
 
+import math
 import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -36,7 +37,7 @@ class Receipt:
 
 
 class JobRecords:
-    def __init__(self, database: Database, max_queued: int) -> None:
+    def __init__(self, database: Database, max_queued: float = math.inf) -> None:
         self._database, self._max_queued = database, max_queued
 
     def add(

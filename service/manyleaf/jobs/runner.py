@@ -28,8 +28,8 @@ log = logging.getLogger(__name__)
 
 class Runner:
     def __init__(self, folder: ModelsFolder, settings: JobSettings, limits: Limits) -> None:
-        self.records = JobRecords(folder.database, settings.max_queued_jobs)
-        self.cleanup = Cleanup(folder, self.records)
+        self.records = JobRecords(folder.database)
+        self.cleanup = Cleanup(folder)
         self._folder, self._registry = folder, Registry(folder)
         self._settings, self._limits = settings, limits
         self._stopping = threading.Event()
@@ -119,8 +119,8 @@ class Runner:
         )
 
     def _stored(self, version: Version) -> StoredModel:
-        path, rows = self._registry.path(version), self._registry.fitted_rows_path(version)
-        return StoredModel(name=str(version), number=version.number, path=path, fitted_rows=rows)
+        model, row_hashes = self._registry.files(version)
+        return StoredModel(number=version.number, model=model, row_hashes=row_hashes)
 
     def _publish(self, attempt: Attempt, last: Message, model: bytes, rows: bytes) -> None:
         """The version, its promotion and the job's end are one transaction."""

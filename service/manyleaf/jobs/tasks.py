@@ -1,11 +1,13 @@
 """What a job can be asked to do. Every model is named as name@version."""
 
+from operator import not_
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
 from manyleaf.tables.options import DataOptions, ReadOptions
 from manyleaf.tables.output.formats import FileFormat
+from manyleaf.tables.schema import Spelling
 
 Kind = Literal["train", "score", "compare"]
 Promote = Literal["never", "always", "if_better"]
@@ -17,6 +19,11 @@ class Recipe(BaseModel):
     targets: list[str]
     options: DataOptions
     params: dict[str, Any]
+    spelling: Spelling | None = Field(
+        default=None,
+        description="An earlier table's, which settles what this one leaves ambiguous.",
+        exclude_if=not_,
+    )
 
 
 class TrainTask(Recipe):

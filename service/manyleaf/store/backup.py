@@ -47,10 +47,10 @@ def back_up(source: Path, destination: Path) -> tuple[int, list[str]]:
 
 
 def _files(folder: ModelsFolder, connection: sa.Connection) -> Iterator[Path]:
-    for row in connection.execute(sa.select(versions.c.file_key, versions.c.knows_rows)):
+    for row in connection.execute(sa.select(versions.c.file_key, versions.c.rows_sha256)):
         yield folder.versions.path(row.file_key)
-        if row.knows_rows:
-            yield folder.fitted_rows.path(row.file_key)
+        if row.rows_sha256:
+            yield folder.row_hashes.path(row.file_key)
     tables = sa.union(
         sa.select(datasets.c.id).where(datasets.c.state == "listed"),
         sa.select(jobs.c.dataset).where(UNFINISHED),

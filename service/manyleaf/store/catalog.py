@@ -35,6 +35,7 @@ class Catalog:
         self._max_bytes = max_bytes
         self._generation = -1
         self._has_fetched = False
+        self._newest: set[Version] = set()
         self._refreshing, self._swapping = threading.Lock(), threading.RLock()
         self._loaders = ThreadPoolExecutor(LOADS_AT_ONCE, "loader")
         self._fetches: dict[str, Future[Loaded]] = {}
@@ -130,7 +131,9 @@ class Catalog:
                 loaded = self._forget_deleted(entries, loaded)
             entries = self.entries if entries is None else entries
             size = sum(own.nbytes for own in loaded.values())
-            spare = loaded.keys() - _aliased(entries) - fresh.keys()
+            aliased = _aliased(entries)
+            self._newest = (fresh.keys() - aliased) or self._newest
+            spare = loaded.keys() - aliased - self._newest
             for version in sorted(spare, key=lambda own: self.used.get(own.file_key, 0.0)):
                 if size > self._max_bytes:
                     size -= loaded.pop(version).nbytes

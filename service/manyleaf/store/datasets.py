@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
 from manyleaf.store.errors import NotFoundError
-from manyleaf.store.files import Draft, new_key
+from manyleaf.store.files import Draft, check_room, new_key
 from manyleaf.store.folder import ModelsFolder
 from manyleaf.store.tables import UNFINISHED, datasets, jobs, now
 
@@ -52,6 +52,7 @@ class Datasets:
     def begin(self) -> Upload:
         """End it with `close`, whatever becomes of it."""
         key = new_key()
+        check_room(self.path(key).parent)
         with self._database.writing() as connection:
             connection.execute(datasets.insert().values(id=key, state="arriving", created_at=now()))
         return Upload(key, self._files.draft(key))

@@ -1,9 +1,18 @@
 """A folder of files that survive a power cut once they are written."""
 
+import errno
+import hashlib
 import os
+import shutil
 import uuid
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
+
+from manyleaf.store.errors import UnavailableError
+
+# Files leave this much of the disk to the database, which needs room even to delete them.
+SPARE_BYTES = 16 << 20
 
 
 def new_key() -> str:
@@ -24,6 +33,32 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
+def check_room(folder: Path) -> None:
+    if shutil.disk_usage(folder).free < SPARE_BYTES:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+@dataclass(frozen=True)
+class Sealed:
+    """A version's file, with the checksum that the registry has for it."""
+
+    owner: str
+    path: Path
+    sha256: str
+
+    def read(self) -> bytes:
+        fault: str | None = "it is not the file that was registered, or is damaged"
+        try:
+            if hashlib.sha256(content := self.path.read_bytes()).hexdigest() == self.sha256:
+                return content
+        except OSError as error:
+            fault = error.strerror
+        raise UnavailableError(
+            f"{self.owner} cannot be loaded from {self.path.name}: {fault}. "
+            "Restore that file, or use another version"
+        )
+
+
 class Draft:
     """A file being written. It appears whole or not at all."""
 
@@ -34,10 +69,12 @@ class Draft:
 
     def write(self, chunk: bytes | memoryview) -> None:
         self.stream.write(chunk)
+        check_room(self._path.parent)
 
     def commit(self) -> None:
         """The file is on disk when this returns."""
         self.stream.flush()
+        check_room(self._path.parent)
         os.fsync(self.stream.fileno())
         self._unfinished.replace(self._path)
         sync(self._path.parent)

@@ -20,7 +20,7 @@ class ModelsFolder:
     def __init__(self, path: Path, *, as_guest: bool = False) -> None:
         self.path = path = path.expanduser().absolute()
         self.versions = Files(path / "versions", ".manyleaf")
-        self.fitted_rows = Files(path / "versions", ".rows")
+        self.row_hashes = Files(path / "versions", ".rows")
         self.datasets = Files(path / "datasets", ".data")
         self.results = Files(path / "results", ".result")
         # A folder for each job that has run and not ended.
@@ -30,7 +30,11 @@ class ModelsFolder:
                 self._own(opened)
             elif not (path / DATABASE_FILE).is_file():
                 raise FolderError(f"it has no {DATABASE_FILE}")
-            self.database = Database(path / DATABASE_FILE)
+            try:
+                self.database = Database(path / DATABASE_FILE)
+            except StorageError:
+                # On a full disk, that failure has freed the reserve.
+                self.database = Database(path / DATABASE_FILE)
             opened.callback(self.database.close)
             self._opened = opened.pop_all()
 

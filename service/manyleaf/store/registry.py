@@ -13,7 +13,7 @@ from manyleaf.model.model import Model
 from manyleaf.model.report import Report
 from manyleaf.store.aliases import promote
 from manyleaf.store.errors import ConflictError, NotFoundError, StorageError, UnavailableError
-from manyleaf.store.files import new_key
+from manyleaf.store.files import Sealed, new_key
 from manyleaf.store.folder import ModelsFolder
 from manyleaf.store.names import check_model_name
 from manyleaf.store.tables import (
@@ -52,7 +52,7 @@ class Registry:
     def __init__(self, folder: ModelsFolder) -> None:
         self.database = folder.database
         self._files = folder.versions
-        self._fitted_rows = folder.fitted_rows
+        self._row_hashes = folder.row_hashes
 
     @contextmanager
     def changing(self) -> Iterator[sa.Connection]:
@@ -62,16 +62,17 @@ class Registry:
             yield connection
 
     @contextmanager
-    def staging(self, content: bytes, fitted_rows: bytes = b"") -> Iterator[Staged]:
+    def staging(self, content: bytes, row_hashes: bytes = b"") -> Iterator[Staged]:
         """Checks a model file and stores it. Unless it is added within the block, it goes again."""
-        key, facts = new_key(), _facts(content) | {"knows_rows": bool(fitted_rows)}
+        rows_sha256 = hashlib.sha256(row_hashes).hexdigest() if row_hashes else None
+        key, facts = new_key(), _facts(content) | {"rows_sha256": rows_sha256}
         with self.database.writing() as connection:
             due = now() + ABANDONED_AFTER
             connection.execute(leftovers.insert().values(file_key=key, due_at=due))
         try:
             self._files.write(key, content)
-            if fitted_rows:
-                self._fitted_rows.write(key, fitted_rows)
+            if row_hashes:
+                self._row_hashes.write(key, row_hashes)
             yield Staged(key, facts)
         finally:
             with suppress(StorageError):
@@ -164,25 +165,21 @@ class Registry:
     def path(self, version: Version) -> Path:
         return self._files.path(version.file_key)
 
-    def fitted_rows_path(self, version: Version) -> Path | None:
-        knows_rows = self._row(version, versions.c.knows_rows).knows_rows
-        return self._fitted_rows.path(version.file_key) if knows_rows else None
+    def files(self, version: Version) -> tuple[Sealed, Sealed | None]:
+        """The model's, and that of its rows' hashes if they are known."""
+        model, rows = self._row(version, versions.c.sha256, versions.c.rows_sha256)
+        rows_path = self._row_hashes.path(version.file_key)
+        owner = str(version)
+        return Sealed(owner, self.path(version), model), rows and Sealed(owner, rows_path, rows)
 
     def read(self, version: Version) -> bytes:
         """The file exactly as it was registered, and so one that has passed every check."""
-        path = self.path(version)
         try:
-            content = path.read_bytes()
-        except OSError as error:
-            content, fault = b"", error.strerror
-        else:
-            fault = "it is not the file that was registered, or is damaged"
-        if hashlib.sha256(content).hexdigest() != self._row(version, versions.c.sha256).sha256:
-            raise UnavailableError(
-                f"{version} cannot be loaded from {path.name}: {fault}. "
-                "Restore that file, or use another version"
-            )
-        return content
+            return self.files(version)[0].read()
+        except UnavailableError:
+            # It may have been deleted meanwhile.
+            self._row(version, versions.c.version)
+            raise
 
     def _row(self, version: Version, *columns: sa.ColumnElement[Any]) -> sa.Row[*tuple[Any, ...]]:
         with self.database.reading() as connection:
@@ -196,7 +193,7 @@ class Registry:
             keys = connection.scalars(sa.select(leftovers.c.file_key).where(condition)).all()
         for key in keys:
             self._files.delete(key)
-            self._fitted_rows.delete(key)
+            self._row_hashes.delete(key)
             with self.database.writing() as connection:
                 connection.execute(leftovers.delete().where(leftovers.c.file_key == key))
 

@@ -41,7 +41,7 @@ versions = sa.Table(
     sa.Column("bytes", sa.BigInteger, nullable=False),
     sa.Column("sha256", sa.String(64), nullable=False),
     sa.Column("data_sha256", sa.String(64)),
-    sa.Column("knows_rows", sa.Boolean, nullable=False),
+    sa.Column("rows_sha256", sa.String(64)),
     sa.Column("created_at", UtcTime, nullable=False),
     sa.Column("used_at", UtcTime),
     sa.Column("recipe", sa.JSON),

@@ -82,6 +82,8 @@ class Conventions:
         options = options or ReadOptions()
         self.origin = origin
         self._trained = trained
+        # For a file that is not Unicode.
+        self.encoding = options.encoding or trained.encoding
         self._separator: str | None = None
         self._suggests_comma = False
         # R quotes all text, and leaves a missing NA bare.
@@ -167,6 +169,7 @@ class Conventions:
             separator=self._separator,
             decimal=self.decimal.usual(),
             day_first=self.day_first.usual(),
+            encoding=self.encoding,
             unnamed_columns=unnamed_columns,
         )
 

@@ -32,8 +32,9 @@ def read_examples(
     targets: Sequence[str],
     options: DataOptions = _NO_OPTIONS,
     limits: Limits = DEFAULT_LIMITS,
+    usual: Spelling | None = None,
 ) -> tuple[Schema, Examples]:
-    source, roles = _open_for_training(file, targets, options, limits)
+    source, roles = _open_for_training(file, targets, options, limits, usual)
     as_text = {position for position, kind in roles.kinds.items() if kind == "category"}
     if roles.groups is not None:
         as_text.add(roles.groups)
@@ -49,9 +50,10 @@ def check_columns(
     targets: Sequence[str],
     options: DataOptions = _NO_OPTIONS,
     limits: Limits = DEFAULT_LIMITS,
+    usual: Spelling | None = None,
 ) -> None:
     """Refuses what the column names alone rule out, reading no more than it takes to find them."""
-    _open_for_training(file, targets, options, limits)
+    _open_for_training(file, targets, options, limits, usual)
 
 
 def read_validation(
@@ -129,10 +131,12 @@ def preview(
 
 
 def _open_for_training(
-    file: File, targets: Sequence[str], options: DataOptions, limits: Limits
+    file: File, targets: Sequence[str], options: DataOptions, limits: Limits, usual: Spelling | None
 ) -> tuple[Source, Roles]:
     wanted = [*targets, *(options.features or ()), *options.ignore]
-    source = open_source(file, Request(options, limits, training_conventions(options), wanted))
+    source = open_source(
+        file, Request(options, limits, training_conventions(options, usual), wanted)
+    )
     with source.explaining_names():
         return source, assign_roles(source.names, targets, options, named=source.named)
 

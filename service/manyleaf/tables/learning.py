@@ -21,8 +21,10 @@ from manyleaf.tables.table import Table
 from manyleaf.tables.targets import LearnedTargets, learn_targets
 
 
-def training_conventions(options: DataOptions) -> Conventions:
-    return Conventions(options, Spelling(default_missing=options.default_missing))
+def training_conventions(options: DataOptions, usual: Spelling | None = None) -> Conventions:
+    """`usual` is an earlier table's spelling, which settles what this one leaves ambiguous."""
+    own = {"missing": (), "default_missing": options.default_missing}
+    return Conventions(options, (usual or Spelling()).model_copy(update=own))
 
 
 def make_schema(features: Sequence[Feature], learned: LearnedTargets, spelling: Spelling) -> Schema:

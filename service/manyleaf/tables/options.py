@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from manyleaf.tables.numerals import DecimalMark
-from manyleaf.tables.schema import Task
+from manyleaf.tables.schema import Encoding, Task
 
 KindOption = Literal["number", "boolean", "category", "date", "datetime", "time"]
 
@@ -17,14 +17,6 @@ def _separator(given: str) -> str:
     if len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0':
         raise ValueError('give one ASCII character, such as ";", or the word tab')
     return separator
-
-
-def _encoding(name: str) -> str:
-    try:
-        "".encode(name)
-    except (LookupError, ValueError):
-        raise ValueError("give a text encoding, such as utf-8, cp1251 or shift_jis") from None
-    return name
 
 
 class ReadOptions(BaseModel):
@@ -60,7 +52,7 @@ class ReadOptions(BaseModel):
     day_first: bool | None = Field(
         default=None, description="Whether 01/02/2024 is in February. By default it is detected."
     )
-    encoding: Annotated[str, AfterValidator(_encoding)] | None = Field(
+    encoding: Encoding | None = Field(
         default=None,
         description="The text encoding. By default, UTF-8, UTF-16 or Windows-1252 is detected.",
     )

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -76,16 +77,28 @@ class Feature(_Frozen):
         return Dictionary(self.categories)
 
 
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError("give a text encoding, such as utf-8, cp1251 or shift_jis") from None
+    return name
+
+
+Encoding = Annotated[str, AfterValidator(_encoding)]
+
+
 class Spelling(_Frozen):
     """How the training table wrote its cells."""
 
     # The user's own markers.
     missing: tuple[str, ...] = ()
     default_missing: bool = True
-    # These three only settle what another file leaves ambiguous.
+    # These four only settle what another file leaves ambiguous.
     separator: str | None = Field(default=None, max_length=1)
     decimal: DecimalMark | None = None
     day_first: bool | None = None
+    encoding: Encoding | None = Field(default=None, exclude_if=not_)
     # How many columns the table had, if it had no header.
     unnamed_columns: int | None = Field(default=None, gt=0, le=10_000_000)
 

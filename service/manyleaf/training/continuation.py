@@ -27,8 +27,8 @@ def inherited_options(base: Model, options: DataOptions) -> DataOptions:
     )
 
 
-def with_notes(examples: Examples, given: DataOptions, inherited: DataOptions) -> Examples:
-    """Rows read by a model's schema may lack the columns that options name. Training's may not."""
+def check_named_columns(examples: Examples, given: DataOptions) -> None:
+    """A validation set may lack the columns that options name. Other tables may not."""
     found = {
         "weight_column": examples.weights,
         "time_column": examples.times,
@@ -37,6 +37,10 @@ def with_notes(examples: Examples, given: DataOptions, inherited: DataOptions) -
     for option, values in found.items():
         if (name := getattr(given, option)) and values is None:
             raise error_at(None, name, f"not found; add it, or leave {option} out")
+
+
+def with_notes(examples: Examples, given: DataOptions, inherited: DataOptions) -> Examples:
+    check_named_columns(examples, given)
     notes = DataNotes(
         time_column=None if examples.times is None else inherited.time_column,
         group_column=None if examples.groups is None else inherited.group_column,

@@ -10,7 +10,7 @@ from manyleaf.tables.files import read_examples, read_validation
 from manyleaf.tables.limits import Limits
 from manyleaf.tables.messages import show_some
 from manyleaf.tables.options import DataOptions
-from manyleaf.tables.schema import Schema
+from manyleaf.tables.schema import Schema, Spelling
 from manyleaf.training.continuation import inherited_options, with_notes
 from manyleaf.training.params import Params
 
@@ -22,11 +22,12 @@ def read_training(
     limits: Limits,
     params: Params,
     base: Model | None,
+    usual: Spelling | None = None,
 ) -> tuple[Schema, Examples]:
     if base is None:
         if params.regresses and options.task is None:
             options = options.model_copy(update={"task": "regression"})
-        return read_examples(path, targets, options, limits)
+        return read_examples(path, targets, options, limits, usual)
     if tuple(targets) != base.schema.target_names:
         raise InputError(
             f"init_model predicts {show_some(base.schema.target_names)}; name those targets"

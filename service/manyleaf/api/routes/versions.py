@@ -49,7 +49,7 @@ async def upload_version(
     most, timeout = settings.max_model_bytes, settings.body_timeout_seconds
     receive = limited(request.scope, request.receive, most, remedy, timeout)
     promotion = Promotion(promote == "always", f'promote is "{promote}"', force)
-    async with services.model_files:
+    async with services.model_uploads:
         added = await asyncio.to_thread(_add, name, await read_body(receive), promotion, services)
     response.headers["Location"] = f"/models/{name}/versions/{added.version}"
     return added
@@ -63,7 +63,7 @@ def get_version(name: str, version: Tag, services: Shared) -> VersionDetail:
 @router.get("/{version}/file", response_class=Response, responses={200: {"content": MODEL_FILE}})
 async def download_version(name: str, version: Tag, services: Shared) -> Response:
     """The .manyleaf file, checked against the registry."""
-    async with services.model_files:
+    async with services.model_downloads:
         found = await asyncio.to_thread(_version, name, version, services)
         content = await asyncio.to_thread(services.registry.read, found)
     saved_as = {"Content-Disposition": f'attachment; filename="{name}-{found.number}.manyleaf"'}

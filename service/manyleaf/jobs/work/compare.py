@@ -15,6 +15,7 @@ from manyleaf.jobs.work.stored import Stored
 from manyleaf.model.model import Model
 from manyleaf.tables.examples import Examples
 from manyleaf.training.comparison import error_ratio, measure
+from manyleaf.training.continuation import check_named_columns
 from manyleaf.training.subsets import Subset
 
 Mask = NDArray[np.bool_]
@@ -32,8 +33,9 @@ def run(order: Order, task: CompareTask, reporter: Reporter) -> None:
     sides = []
     for own in map(Stored, order.models):
         examples = own.read(order.input, task.options, order.limits)
+        check_named_columns(examples, task.options)
         sides.append(Side(own.name, own.model, examples, own.was_fitted_on(examples)))
-        if task.new_rows_only and own.fitted_rows is None:
+        if task.new_rows_only and own.row_hashes is None:
             raise InputError(f"the rows of {own.name} are not known; leave out new_rows_only")
     rows = usable_rows(*(side.examples for side in sides))
     for side in sides if task.new_rows_only else ():

@@ -1,5 +1,9 @@
 """promote=if_better: a new version against the live one, on rows that neither was fitted on."""
 
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from manyleaf.errors import InputError, ManyleafError
@@ -39,7 +43,7 @@ class Contest:
         self._task, self._rival, self._obstacle = task, rival, ""
         self._ours = validation or examples
         try:
-            self._theirs = rival.read(order.validation or order.input, task.options, order.limits)
+            self._theirs = _as_served(rival, order, task)
             rows = usable_rows(self._ours, self._theirs)
             for own, reading in ((rival, self._theirs), (base, self._ours)):
                 if own is not None and (fitted := own.was_fitted_on(reading)) is not None:
@@ -48,7 +52,12 @@ class Contest:
                     raise InputError(f"the rows of {own.name} are not known; give a validation set")
             hashes = row_hashes(examples)
             if validation is None:
-                self._rows = _held_out(schema, examples, _enough(rows))
+                # Rows are held out as the live version's were, unless the request says how.
+                is_free = examples.times is None and examples.groups is None
+                kin: dict[str, Any] = (
+                    {"times": self._theirs.times, "groups": self._theirs.groups} if is_free else {}
+                )
+                self._rows = _held_out(schema, replace(examples, **kin), _enough(rows))
                 # A copy of a judging row would give its answer away.
                 self.excluded = _leaving_half(np.isin(hashes, hashes[self._rows]))
             else:
@@ -60,7 +69,7 @@ class Contest:
         if self._obstacle:
             return Promotion(False, f"the two could not be compared: {self._obstacle}"), None
         none = np.zeros_like(self._rows)
-        fitted = None if self._rival.fitted_rows is None else none
+        fitted = None if self._rival.row_hashes is None else none
         sides = [
             Side(self._rival.name, self._rival.model, self._theirs, fitted),
             Side("new", model, self._ours, none),
@@ -76,6 +85,16 @@ class Contest:
             f"on {comparison.rows:,} rows that neither was fitted on"
         )
         return Promotion(ratio < 1, reason, self._task.force, self._rival.number), comparison
+
+
+def _as_served(rival: Stored, order: Order, task: TrainTask) -> Examples:
+    """With no new markers, if it can be: they would disguise the rows that it was fitted on."""
+    table, options = order.validation or order.input, task.options
+    if options.time_column is None and options.group_column is None:
+        options = options.model_copy(update={"time_column": rival.model.report.data.time_column})
+    with suppress(InputError):
+        return rival.read(table, options.model_copy(update={"missing": []}), order.limits)
+    return rival.read(table, task.options, order.limits)
 
 
 def _enough(rows: Mask) -> Mask:

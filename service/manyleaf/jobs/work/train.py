@@ -49,7 +49,7 @@ def run(order: Order, task: TrainTask, reporter: Reporter) -> None:
     base = Stored(order.models[0]) if order.models else None
     params, base_model = Params.parse(task.params), base.model if base else None
     schema, examples = read_training(
-        order.input, task.targets, task.options, order.limits, params, base_model
+        order.input, task.targets, task.options, order.limits, params, base_model, task.spelling
     )
     sizes = {"features": len(schema.features), "outputs": len(schema.outputs)}
     data = Data(**dict(examples.notes), **sizes, task=schema.task, rows=len(examples.targets))
@@ -83,7 +83,7 @@ def run(order: Order, task: TrainTask, reporter: Reporter) -> None:
             promotion=promotion,
         )
     last = Message(update=Update(comparison=comparison), trained=trained, is_last=True)
-    reporter.send(last, model.to_bytes(), _fitted_rows(examples, excluded, base))
+    reporter.send(last, model.to_bytes(), _row_hashes(examples, excluded, base))
 
 
 def _unjudged(task: TrainTask) -> Promotion:
@@ -92,10 +92,11 @@ def _unjudged(task: TrainTask) -> Promotion:
     return Promotion(task.promote == "always", f'promote is "{task.promote}"', task.force)
 
 
-def _fitted_rows(examples: Examples, excluded: Mask | None, base: Stored | None) -> bytes:
-    """Rows that only stopped the training count too, since the model has gained by them."""
+def _row_hashes(examples: Examples, excluded: Mask | None, base: Stored | None) -> bytes:
+    """Held-out rows count too, since the model has gained by them. A validation set's do not, so
+    that one set can judge version after version."""
     rows = Subset.weighing_anything(examples, excluded)
     own = rows.take(fingerprints.row_hashes(examples))
     if base is None:
         return fingerprints.to_bytes(own)
-    return b"" if base.fitted_rows is None else fingerprints.to_bytes(own, base.fitted_rows)
+    return b"" if base.row_hashes is None else fingerprints.to_bytes(own, base.row_hashes)

@@ -16,8 +16,9 @@ _SAMPLE_BYTES = 1 << 16
 
 
 class TextStream:
-    def __init__(self, stream: Stream, encoding: str | None) -> None:
-        self.stream = stream
+    def __init__(self, stream: Stream, encoding: str | None, usual: str | None = None) -> None:
+        """`usual` takes the place of Windows-1252 as the encoding of text that is not Unicode."""
+        self.stream, self._usual = stream, usual
         # Unknown for as long as the file is ASCII.
         self.encoding = encoding and codecs.lookup(encoding).name
 
@@ -28,7 +29,7 @@ class TextStream:
             try:
                 for chunk in chunks:
                     if self.encoding is None and not chunk.isascii():
-                        self.encoding = _detect(chunk)
+                        self.encoding = _detect(chunk, self._usual)
                     if self.encoding is not None:
                         decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
                         text = decoder.decode(chunk)
@@ -45,7 +46,7 @@ class TextStream:
             return next(chunks, b"")
 
 
-def _detect(chunk: bytes) -> str:
+def _detect(chunk: bytes, usual: str | None) -> str:
     start = (len(chunk) - len(chunk.lstrip(bytes(range(128))))) // 4 * 4
     sample = chunk[start : start + _SAMPLE_BYTES]
     # The sample must not end within a character, and the end of a line never does.
@@ -55,7 +56,10 @@ def _detect(chunk: bytes) -> str:
         sample, cp_isolation=list(_ENCODINGS), threshold=100, preemptive_behaviour=False
     )
     possible = {name for match in matches for name in match.could_be_from_charset}
-    if (found := next((name for name in _ENCODINGS if name in possible), None)) is None:
+    found = next((name for name in _ENCODINGS if name in possible), None)
+    if usual and found in (None, "cp1252") and not codecs.lookup(usual).name.startswith("utf"):
+        found = usual
+    if found is None:
         raise _undecodable("is not UTF-8, UTF-16 or Windows-1252")
     return codecs.lookup(found).name
 

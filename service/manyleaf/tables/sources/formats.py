@@ -38,7 +38,7 @@ def _reader(stream: Stream, request: Request) -> Source:
         return Workbook(stream, request)
     if start.startswith(_OLD_EXCEL):
         raise InputError("the file is an .xls workbook or has a password; save it as plain .xlsx")
-    text = TextStream(stream, request.options.encoding)
+    text = TextStream(stream, request.options.encoding, request.conventions.encoding)
     if _JSON(text.start(1 << 16)):
         from manyleaf.tables.sources.json_files import Json
 

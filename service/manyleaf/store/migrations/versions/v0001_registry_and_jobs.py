@@ -22,7 +22,7 @@ def upgrade() -> None:
         sa.Column("bytes", sa.BigInteger, nullable=False),
         sa.Column("sha256", sa.String(64), nullable=False),
         sa.Column("data_sha256", sa.String(64)),
-        sa.Column("knows_rows", sa.Boolean, nullable=False),
+        sa.Column("rows_sha256", sa.String(64)),
         sa.Column("created_at", sa.DateTime, nullable=False),
         sa.Column("used_at", sa.DateTime),
         sa.Column("recipe", sa.JSON),
