@@ -13,7 +13,9 @@ INSTALL = -m pip install --quiet --disable-pip-version-check --constraint constr
 run: .venv/built
 	@exec $(BIN)/python examples/quickstart.py
 
+# The tests start hundreds of processes, which are slow to start where Python saves no bytecode.
 test: .venv/test
+	$(BIN)/python -m compileall -q service
 	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
 
 lint: .venv/test .venv/lint

@@ -20,6 +20,7 @@ _PEERS = [*PEERS, "onnxruntime", "tl2cgen", "mlserver", "fastapi", "scikit-learn
 class Suite(StrEnum):
     training = "training"
     prediction = "prediction"
+    explanation = "explanation"
     memory = "memory"
     accuracy = "accuracy"
     presets = "presets"

@@ -20,6 +20,7 @@ class _Tree:
     feature: Array
     threshold: Array
     missing_left: Array
+    cover: Array
     # (leaves, outputs), in node order and in the targets' units.
     values: Array
 
@@ -41,8 +42,9 @@ def _trees(model: Model) -> list[_Tree]:
         rounded = exact.clip(-3e38, 3e38).astype(np.float32)
         threshold = np.where(rounded > exact, np.nextafter(rounded, -np.inf), rounded)
         feature = np.where(is_leaf, 0, arrays["feature"][start:stop])
-        missing_left = arrays["missing_left"][start:stop]
-        trees.append(_Tree(left, is_leaf, feature, threshold, missing_left, values.astype("f4")))
+        missing_left, cover = (arrays[name][start:stop] for name in ("missing_left", "cover"))
+        leaf_vectors = values.astype("f4")
+        trees.append(_Tree(left, is_leaf, feature, threshold, missing_left, cover, leaf_vectors))
     return trees
 
 
@@ -103,7 +105,7 @@ def _xgboost_tree(tree: _Tree, number: int, features: int) -> dict[str, Any]:
         "split_conditions": conditions,
         "split_indices": tree.feature,
         "split_type": np.zeros(nodes, np.uint8),
-        "sum_hessian": np.ones(nodes, np.float32),
+        "sum_hessian": tree.cover,
         "tree_param": {
             "num_deleted": "0",
             "num_feature": str(features),

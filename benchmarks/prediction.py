@@ -1,9 +1,7 @@
 """Prediction time against the fastest peer, for batches and for one row."""
 
-import statistics
 import tempfile
-import timeit
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -18,6 +16,7 @@ from benchmarks.options import Options
 from benchmarks.peers import Recipe
 from benchmarks.predictors import PREDICTORS, Predictor, Setup, manyleaf_with
 from benchmarks.report import NOT_RUN, Table, speed_up, timed
+from benchmarks.timing import median_seconds
 from manyleaf import load
 from manyleaf.core.library import active_kernels, available_kernels
 
@@ -28,7 +27,6 @@ _SCORED_ROWS = 2000
 _KERNEL_TARGETS = {"avx512": 7, "avx2": 3}
 # Deeper than this, CatBoost's symmetric trees are a different kind of model.
 _SYMMETRIC_DEPTH = 6
-_ENOUGH_SECONDS = 0.3
 _METHOD = (
     "XGBoost, ONNX Runtime and TL2cgen run manyleaf's own trees, converted, and must give its "
     "answers. CatBoost runs its own full symmetric trees, fitted on fewer rows. Each time is a "
@@ -164,20 +162,7 @@ def _measure(
             if threads == thread_counts[-1] or batch.rows < _LARGE_BATCH:
                 X = rows[: batch.rows].astype(batch.dtype)
                 with watch.lap():
-                    seconds[batch] = min(seconds[batch], _median_seconds(partial(predict, X)))
+                    seconds[batch] = min(seconds[batch], median_seconds(partial(predict, X)))
     if predictor.same_trees and not np.allclose(answers, model.predict(scored.X_test), atol=1e-3):
         return Failed("its answers differ")
     return Timings(seconds, scored.loss(answers))
-
-
-def _median_seconds(call: Callable[[], object]) -> float:
-    timer = timeit.Timer(call)
-    first = timer.timeit(1)
-    if first > 3 * _ENOUGH_SECONDS:
-        return first
-    # Very short calls are timed in groups, well above the clock's resolution.
-    number = max(1, round(0.002 / timer.timeit(1)))
-    samples: list[float] = []
-    while len(samples) < 3 or sum(samples) < _ENOUGH_SECONDS:
-        samples.append(timer.timeit(number))
-    return statistics.median(samples) / number

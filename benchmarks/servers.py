@@ -31,10 +31,10 @@ class Server:
         return str(self.client.base_url.join(path))
 
 
-def manyleaf(models: Path, core: int | None = None) -> AbstractContextManager[Server]:
+def manyleaf(models: Path, core: int | None = None, *flags: str) -> AbstractContextManager[Server]:
     port = _free_port()
     command = [sys.executable, "-m", "manyleaf.cli", "serve", "--port", port, "--models", models]
-    return _running(command, port, "/readyz", core)
+    return _running([*command, *flags], port, "/readyz", core)
 
 
 def app(name: str, file: Path, core: int) -> AbstractContextManager[Server]:

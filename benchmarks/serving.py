@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import product
 from operator import truediv
 from pathlib import Path
@@ -90,6 +91,16 @@ def _batch(rig: Rig, table: Table) -> None:
         line, peer = f"{rows:,} rows, {form}", "MLServer + XGBoost, JSON"
         _add_rates(table, line, rates[form], peer, rates.get("mlserver"), target)
     _add_rates(table, f"{rows:,} rows, Arrow", rates["Arrow"], "as .npy", rates[".npy"], 0.8)
+
+
+def _drift(rig: Rig, table: Table) -> None:
+    both, rows = {"on": rig, "off": rig.without_drift()}, rig.options.scaled(_BATCH)
+    for line, call, connections in (
+        ("1 row, JSON", partial(Rig.arrays, rows=1), _CONNECTIONS),
+        (f"{rows:,} rows, .npy", partial(Rig.npy, rows=rows), _BATCH_CONNECTIONS),
+    ):
+        rates = _rates({name: call(own) for name, own in both.items()}, _ROUNDS, 0.27, connections)
+        _add_rates(table, line, rates["on"], "with drift off", rates["off"], 0.95)
 
 
 def _while_training(rig: Rig, table: Table) -> None:
@@ -238,6 +249,7 @@ def _add_times(
 _LINES: dict[str, Callable[[Rig, Table], None]] = {
     "one-row": _one_row,
     "batch": _batch,
+    "drift": _drift,
     "while-training": _while_training,
     "beside-large": _beside_large,
     "after-idle": _after_idle,

@@ -4,6 +4,7 @@ import itertools
 import json
 import time
 from contextlib import ExitStack, closing
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -54,7 +55,17 @@ class Rig:
 
     @cached_property
     def server(self) -> Server:
-        server = self._stack.enter_context(servers.manyleaf(self.models_folder(), self.core))
+        return self._started()
+
+    def without_drift(self) -> "Rig":
+        other = copy(self)
+        other.server = self._started("--drift-window-seconds", "0")
+        return other
+
+    def _started(self, *flags: str) -> Server:
+        server = self._stack.enter_context(
+            servers.manyleaf(self.models_folder(), self.core, *flags)
+        )
         # The job worker starts last, on the same core.
         while "manyleaf_job_worker_up 1" not in server.client.get("/metrics").text:
             time.sleep(0.1)

@@ -98,6 +98,44 @@ struct ml_forest {
     double row_cycles; /* roughly, in a full block */
 };
 
+/* `rank` is the row's byte in the column that the node tests. */
+static inline __attribute__((always_inline)) size_t ml_child_of(const ml_forest *forest,
+                                                                bool has_sets, size_t place,
+                                                                int32_t rank) {
+    const ml_walk_node *node = &forest->walk_nodes[place];
+    return node->left + ((uint32_t)((int8_t)node->test - rank) >> 31) +
+           (has_sets ? ml_rank_set_has(&forest->sets[forest->set_of_node[place]], (uint8_t)rank)
+                     : 0);
+}
+
+static inline double ml_linear_input(const ml_linear *linear, int64_t term, double value) {
+    const double *range = linear->ranges + 3 * term;
+    value = value == value ? value : range[1];
+    return ML_MAX(range[0], ML_MIN(value, range[2])) - range[1];
+}
+
+/* Holds the terms' sum for one output within its limits. */
+static inline double ml_linear_sum(const ml_linear *linear, int64_t outputs, int64_t output,
+                                   double sum) {
+    double low = linear->limits[output], high = linear->limits[outputs + output];
+    return ML_MAX(low, sum < high ? sum : high);
+}
+
+static inline int64_t ml_rank_bytes(const ml_forest *forest) {
+    return ((int64_t)forest->second_columns + forest->ranker_count) * ML_BLOCK_ROWS;
+}
+
+/* A block's byte columns. */
+typedef struct {
+    int8_t *columns;      /* [columns][ML_BLOCK_ROWS] */
+    uint32_t column_mask; /* turns a test into the offset of the column to read */
+    int32_t rows;
+} ml_ranks;
+
+/* At most ML_BLOCK_ROWS rows, into ml_rank_bytes of `memory`. */
+ml_ranks ml_rank_block(const ml_forest *forest, const ml_matrix *matrix, int64_t first_row,
+                       int32_t rows, uint8_t *memory);
+
 static inline bool ml_is_set_split(const ml_trees *trees, const ml_columns *columns, int32_t node) {
     return trees->left[node] >= 0 && columns->kind[trees->feature[node]] == ML_CATEGORY;
 }

@@ -13,7 +13,9 @@ enum {
     ML_MAX_EDGES = 254,
     ML_SET_BYTES = 32,
     ML_MAX_DEPTH = 64,
+    ML_MAX_EXPLAINED_DEPTH = 255,
     ML_MAX_LEAVES = 65536,
+    ML_PROFILE_BINS = 10,
     ML_MAX_ROWS = 1073741824
 };
 
@@ -74,6 +76,12 @@ typedef struct ml_bins ml_bins;
 ml_status ml_bins_create(const ml_matrix *matrix, const ml_columns *columns, const double *edges,
                          const int32_t *edge_counts, int32_t threads, ml_bins **bins);
 void ml_bins_free(ml_bins *bins);
+
+/* Adds `weight` to a bin of counts[inputs][ML_PROFILE_BINS + 1] for each cell. A number's bin is
+ * how many of its edges[inputs][ML_PROFILE_BINS - 1] lie below it. A category's edges are codes
+ * with a bin each, and all other codes share the next. The last bin is for missing values. */
+void ml_count_cells(const ml_matrix *matrix, const double *edges, const uint8_t *is_category,
+                    double weight, double *counts);
 
 /* ---- Trees ---- */
 
@@ -218,6 +226,7 @@ typedef struct {
     const int32_t *outputs; /* [output_count] */
     const double *scale;    /* [output_count], or a [width][output_count] matrix when `mixes` */
     bool mixes;
+    const float *cover; /* [its own nodes] */
 } ml_part;
 
 typedef enum {
@@ -280,6 +289,15 @@ ml_status ml_forest_predict(const ml_forest *forest, const ml_matrix *matrix, in
  * arguments because passing them from Python takes as long as the trees do. */
 ml_status ml_forest_predict_row(const ml_forest *forest, const void *row, int64_t bytes,
                                 double *answers);
+
+/* Writes the raw scores' Shapley values to values[rows][inputs + 1][outputs], which must be zero;
+ * the last are the base values. This and the next refuse trees past ML_MAX_EXPLAINED_DEPTH. */
+ml_status ml_forest_explain(const ml_forest *forest, const ml_matrix *matrix, int32_t threads,
+                            double *values);
+/* Adds to gains[inputs][outputs] the variance of each tree's values that its splits on each input
+ * account for, times weights[part] and in units of units[output]. */
+ml_status ml_forest_gains(const ml_forest *forest, const double *weights, const double *units,
+                          double *gains);
 
 typedef struct {
     int64_t bytes;     /* without what is borrowed */

@@ -11,11 +11,25 @@ typedef struct {
     ml_matrix matrix;
     double *answers;
     int32_t block_rows;
-    int64_t rank_bytes;
-    uint8_t *ranks; /* [workers][rank_bytes] */
+    uint8_t *ranks; /* [workers][ml_rank_bytes] */
     int64_t sum_floats;
     float *sums; /* [workers][sum_floats] */
 } batch;
+
+ml_ranks ml_rank_block(const ml_forest *forest, const ml_matrix *matrix, int64_t first_row,
+                       int32_t rows, uint8_t *memory) {
+    const ml_kernels *kernels = ml_current_kernels();
+    uint32_t to_second = forest->second_columns * ML_BLOCK_ROWS;
+    bool has_missing = false;
+    for (int64_t index = 0; index < forest->ranker_count; index++) {
+        uint8_t *column = memory + index * ML_BLOCK_ROWS;
+        has_missing |= kernels->rank(&forest->rankers[index], matrix, first_row, rows, ML_RANK_BIAS,
+                                     column, column + to_second);
+    }
+    /* With nothing missing the two sets of columns are equal, and one takes half the cache. */
+    uint32_t column_mask = has_missing ? UINT32_MAX : to_second - 1;
+    return (ml_ranks){(int8_t *)memory, column_mask & -(uint32_t)ML_BLOCK_ROWS, rows};
+}
 
 static void predict_block(void *context, int32_t block, int32_t worker) {
     const batch *job = context;
@@ -23,19 +37,9 @@ static void predict_block(void *context, int32_t block, int32_t worker) {
     const ml_kernels *kernels = ml_current_kernels();
     int64_t first = (int64_t)block * job->block_rows;
     int32_t rows = (int32_t)ML_MIN(job->block_rows, job->matrix.rows - first);
-    uint8_t *ranks = job->ranks + worker * job->rank_bytes;
     float *sums = job->sums + worker * job->sum_floats;
-    uint32_t to_second = forest->second_columns * ML_BLOCK_ROWS;
-
-    bool has_missing = false;
-    for (int64_t index = 0; index < forest->ranker_count; index++) {
-        uint8_t *column = ranks + index * ML_BLOCK_ROWS;
-        has_missing |= kernels->rank(&forest->rankers[index], &job->matrix, first, rows,
-                                     ML_RANK_BIAS, column, column + to_second);
-    }
-    /* With nothing missing the two sets of columns are equal, and one takes half the cache. */
-    uint32_t column_mask = has_missing ? UINT32_MAX : to_second - 1;
-    ml_ranks ranked = {(int8_t *)ranks, column_mask & -(uint32_t)ML_BLOCK_ROWS, rows};
+    ml_ranks ranked = ml_rank_block(forest, &job->matrix, first, rows,
+                                    job->ranks + worker * ml_rank_bytes(forest));
     double *answers = job->answers + first * forest->map.outputs;
     kernels->start_linear(&forest->map, &job->matrix, first, rows, answers);
     for (const ml_compiled_part *part = forest->parts; part < forest->parts + forest->part_count;
@@ -60,8 +64,7 @@ static ml_status predict_blocks(batch *job, int32_t threads) {
     threads = (int32_t)ML_MIN(threads, blocks);
 
     ml_arena arena = {0};
-    job->rank_bytes = ((int64_t)forest->second_columns + forest->ranker_count) * ML_BLOCK_ROWS;
-    job->ranks = ML_NEW(&arena, uint8_t, threads * job->rank_bytes);
+    job->ranks = ML_NEW(&arena, uint8_t, threads *ml_rank_bytes(forest));
     job->sum_floats = (int64_t)job->block_rows * forest->max_stride;
     job->sums = ML_NEW(&arena, float, threads * job->sum_floats);
     if (!arena.failed) {

@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 
 import numpy as np
+import polars as pl
 
 from manyleaf import ManyleafClassifier, ManyleafRegressor, Model
 from manyleaf.core.library import active_kernels, available_kernels, use_kernels
@@ -25,6 +26,26 @@ def make(task="regression", rows=300, features=6, outputs=3, seed=0, missing=0.1
         "several_multiclass": np.c_[signal.argmax(axis=1), signal[:, 0] > 0, signal.argmin(axis=1)],
     }
     return X, Y[task]
+
+
+def shop(rows=600, seed=0, first_day=0):
+    """Ices depend on the heat and on being open, and coats on the town and the weekday."""
+    random = np.random.default_rng(seed)
+    days = np.datetime64("2024-01-01") + np.arange(first_day, first_day + rows)
+    heat, is_open = random.normal(20, 5, rows), random.random(rows) < 0.7
+    town = random.choice(["Bern", "Oslo", "Rome"], rows, p=[0.5, 0.3, 0.2])
+    return pl.DataFrame(
+        {
+            "heat": heat,
+            "town": town,
+            "open": is_open,
+            "day": days,
+            "ices": 3 * heat + 25 * is_open + random.normal(size=rows),
+            "coats": (town == "Oslo") * 0.02
+            + np.is_busday(days) * 0.015
+            + random.normal(size=rows) / 1000,
+        }
+    )
 
 
 def step():

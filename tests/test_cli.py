@@ -1,7 +1,9 @@
 import csv
 import gc
 import io
+import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -19,6 +21,7 @@ from manyleaf.cli import main
 from manyleaf.tables.limits import Limits
 from manyleaf.tables.options import DataOptions
 from manyleaf.training.params import Params
+from tests import problems
 from tests.api.files import PRICES, WRITERS, sales
 
 COMMAND = [sys.executable, "-m", "manyleaf.cli"]
@@ -359,3 +362,34 @@ def test_a_search_prints_its_trials_and_predict_adds_intervals(manyleaf):
     assert_array_equal(
         np.array(rows, float)[:, 2:], np.hstack(load("m.manyleaf").predict_interval(X, 0.8))
     )
+
+
+def test_explain_writes_a_line_for_each_driver_and_no_name_becomes_a_formula(manyleaf, folder):
+    table = problems.shop(100).rename({"heat": "=1+1"}).with_row_index("id")
+    table.with_columns(pl.col("town").replace("Oslo", "@home")).write_csv(folder / "shop.csv")
+    manyleaf("train shop.csv --targets ices,coats --ignore id --out m.manyleaf --preset plain")
+    header, rows = read_csv(manyleaf("explain m.manyleaf shop.csv --top 4 --keep id").out)
+    assert ",".join(header) == "id,row,output,prediction,base,rank,feature,value,contribution"
+    found = load("m.manyleaf").explain(pl.read_csv(folder / "shop.csv"), 4)
+    drivers = [driver for row in found for output in row for driver in output["drivers"]]
+    assert [float(row[-1]) for row in rows] == [own["contribution"] for own in drivers]
+    assert rows[-1][:3] == ["99", "100", "coats"]
+    assert {"'=1+1", "'@home", "true", "2024-01-01"} <= {cell for row in rows for cell in row}
+
+    manyleaf("explain m.manyleaf shop.csv --values open=no --outputs ices --out o.parquet")
+    changes = pl.read_parquet(folder / "o.parquet")
+    assert set(changes["set_to"]) == {"false"}
+    assert_array_equal(changes["change"] < -5, table["open"])
+
+
+def test_inspect_prints_importance_dependence_and_a_tree(manyleaf):
+    manyleaf(TRAIN)
+    assert re.search(
+        r"share of gain:\n  u  a \d+%.*\n  v  b \d+%", manyleaf("inspect m.manyleaf").out
+    )
+    out = manyleaf("inspect m.manyleaf data.csv --dependence a").out
+    assert all(text in out for text in ("Held-out", "|SHAP|", "shuffling", "with a set to each"))
+    assert len(json.loads(manyleaf("inspect m.manyleaf data.csv --json").out)["dependence"]) == 2
+    lines = manyleaf("inspect m.manyleaf --tree 1 --depth 1").out.splitlines()
+    assert [line.split()[0] for line in lines[3:]] == ["yes:", "no:"]
+    assert "needs rows" in manyleaf("inspect m.manyleaf --dependence a", status=1).err

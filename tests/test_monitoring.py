@@ -33,11 +33,12 @@ QUERIES = {rule["alert"]: rule["expr"] for rule in RULES} | {
 
 @pytest.fixture(scope="module")
 def series(tmp_path_factory):
-    """What Prometheus's key reads from a new server, whose model has a categorical feature."""
+    """What Prometheus's key reads from a server whose model has a categorical feature."""
     models = tmp_path_factory.mktemp("monitored")
     rows = [["ab"[row % 2], row % 2 + row / 100] for row in range(100)]
     seed(models, sales=[fit({"columns": ["shop", "ices"], "rows": rows}, ["ices"])])
     with serving(models, api_key="full-key", predict_key="predict-key") as server:
+        server.predict("sales", [["a"]] * 200).raise_for_status()
         answer = server.get("/metrics", headers={"Authorization": "Bearer predict-key"})
     families = text_string_to_metric_families(answer.raise_for_status().text)
     return [sample for family in families for sample in family.samples]

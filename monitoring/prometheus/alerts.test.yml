@@ -166,3 +166,16 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: full}
             exp_annotations: {summary: The disk of the models folder has 9% free.}
+
+  - name: drift fires once it has lasted
+    interval: 1m
+    input_series:
+      - {series: 'manyleaf_drift_alarms{model="shifted"}', values: 2x61}
+      - {series: 'manyleaf_drift_alarms{model="passing"}', values: 0x30 1x20 0x10}
+    alert_rule_test:
+      - alertname: ManyleafDrift
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: shifted}
+            exp_annotations:
+              summary: The inputs of shifted differ from training's. Its drift page says how.

@@ -84,3 +84,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The disk of the models folder has {{ $value | humanizePercentage }} free.
+
+      - alert: ManyleafDrift
+        expr: manyleaf_drift_alarms > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The inputs of {{ $labels.model }} differ from training's. Its drift page says how.

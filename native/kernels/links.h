@@ -125,13 +125,11 @@ static void start_linear(const ml_output_map *map, const ml_matrix *matrix, int6
     memset(scores, 0, rows * outputs * sizeof *scores);
     for (int64_t term = 0; term < map->linear.terms; term++) {
         double values[ML_BLOCK_ROWS];
-        const double *range = map->linear.ranges + 3 * term;
         const double *restrict weights = map->linear.weights + term * outputs;
         load_column(&(ml_column){.input = map->linear.inputs[term]}, matrix, first_row, rows,
                     values);
         for (int32_t row = 0; row < rows; row++) {
-            double value = values[row] == values[row] ? values[row] : range[1];
-            values[row] = ML_MAX(range[0], ML_MIN(value, range[2])) - range[1];
+            values[row] = ml_linear_input(&map->linear, term, values[row]);
         }
         for (int32_t row = 0; outputs == 1 && row < rows; row++) {
             scores[row] += values[row] * weights[0];
@@ -142,11 +140,9 @@ static void start_linear(const ml_output_map *map, const ml_matrix *matrix, int6
             }
         }
     }
-    const double *low = map->linear.limits, *high = low + outputs;
     for (int32_t row = 0; row < rows; row++, scores += outputs) {
         for (int64_t at = 0; at < outputs; at++) {
-            double below = scores[at] < high[at] ? scores[at] : high[at];
-            scores[at] = map->offset[at] + ML_MAX(low[at], below);
+            scores[at] = map->offset[at] + ml_linear_sum(&map->linear, outputs, at, scores[at]);
         }
     }
 }

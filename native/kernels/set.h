@@ -19,6 +19,7 @@ PRAGMA(GCC target(KERNELS_TARGET))
 #include "rank.h"
 #include "rows.h"
 #include "scan.h"
+#include "shapley.h"
 #include "traverse.h"
 
 const ml_kernels KERNELS = {
@@ -42,6 +43,7 @@ const ml_kernels KERNELS = {
     .add_scores = add_scores,
     .start_linear = start_linear,
     .finish_scores = finish_scores,
+    .explain_part = explain_part,
 };
 
 #if defined(KERNELS_TARGET) && defined(__clang__)

@@ -5,18 +5,11 @@
 #ifndef ML_KERNELS_TABLE_H
 #define ML_KERNELS_TABLE_H
 
-#include "../forest.h"
+#include "../explain.h"
 #include "../leaves.h"
 #include "../split.h"
 
 enum { ML_PREFETCH_ROWS = 48 };
-
-/* A block's byte columns. */
-typedef struct {
-    int8_t *columns;      /* [columns][ML_BLOCK_ROWS] */
-    uint32_t column_mask; /* turns a test into the offset of the column to read */
-    int32_t rows;
-} ml_ranks;
 
 typedef struct {
     const char *name;
@@ -77,6 +70,10 @@ typedef struct {
     void (*start_linear)(const ml_output_map *map, const ml_matrix *matrix, int64_t first_row,
                          int32_t rows, double *scores);
     void (*finish_scores)(const ml_output_map *map, int64_t rows, double *scores);
+
+    /* Adds a part's Shapley values for ML_EXPLAINED_ROWS rows of the block, or for one. */
+    void (*explain_part)(const ml_explanation *work, const ml_compiled_part *part,
+                         int32_t first_row, int32_t rows);
 } ml_kernels;
 
 extern const ml_kernels ml_portable_kernels, ml_avx2_kernels, ml_avx512_kernels;

@@ -67,13 +67,6 @@ INLINE void label_rows(const ml_forest *forest, const ml_compiled_tree *tree, ml
     }
 }
 
-INLINE size_t child_of(const ml_forest *forest, bool has_sets, size_t place, int32_t rank) {
-    const ml_walk_node *node = &forest->walk_nodes[place];
-    return node->left + ((uint32_t)((int8_t)node->test - rank) >> 31) +
-           (has_sets ? ml_rank_set_has(&forest->sets[forest->set_of_node[place]], (uint8_t)rank)
-                     : 0);
-}
-
 /* Takes rows from the nodes in `places` to their leaves, and writes where those start. Every row
  * takes a step before any takes the next, so that their loads overlap. */
 INLINE void walk_rows(const ml_forest *forest, bool has_sets, ml_ranks ranks, int32_t depth,
@@ -85,8 +78,8 @@ INLINE void walk_rows(const ml_forest *forest, bool has_sets, ml_ranks ranks, in
             uint32_t *own = places + first;
             UNROLL for (int32_t row = 0; row < WALKERS; row++) {
                 const ml_walk_node *node = &nodes[own[row]];
-                size_t child = child_of(forest, has_sets, own[row],
-                                        columns[(size_t)(node->test & ranks.column_mask) + row]);
+                size_t child = ml_child_of(forest, has_sets, own[row],
+                                           columns[(size_t)(node->test & ranks.column_mask) + row]);
                 /* Keeps the compiler from building vectors out of these scalar loads. */
                 __asm__("" : "+r"(child));
                 own[row] = (uint32_t)child;
@@ -196,8 +189,8 @@ INLINE void walk_trees(const ml_forest *forest, const ml_compiled_part *part, bo
             }
             for (; depth > 0; depth--) {
                 UNROLL for (int32_t at = 0; at < WALKERS; at++) {
-                    held[at] = child_of(forest, has_sets, held[at],
-                                        ranks[nodes[held[at]].test / ML_BLOCK_ROWS]);
+                    held[at] = ml_child_of(forest, has_sets, held[at],
+                                           ranks[nodes[held[at]].test / ML_BLOCK_ROWS]);
                 }
             }
             UNROLL for (int32_t at = 0; at < WALKERS; at++) {

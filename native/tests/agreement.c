@@ -147,8 +147,27 @@ typedef struct {
     ml_output_map map;
 } model;
 
+/* The same for the Shapley values and the gains. */
+static uint64_t explain(const ml_forest *forest, const ml_output_map *map, ml_matrix matrix,
+                        int32_t threads) {
+    size_t size = (matrix.inputs + 1) * (size_t)map->outputs * sizeof(double);
+    double *all = calloc(matrix.rows + 2, size),
+           *one = (double *)((char *)all + matrix.rows * size);
+    size_t all_bytes = (matrix.rows + 2) * size;
+    REQUIRE(ml_forest_explain(forest, &matrix, threads, all) == ML_OK);
+    matrix.rows = 1;
+    REQUIRE(ml_forest_explain(forest, &matrix, 1, one) == ML_OK);
+    REQUIRE(memcmp(one, all, size) == 0);
+    double *gains = (double *)((char *)one + size);
+    REQUIRE(ml_forest_gains(forest, &(double){1}, map->offset, gains) == ML_OK);
+    uint64_t hash = digest(1, all, all_bytes);
+    free(all);
+    return hash;
+}
+
 /* Returns a digest of the answers, after checking that a row alone gets the same. */
-static uint64_t predict(const model *own, const ml_matrix *matrix, int64_t rows, int32_t threads) {
+static uint64_t predict(const model *own, const ml_matrix *matrix, int64_t rows, int32_t explained,
+                        int32_t threads) {
     const ml_output_map *map = &own->map;
     ml_forest *forest;
     ml_defect defect;
@@ -167,7 +186,8 @@ static uint64_t predict(const model *own, const ml_matrix *matrix, int64_t rows,
         REQUIRE(ml_forest_predict_row(forest, cells, part.row_stride, one) == ML_OK);
         REQUIRE(memcmp(one, all + row * map->outputs, row_bytes) == 0);
     }
-    uint64_t hash = digest(1, all, rows * row_bytes);
+    part.rows = ML_MIN(rows, explained);
+    uint64_t hash = digest(explain(forest, map, part, threads), all, rows * row_bytes);
     free(all);
     free(one);
     ml_forest_free(forest);
@@ -186,7 +206,7 @@ static void predict_damaged(const model *own, const ml_matrix *matrix, uint64_t 
         int32_t *index = (int32_t *)arrays[which] + below(state, sizes[which]);
         int32_t original = *index;
         *index = PICK(state, INT32_MIN, -1, 0, original - 1, original + 2, trees->nodes, INT32_MAX);
-        predict(own, matrix, ML_MIN(matrix->rows, 40), 1);
+        predict(own, matrix, ML_MIN(matrix->rows, 40), 1, 1);
         *index = original;
     }
 }
@@ -241,6 +261,7 @@ static void append(ml_arena *arena, model *own, const ml_round *round) {
     part->value_count += values;
     part->leaves += (tree->nodes + 1) / 2;
     part->trees++;
+    part->cover = joined(arena, part->cover, all->nodes, tree->cover, tree->nodes, 4);
     all->left = joined(arena, all->left, all->nodes, tree->left, tree->nodes, 4);
     all->feature = joined(arena, all->feature, all->nodes, tree->feature, tree->nodes, 4);
     all->threshold = joined(arena, all->threshold, all->nodes, tree->threshold, tree->nodes, 8);
@@ -340,7 +361,7 @@ static uint64_t solve(uint64_t seed, int32_t threads, int64_t histogram_bytes) {
     hash = digest(hash, own.trees.threshold, own.trees.nodes * sizeof(double));
     hash = digest(hash, row_leaves, matrix.rows * sizeof *row_leaves);
     own.part = threads % 2 ? own.part : made_sparse(&arena, own.part);
-    uint64_t answers = predict(&own, &matrix, matrix.rows, threads);
+    uint64_t answers = predict(&own, &matrix, matrix.rows, 35, threads);
     REQUIRE(answers != 0);
     if (threads <= 2) {
         predict_damaged(&own, &matrix, &state);

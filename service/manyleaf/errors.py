@@ -15,3 +15,7 @@ class ModelFileError(ManyleafError, ValueError):
 
 class CancelledError(ManyleafError):
     """Training stopped because its progress callback asked it to."""
+
+
+class MissingExtraError(InputError, ImportError):
+    """A feature needs a library that is not installed."""

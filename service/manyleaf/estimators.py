@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, Regre
 from sklearn.utils.validation import check_is_fitted
 
 from manyleaf.errors import InputError
+from manyleaf.inspection.effects import by_gain
 from manyleaf.model.model import Model
 from manyleaf.sklearn_errors import worded_for_sklearn
 from manyleaf.tables.arrays import examples_from_arrays
@@ -140,6 +141,11 @@ class _Estimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
         if self.model_.schema.unnamed:
             raise AttributeError("the estimator was fitted on columns without names")
         return np.array(self.model_.schema.feature_names, object)
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Shares of the gain, averaged over the outputs. manyleaf.inspection has them by output."""
+        return np.asarray(by_gain(self._model()).values.mean(axis=1))
 
     def predict(self, X: Any, rounds: int | None = None) -> NDArray[Any]:
         """Numbers, or the likeliest classes in their original values: (rows,) if y was, else a

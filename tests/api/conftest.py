@@ -35,6 +35,7 @@ def strict_server(tmp_path_factory, regressor):
         "max_columns": 20,
         "max_json_depth": 4,
         "body_timeout_seconds": 1,
+        "max_explain_seconds": 1e-9,
     }
     with serving(models, api_key="test-key", predict_key="second-key", **limits) as server:
         yield server

@@ -13,6 +13,8 @@ from manyleaf.store.folder import ModelsFolder
 from tests.api.serving import problem
 
 HEALTH = {"/healthz", "/readyz"}
+# They hold no data, and are what asks for the key.
+PAGES = {"/", "/console/access", "/console/main.js"}
 
 
 @pytest.fixture(scope="module")
@@ -22,12 +24,18 @@ def routes(tmp_path_factory):
     with closing(ModelsFolder(models)) as folder:
         services = Services(Settings(models=models), folder, Member(None))
         found = [
-            (method, re.sub(r"{\w+}", "x", route.path))
+            (method, re.sub(r"{\w+}", "x", route.path).replace("{name:path}", "main.js"))
             for route in iter_route_contexts(create_api(services, Predict(services)).routes)
             for method in route.methods - {"HEAD"}
         ]
     assert {("POST", "/predict"), ("GET", "/jobs/x"), ("GET", "/openapi.json")} <= set(found)
-    return [*found, ("GET", "/nowhere"), ("GET", "/healthz/x"), ("OPTIONS", "/predict")]
+    return [
+        *found,
+        ("GET", "/nowhere"),
+        ("GET", "/healthz/x"),
+        ("OPTIONS", "/predict"),
+        ("POST", "/console/x"),
+    ]
 
 
 def assert_closed(server, routes, headers, status):
@@ -36,7 +44,7 @@ def assert_closed(server, routes, headers, status):
         request.headers.pop("Authorization", None)
         request.headers.update(headers)
         response = server.send(request)
-        if path in HEALTH:
+        if path in HEALTH or (status == 401 and path in PAGES):
             assert response.status_code == 200
         else:
             problem(response, status)

@@ -3,7 +3,11 @@ import re
 
 
 def test_every_route_is_described_and_every_reference_resolves(strict_server):
-    document = strict_server.get("/openapi.json").json()
+    def with_distinct_keys(pairs):
+        assert len(dict(pairs)) == len(pairs)
+        return dict(pairs)
+
+    document = strict_server.get("/openapi.json").json(object_pairs_hook=with_distinct_keys)
     paths = document["paths"]
     assert {
         "/predict",
@@ -35,3 +39,5 @@ def test_the_examples_work_as_they_stand(server):
     for body in examples(predict["requestBody"]):
         answer = server.post("/predict", json=body).json()
         assert answer | {"predictions": None} == shown | {"predictions": None}
+    for body in examples(paths["/explain"]["post"]["requestBody"]):
+        assert server.post("/explain", json=body).json()["outputs"] == shown["outputs"]

@@ -32,9 +32,9 @@ class RealNames:
     def put_into(self, case, *, is_plain):
         """A plain request is left with nothing generated that a route could refuse."""
         if is_plain:
-            case.query, case.headers = {}, {}
+            case.query, case.headers, case.method = {}, {}, case.operation.method.upper()
         self._put_into_path(case, is_plain)
-        if case.operation.path == "/predict" and not isinstance(case.body, dict):
+        if case.operation.path in ("/predict", "/explain") and not isinstance(case.body, dict):
             case.query = {**(case.query or {}), "model": self._random.choice(REFERENCES)}
         if case.operation.path in ("/predict", "/datasets") and isinstance(case.body, bytes):
             case.body = self._random.choice([case.body, *self._files])
@@ -48,6 +48,12 @@ class RealNames:
             elif isinstance(case.body, dict):
                 case.body = self._blend(case.body, fields)
 
+    def is_at_risk(self, case):
+        """schemathesis reuses names that it has seen in answers, and could destroy ours."""
+        ours = {*REFERENCES, *self._datasets, *self._jobs}
+        named = set(map(str, (case.path_parameters or {}).values()))
+        return case.method.upper() != "GET" and bool(ours & named)
+
     def wait_for_jobs(self):
         until(lambda: not self._server.get("/jobs?status=queued&status=running").json(), 600)
 
@@ -59,6 +65,7 @@ class RealNames:
         )
         if path.startswith("/models/"):
             real = {"name": "numbers", "alias": "spare", "version": choice(["1", "2", "spare"])}
+            real["tree"] = "1"
             if method != "GET":
                 real |= {"name": self._doomed_model(), "version": "3"}
             if is_plain and method == "DELETE" and path == "/models/{name}":
@@ -88,6 +95,8 @@ class RealNames:
                 "params": QUICK,
             },
             "POST /score": {"model": reference, "dataset": dataset},
+            "POST /explain": {"model": reference, "rows": [[1, None, 3]], "columns": FEATURES},
+            "POST /inspect": {"model": "numbers", "dataset": dataset},
             "POST /compare": {"models": ["numbers", reference], "dataset": dataset},
             "PUT /models/{name}/aliases/{alias}": {"version": 2},
         }.get(operation)

@@ -62,6 +62,8 @@ def test_no_generated_request_is_a_server_error(tmp_path, hook, phase):
             is_first = case.operation.label not in statuses
             if is_first or random.random() < 0.8:
                 names.put_into(case, is_plain=is_first)
+            if names.is_at_risk(case):
+                case.path_parameters = dict.fromkeys(case.path_parameters, "1")
 
         @hook
         def after_call(context, case, response):

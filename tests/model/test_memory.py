@@ -49,7 +49,9 @@ def many_categories(document, _):
     document["table"]["features"][0].update(kind="category", categories=words)
 
 
-def many_features(document, _):
+def many_features(document, arrays):
+    for name in ("features_edges", "features_counts", "typical", "spreads"):
+        arrays[f"profile_{name}"] = arrays[f"profile_{name}"][:1].repeat(5000, axis=0)
     document["table"]["features"] = [{"name": f"feature {number}"} for number in range(5000)]
 
 

@@ -18,14 +18,26 @@ from manyleaf.api.guard import OPEN_PATHS, Guard
 from manyleaf.api.observing import observed
 from manyleaf.api.openapi import describe
 from manyleaf.api.problems import Refusal, refusal_for
-from manyleaf.api.routes import datasets, health, jobs, models, predict, scoring, training, versions
+from manyleaf.api.routes import (
+    console,
+    datasets,
+    explain,
+    health,
+    insight,
+    jobs,
+    models,
+    predict,
+    scoring,
+    training,
+    versions,
+)
 from manyleaf.api.services import Services
 from manyleaf.api.tally import UNKNOWN_ROUTE
 from manyleaf.errors import ManyleafError
 
 # For every route but those that take tables and models, which have limits of their own.
 SMALL_BODY_BYTES = 64 << 10
-_TAKES_FILES = re.compile(r"/train|/datasets|/models/[^/]+/versions")
+_TAKES_FILES = re.compile(r"/train|/explain|/datasets|/models/[^/]+/versions")
 # These must answer most of all under overload.
 _ALWAYS_ADMITTED = OPEN_PATHS | {"/metrics"}
 
@@ -43,8 +55,8 @@ def create_api(services: Services, hot_path: ASGIApp) -> FastAPI:
         title="manyleaf",
         summary="Train multi-output boosted trees, and predict every target at once.",
         version="1",
+        docs_url=None,
         redoc_url=None,
-        swagger_ui_oauth2_redirect_url=None,
         redirect_slashes=False,
         # Its purpose is to stop other sites' forms, which the guard refuses already.
         strict_content_type=False,
@@ -52,7 +64,18 @@ def create_api(services: Services, hot_path: ASGIApp) -> FastAPI:
     )
     api.state.services = services
     api.router.add_route(predict.PATH, hot_path, methods=["POST"])  # type: ignore[arg-type]
-    for routes in (datasets, training, scoring, jobs, models, versions, health):
+    for routes in (
+        explain,
+        datasets,
+        training,
+        scoring,
+        jobs,
+        models,
+        versions,
+        insight,
+        health,
+        console,
+    ):
         api.include_router(routes.router)
     for kind in (HTTPException, RequestValidationError, ManyleafError, ClientDisconnect, Exception):
         api.add_exception_handler(kind, _answer_error)
@@ -84,7 +107,7 @@ class _Front:
         started = perf_counter()
         try:
             if not _TAKES_FILES.fullmatch(scope["path"]):
-                remedy = "only /datasets, /train and /predict take tables"
+                remedy = "only /datasets, /train, /predict and /explain take tables"
                 receive = limited(scope, receive, SMALL_BODY_BYTES, remedy, self._timeout)
             with nullcontext() if scope["path"] in _ALWAYS_ADMITTED else self._requests:
                 await self._api(scope, receive, send)

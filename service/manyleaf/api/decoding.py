@@ -12,9 +12,10 @@ import orjson
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
+from manyleaf.api.bodies import INLINE_BYTES
 from manyleaf.api.bulk_json import BULK_BYTES, parse_bulk
 from manyleaf.api.problems import Refusal, invalid_request
-from manyleaf.api.requests import PredictRequest, TrainOrder, TrainRequest
+from manyleaf.api.requests import ExplainRequest, PredictRequest, TrainOrder, TrainRequest
 from manyleaf.tables.json_checks import check_json
 from manyleaf.tables.limits import Limits
 from manyleaf.tables.messages import show
@@ -26,6 +27,7 @@ GZIP_MAGIC = b"\x1f\x8b"
 _Model = TypeVar("_Model", bound=BaseModel)
 _JSON_START = re.compile(rb"\s*[{\[]")
 _OBJECT_START = re.compile(rb"\s*{")
+_WITH_ROWS = re.compile(rb'\s*{.*?"rows"\s*:\s*\[', re.DOTALL)
 _JSON_FIELDS = ("params", "kinds", "cell_weight_columns")
 _check_prediction = TypeAdapter(PredictRequest).validator.validate_python
 
@@ -82,6 +84,30 @@ def parse_prediction(
         detail = f"the body names {show(reference)} but ?model= names {show(in_query)}"
         raise Refusal(422, f"{detail}; keep one", field="model")
     return reference, request["rows"] if bulk is None else bulk.matrix, request.get("columns")
+
+
+def parse_explanation(
+    body: bytes, in_query: Mapping[str, Any], max_depth: int
+) -> ExplainRequest | None:
+    """None for a file to the query's model."""
+    if "model" in in_query and not _WITH_ROWS.match(body):
+        return None
+    if len(body) > INLINE_BYTES:
+        detail = f"JSON for /explain is over the limit of {INLINE_BYTES:,} bytes"
+        raise Refusal(413, f"{detail}; send fewer rows at once, or a file")
+    if not _OBJECT_START.match(body):
+        raise _unnamed("/explain")
+    document = parse_json(body)
+    for name in document.keys() & in_query.keys():
+        if document[name] != in_query[name]:
+            raise Refusal(422, f"{name}: the body and the query differ; keep one", field=name)
+    request = _validate(ExplainRequest, {**in_query, **document})
+    check_json(body, document, document["rows"], max_depth)
+    if request.model is None:
+        raise _unnamed("/explain")
+    if request.mode == "shap" and request.values is not None:
+        raise Refusal(422, 'values: they are for the mode "what_if"; drop one', field="values")
+    return request
 
 
 def parse_array(body: bytes, max_depth: int) -> list[Any] | None:
@@ -153,8 +179,8 @@ def _is_list(annotations: Iterable[Any]) -> bool:
     return any(get_origin(annotation) is list for annotation in annotations)
 
 
-def _unnamed() -> Refusal:
-    detail = 'name the model: /predict?model=name, or "model" beside "rows" in a JSON object'
+def _unnamed(path: str = "/predict") -> Refusal:
+    detail = f'name the model: {path}?model=name, or "model" beside "rows" in a JSON object'
     return Refusal(422, detail, field="model")
 
 

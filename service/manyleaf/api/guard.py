@@ -50,6 +50,11 @@ class Guard:
                 if (scope["method"], scope["path"]) in PREDICT_KEY_ROUTES:
                     return None
                 return Refusal(403, "this key may only predict and read metrics; use the full one")
+        # A browser cannot send the key until the page that asks for it has loaded.
+        if scope["method"] == "GET" and (
+            scope["path"] == "/" or scope["path"].startswith("/console/")
+        ):
+            return None
         detail = 'send the server\'s key in the header "Authorization: Bearer <key>"'
         return Refusal(401, detail, {"WWW-Authenticate": "Bearer"})
 

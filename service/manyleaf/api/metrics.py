@@ -10,6 +10,7 @@ from itertools import accumulate
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 from prometheus_client import generate_latest
 from prometheus_client.core import (
     CounterMetricFamily,
@@ -21,6 +22,7 @@ from prometheus_client.core import (
 from manyleaf.api.problems import KINDS
 from manyleaf.api.services import Services
 from manyleaf.api.tally import BOUNDS, NAMED_FEATURES, STAGES, ModelTally
+from manyleaf.model.drift import Counts
 from manyleaf.store.catalog import Catalog
 
 _GAUGES = {
@@ -30,6 +32,16 @@ _GAUGES = {
     "loaded_bytes": ("manyleaf_loaded_model_bytes", "Their size."),
     "resident": ("manyleaf_resident_bytes", "The workers' resident memory."),
 }
+# A model has this many series in each of the last four.
+DRIFT_SERIES = 10
+_DRIFT = {
+    "rows": ("Rows in the recent window.", []),
+    "alarms": ("Features and outputs that have drifted.", []),
+    "feature_psi": ("The highest PSIs of the features.", ["feature"]),
+    "output_psi": ("The highest PSIs of the predictions.", ["output"]),
+    "missing_share": ("The highest shares of missing values.", ["feature"]),
+    "unseen_share": ("The highest shares of categories that training never saw.", ["feature"]),
+}
 
 
 def metrics_text(services: Services) -> bytes:
@@ -37,6 +49,7 @@ def metrics_text(services: Services) -> bytes:
     families = [
         *_of_requests(total["counters"]),
         *_of_models(total["counters"]["models"], services.catalog),
+        *_of_drift(total["windows"], services.catalog),
         *_of_workers(total["counters"], total["gauges"]),
         *_of_storage(services),
     ]
@@ -73,6 +86,34 @@ def _of_models(models: dict[str, Any], catalog: Catalog) -> Iterator[Metric]:
         for feature, cells in (_zeros(catalog, name) | model["unseen"]).items():
             unseen.add_metric([name, feature], cells)
     yield from (seconds, rows, unseen)
+
+
+def _of_drift(windows: dict[str, list[float]], catalog: Catalog) -> Iterator[Metric]:
+    """Of the version that each model's bare name serves."""
+    families = {
+        key: GaugeMetricFamily(f"manyleaf_drift_{key}", meaning, labels=["model", *labels])
+        for key, (meaning, labels) in _DRIFT.items()
+    }
+    for name in catalog.entries:
+        if (loaded := catalog.in_memory(name)) is None or loaded.window is None:
+            continue
+        comparer, schema = loaded.window.comparer, loaded.model.schema
+        counts = Counts(loaded.model, windows.get(loaded.version.file_key))
+        scores, features = comparer.scores(counts), schema.feature_names
+        families["rows"].add_metric([name], counts.totals[0])
+        families["alarms"].add_metric([name], scores[1].sum() if scores else 0)
+        if scores is None:
+            continue
+        by_name = {
+            "feature_psi": (features, scores[0][: len(features)]),
+            "output_psi": (schema.outputs, scores[0][len(features) :]),
+            "missing_share": (features, comparer.missing(counts)[0]),
+            "unseen_share": (features, comparer.missing(counts)[1]),
+        }
+        for key, (names, values) in by_name.items():
+            for at in np.argsort(-values, kind="stable")[:DRIFT_SERIES]:
+                families[key].add_metric([name, names[at]], values[at])
+    yield from families.values()
 
 
 def _of_workers(counters: dict[str, Any], gauges: dict[str, Any]) -> Iterator[Metric]:

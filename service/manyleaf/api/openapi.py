@@ -9,7 +9,13 @@ from pydantic import BaseModel, Field, TypeAdapter
 from manyleaf.api.encoding import NPY, TABLE_TYPES
 from manyleaf.api.guard import OPEN_PATHS
 from manyleaf.api.problems import Problem, documented
-from manyleaf.api.requests import PredictQuery, PredictRequest, TrainRequest, TrainUpload
+from manyleaf.api.requests import (
+    ExplainRequest,
+    PredictQuery,
+    PredictRequest,
+    TrainRequest,
+    TrainUpload,
+)
 from manyleaf.tables.schema import Label
 
 
@@ -83,8 +89,18 @@ DATASET_BODY = {
     }
 }
 
+_DAY = {"model": "shop", "rows": [{"temperature": 28, "weekend": 1}]}
+EXPLAIN_BODY = {
+    "requestBody": {
+        "required": True,
+        "description": _ANY_FORMAT,
+        "content": _json(ExplainRequest, shap=_DAY, what_if=_DAY | {"values": {"weekend": 0}})
+        | _FILES,
+    }
+}
+
 MODEL_FILE = {"application/octet-stream": {"schema": _BINARY}}
-RESULT_FILE = _ANSWERS | {"application/json": {"schema": {"type": "array"}}}
+RESULT_FILE = _ANSWERS | {"application/json": {"schema": {"type": ["array", "object"]}}}
 
 _PREDICT = {
     "tags": ["prediction"],
@@ -96,7 +112,7 @@ _PREDICT = {
         "description": _ANY_FORMAT,
         "content": _json(
             PredictRequest,
-            objects={"model": "shop", "rows": [{"temperature": 28, "weekend": 1}]},
+            objects=_DAY,
             arrays={"model": "shop@1", "rows": [[28, 1], [12, None]]},
         )
         | _FILES
@@ -135,7 +151,14 @@ def describe(app: FastAPI, *, keyed: bool) -> dict[str, Any]:
     _, extra = TypeAdapter.json_schemas(
         [
             (m, "validation", TypeAdapter(m))
-            for m in (PredictRequest, Prediction, TrainRequest, TrainUpload, Problem)
+            for m in (
+                PredictRequest,
+                Prediction,
+                ExplainRequest,
+                TrainRequest,
+                TrainUpload,
+                Problem,
+            )
         ],
         ref_template="#/components/schemas/{model}",
     )
@@ -144,9 +167,9 @@ def describe(app: FastAPI, *, keyed: bool) -> dict[str, Any]:
         document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     for path in document["paths"].keys() - OPEN_PATHS:
         for operation in document["paths"][path].values():
-            operation["responses"] = operation["responses"] | documented(
-                *(401, 403, 503) if keyed else (403, 503)
-            )
+            guarded = documented(*(401, 403, 503) if keyed else (403, 503))
+            answers = operation["responses"] | guarded
+            operation["responses"] = {str(status): own for status, own in answers.items()}
             if keyed:
                 operation["security"] = [{"key": []}]
     return document

@@ -70,9 +70,7 @@ class ParserPool:
             channel.send(b"predict", query.model_dump_json(exclude_unset=True).encode(), body)
             reference = _reply(channel)[1].decode()
             try:
-                loaded = (
-                    self._catalog.in_memory(reference) or self._catalog.fetch(reference).result()
-                )
+                loaded = self._catalog.get(reference)
             except Exception:
                 # The parser is waiting either way; an empty key tells it to drop the rows.
                 channel.send(b"")

@@ -2,7 +2,7 @@
 
 import json
 from functools import cached_property
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, Literal, NotRequired
 
 from pydantic import (
     AfterValidator,
@@ -17,8 +17,10 @@ from pydantic import (
 from pydantic_core import from_json
 from typing_extensions import TypedDict
 
+from manyleaf.inspection.effects import ROWS
 from manyleaf.jobs.tasks import Promote
 from manyleaf.store.names import MODEL_NAME, check_model_name
+from manyleaf.tables.limits import MAX_FEATURES
 from manyleaf.tables.options import DataOptions, ReadOptions
 from manyleaf.tables.output.formats import FileFormat
 from manyleaf.training.params import Params
@@ -69,6 +71,31 @@ class PredictQuery(ReadOptions):
         return self.model_fields_set <= {"model", "coverage"}
 
 
+class ExplainOptions(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    model: Reference = None
+    top: int = Field(default=3, ge=1, le=MAX_FEATURES, description="Drivers for each output.")
+    outputs: list[str] | None = Field(default=None, description="By default, all of them.")
+    mode: Literal["shap", "what_if"] | None = Field(
+        default=None, description='By default "shap", or "what_if" if `values` is given.'
+    )
+
+
+class ExplainQuery(ExplainOptions, ReadOptions):
+    """For a body that is a file."""
+
+
+class ExplainRequest(ExplainOptions):
+    rows: Rows = Field(description="As for /predict.")
+    columns: Columns = None
+    values: dict[str, Annotated[Any, WithJsonSchema(_CELL)]] | list[str] | None = Field(
+        default=None,
+        description="For what_if: the features to set one at a time, with their values. A list of "
+        "names sets each to its typical value. By default, that is done for every feature.",
+    )
+
+
 class JsonBody(BaseModel):
     """For FastAPI's routes, which leave a body as bytes under the Content-Type of `curl -d`."""
 
@@ -97,6 +124,17 @@ class CompareRequest(JsonBody, ReadOptions):
     new_rows_only: bool = Field(
         default=False, description="Leave out the rows that either version was fitted on."
     )
+
+
+class InspectRequest(JsonBody, ReadOptions):
+    model: str = Field(description=_VERSION)
+    dataset: str = Field(description="A data set's id. It need not have the targets.")
+    features: list[str] | None = Field(
+        default=None,
+        max_length=100,
+        description="Those that get a partial dependence. By default, the most important.",
+    )
+    max_rows: int = Field(default=ROWS, ge=1, le=1_000_000, description="The size of the sample.")
 
 
 class TrainOrder(DataOptions):

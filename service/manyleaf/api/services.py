@@ -33,12 +33,14 @@ class Services:
     def __init__(self, settings: Settings, folder: ModelsFolder, team: Team) -> None:
         self.settings, self.folder, self.team = settings, folder, team
         self.registry = Registry(folder)
-        self.catalog = Catalog(self.registry, settings.model_cache_bytes)
+        self.catalog = Catalog(
+            self.registry, settings.model_cache_bytes, settings.drift_window_seconds
+        )
         self.jobs = JobRecords(folder.database, settings.max_queued_jobs)
         self.cleanup = Cleanup(folder)
         self.datasets = Datasets(folder)
         self.tally = Tally(self.catalog)
-        team.own = self.tally.snapshot
+        team.own, team.windows = self.tally.snapshot, self.tally.windows
         self.parsers = ParserPool(self.catalog, settings)
         # Apart, so that looking into a large upload never holds up a prediction.
         self.inspectors = ParserPool(self.catalog, settings)
@@ -47,6 +49,7 @@ class Services:
         self.requests = Room(settings.max_requests, "with other requests", "MAX_REQUESTS")
         self.large_bodies = Turns(LARGE_BODIES_AT_ONCE, waiting, "with other large bodies")
         self.large_predictions = Room(thread_count(None) + waiting, "predicting", "MAX_WAITING")
+        self.explanations = Turns(1, waiting, "explaining")
         self.model_uploads = Turns(2, waiting, "with other model uploads")
         self.model_downloads = Turns(2, waiting, "with other model downloads")
         self.uploads = Room(UPLOADS_AT_ONCE, "with other uploads")

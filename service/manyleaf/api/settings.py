@@ -51,6 +51,12 @@ class Settings(BaseSettings, JobSettings, BodyLimits):
     body_timeout_seconds: float = Field(
         default=30, gt=0, description="Longest pause in sending a request or reading its answer."
     )
+    max_explain_seconds: float = Field(
+        default=30, gt=0, description="Longest time that one /explain request may compute."
+    )
+    drift_window_seconds: float = Field(
+        default=3600, ge=0, le=1e9, description="How long a row counts for drift; 0 turns it off."
+    )
     parse_timeout_seconds: float = Field(
         default=120, ge=0.001, le=1e6, description="Longest time to read one request's file."
     )

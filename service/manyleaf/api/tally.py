@@ -102,6 +102,12 @@ class Tally:
         }
         return {"counters": counters, "gauges": gauges}
 
+    def windows(self) -> Snapshot:
+        """Apart from the snapshot, since they are far larger and are needed less often."""
+        kept = {v.file_key: own.window for v, own in self._catalog.loaded.items() if own.window}
+        found = {key: window.cells() for key, window in kept.items()}
+        return {"windows": {key: own.tolist() for key, own in found.items() if own is not None}}
+
 
 def added(first: Any, second: Any) -> Any:
     if isinstance(first, dict):

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial, reduce
+from itertools import count
 from typing import Protocol
 
 import orjson
@@ -21,6 +22,7 @@ from manyleaf.logs import fields
 DRAIN_SECONDS = 8
 SECONDS_BEFORE_RESTART = 1.0
 _SECONDS_TO_EXIT = 2
+_REPORTS_BETWEEN_WINDOWS = 4
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +30,7 @@ log = logging.getLogger(__name__)
 class Team(Protocol):
     # This worker's figures.
     own: Callable[[], Snapshot]
+    windows: Callable[[], Snapshot]
 
     def start(self) -> None:
         """Once this worker is ready."""
@@ -46,6 +49,7 @@ class Leader:
     def __init__(self, settings: Settings, listener: socket.socket) -> None:
         self._settings, self._listener = settings, listener
         self.own: Callable[[], Snapshot] = dict
+        self.windows: Callable[[], Snapshot] = dict
         self._lock, self._stopping = threading.Lock(), threading.Event()
         self._children: set[Child] = set()
         self._keepers: list[threading.Thread] = []
@@ -66,7 +70,8 @@ class Leader:
     def total(self) -> Snapshot:
         with self._lock:
             others = [self._retired, *self._latest.values()]
-        total: Snapshot = reduce(added, [self.own(), {"gauges": {"job_worker": 0}}, *others])
+        own = self.own() | self.windows()
+        total: Snapshot = reduce(added, [own, {"gauges": {"job_worker": 0}}, *others])
         return total
 
     def begin_stopping(self) -> None:
@@ -127,7 +132,7 @@ class Leader:
         while True:
             asks, snapshot = orjson.loads(child.channel.receive())
             with self._lock:
-                self._latest[child] = snapshot
+                self._latest[child] = self._latest.get(child, {}) | snapshot
             if asks:
                 child.channel.send(orjson.dumps(self.total()))
 
@@ -136,19 +141,22 @@ class Member:
     """Any HTTP worker but the first."""
 
     def __init__(self, channel: Channel) -> None:
-        self._channel, self._lock = channel, threading.Lock()
+        self._channel, self._lock, self._reports = channel, threading.Lock(), count()
         self.own: Callable[[], Snapshot] = dict
+        self.windows: Callable[[], Snapshot] = dict
 
     def start(self) -> None:
         """It keeps no processes alive."""
 
     def report(self) -> None:
-        with self._lock:
-            self._channel.send(orjson.dumps([False, self.own()]))
+        windows = self.windows() if next(self._reports) % _REPORTS_BETWEEN_WINDOWS == 0 else {}
+        # If the first worker is gone, this process is about to follow it.
+        with self._lock, suppress(ConnectionError):
+            self._channel.send(orjson.dumps([False, self.own() | windows]))
 
     def total(self) -> Snapshot:
         with self._lock:
-            self._channel.send(orjson.dumps([True, self.own()]))
+            self._channel.send(orjson.dumps([True, self.own() | self.windows()]))
             total: Snapshot = orjson.loads(self._channel.receive())
         return total
 

@@ -14,7 +14,7 @@ from manyleaf.tables.limits import LimitError
 from manyleaf.tables.messages import printable
 
 # Each is a function in the module of its own name.
-COMMANDS = ("serve", "train", "predict", "backup")
+COMMANDS = ("serve", "train", "predict", "explain", "inspect", "backup")
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 

@@ -11,10 +11,21 @@ from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
 from manyleaf.errors import InputError
+from manyleaf.tables.limits import Limits
 from manyleaf.tables.messages import show
 
 _Command = Callable[..., None]
 _Model = TypeVar("_Model", bound=BaseModel)
+
+Kept = Annotated[
+    list[str] | None,
+    typer.Option(help="Input columns, such as an id, to carry through.", metavar="A,B"),
+]
+READING_LIMITS = {
+    name: field
+    for name, field in Limits.model_fields.items()
+    if name in ("max_bytes", "max_rows", "max_columns", "max_cells", "max_json_depth")
+}
 
 
 def with_flags(fields: Mapping[str, FieldInfo]) -> Callable[[_Command], _Command]:
@@ -40,7 +51,7 @@ def given(model: type[BaseModel], flags: Mapping[str, Any]) -> dict[str, Any]:
         if container is list:
             value = names(value)
         elif container is dict:
-            value = dict(_pair(name, entry) for entry in names(value))
+            value = pairs(name, value)
         values[name] = value
     return values
 
@@ -62,6 +73,10 @@ def names(values: list[str]) -> list[str]:
     except csv.Error as error:
         raise InputError(f"{' '.join(values)} is not a list of names: {error}") from None
     return [name.strip() for row in rows for name in row if name.strip()]
+
+
+def pairs(flag: str, values: list[str]) -> dict[str, str]:
+    return dict(_pair(flag, entry) for entry in names(values))
 
 
 def _pair(flag: str, entry: str) -> tuple[str, str]:

@@ -3,43 +3,39 @@
 import sys
 from collections import Counter
 from contextlib import nullcontext
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from manyleaf.cli.flags import names, parse, with_flags
-from manyleaf.cli.paths import TableFile, check_destination, rereadable, tidy_on_termination
+from manyleaf.cli.flags import READING_LIMITS, Kept, names, parse, with_flags
+from manyleaf.cli.paths import (
+    Destination,
+    ModelFile,
+    TableFile,
+    check_destination,
+    format_of,
+    rereadable,
+    tidy_on_termination,
+)
 from manyleaf.errors import InputError
 from manyleaf.tables.limits import Limits
 from manyleaf.tables.messages import count, printable, show
 from manyleaf.tables.options import ReadOptions
 from manyleaf.tables.output.destination import replacing
-from manyleaf.tables.output.formats import SUFFIXES, FileFormat
+from manyleaf.tables.output.formats import FileFormat
 
 _FEATURES_LISTED = 8
-_LIMITS = {
-    name: field
-    for name, field in Limits.model_fields.items()
-    if name in ("max_bytes", "max_rows", "max_columns", "max_cells", "max_json_depth")
-}
 
 
-@with_flags(ReadOptions.model_fields | _LIMITS)
+@with_flags(ReadOptions.model_fields | READING_LIMITS)
 def predict(
-    model_file: Annotated[Path, typer.Argument(help="A saved model.", metavar="MODEL")],
+    model_file: ModelFile,
     file: TableFile,
-    out: Annotated[
-        Path | None,
-        typer.Option(help="Where to write, in the format that its suffix names.", metavar="FILE"),
-    ] = None,
+    out: Destination = None,
     format_: Annotated[
         FileFormat | None, typer.Option("--format", help="The output's format, if not by suffix.")
     ] = None,
-    keep: Annotated[
-        list[str] | None,
-        typer.Option(help="Input columns, such as an id, to carry through.", metavar="A,B"),
-    ] = None,
+    keep: Kept = None,
     coverage: Annotated[
         float | None,
         typer.Option(help="Add intervals that hold this share of the values, such as 0.9."),
@@ -52,7 +48,7 @@ def predict(
     """Write a model's predictions for a table: CSV on standard output, or a file."""
     options, limits = parse(ReadOptions, flags), parse(Limits, flags).for_streaming()
     kept_names = list(dict.fromkeys(names(keep or [])))
-    format_ = format_ or _format_of(out)
+    format_ = format_ or format_of(out)
     if format_ == "npy" and (kept_names or out is None or out.is_fifo()):
         raise InputError(".npy holds only predictions and needs a file; give --out and no --keep")
     if out is not None:
@@ -81,15 +77,6 @@ def predict(
         stream.flush()
     for note in [*scored.findings, *([_unseen_note(scored.unseen)] if scored.unseen else [])]:
         print(printable(f"note: {note}"), file=sys.stderr)
-
-
-def _format_of(out: Path | None) -> FileFormat:
-    if out is None or not out.suffix:
-        return "csv"
-    if out.suffix.lower() not in SUFFIXES:
-        known = ", ".join(SUFFIXES)
-        raise InputError(f"--out {out}: cannot write {out.suffix}; use {known}, or give --format")
-    return SUFFIXES[out.suffix.lower()]
 
 
 def _unseen_note(unseen: Counter[str]) -> str:

@@ -62,7 +62,7 @@ def summary(model: Model, rows: int) -> Iterator[str]:
 def _method_notes(report: Report) -> Iterator[str]:
     if members := [f"{own.recipe} ({own.weight:.0%})" for own in report.attempts if own.weight]:
         yield f"Recipes, of {len(report.attempts)} tried: {'; '.join(members)}"
-    if report.params["search_trials"]:
+    if report.params.get("search_trials"):
         yield from map(_trial_line, sorted(report.attempts, key=lambda trial: trial.loss))
     if components := report.components:
         kept = components.variance_kept

@@ -44,6 +44,9 @@ def kind_code(kind: ColumnKind) -> int:
     return int(getattr(lib, f"ML_{kind.upper()}"))
 
 
+_KINDS = {kind_code(kind): kind for kind in get_args(ColumnKind)}
+
+
 class Columns:
     """The COLUMN_ARRAYS, which docs/model-format.md describes. C checks their indices."""
 
@@ -63,16 +66,19 @@ class Columns:
 
     @classmethod
     def numbers(cls, count: int) -> Self:
-        return cls.of(list(map(Column, range(count))))
+        arrays = np.arange(count), np.full(count, kind_code("number")), np.zeros(count + 1), ()
+        return cls(dict(zip(COLUMN_ARRAYS, map(np.asarray, arrays), strict=True)))
 
     def __len__(self) -> int:
         return len(self.arrays["column_input"])
 
-    def __iter__(self) -> Iterator[Column]:
-        kinds = {kind_code(kind): kind for kind in get_args(ColumnKind)}
+    def __getitem__(self, index: int) -> Column:
         inputs, codes, starts, tables = self.arrays.values()
-        for input_, code, table in zip(inputs, codes, np.split(tables, starts[1:-1]), strict=True):
-            yield Column(int(input_), kinds[code], table)
+        table = tables[starts[index] : starts[index + 1]]
+        return Column(int(inputs[index]), _KINDS[codes[index]], table)
+
+    def __iter__(self) -> Iterator[Column]:
+        return map(self.__getitem__, range(len(self)))
 
     def is_kind(self, kind: ColumnKind) -> NDArray[np.bool_]:
         matches: NDArray[np.bool_] = self.arrays["column_kind"] == kind_code(kind)

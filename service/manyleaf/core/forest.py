@@ -14,7 +14,7 @@ from manyleaf.core.library import check, ffi, lib
 from manyleaf.core.linear import Linear
 from manyleaf.core.threads import thread_count
 from manyleaf.core.trees import GrownTrees, Trees
-from manyleaf.errors import ModelFileError
+from manyleaf.errors import InputError, ModelFileError
 
 LinkKind = Literal["identity", "logistic", "softmax", "exp", "sort"]
 
@@ -43,6 +43,7 @@ class Part:
 
     def fields(self) -> dict[str, Any]:
         mixes, count, width = self.scale.ndim == 2, len(self.outputs), self.leaves.width
+        cover = self.trees.arrays["cover"]
         return {
             "trees": len(self.trees),
             "width": width,
@@ -51,6 +52,7 @@ class Part:
             "outputs": pointer(self.outputs, np.int32, (count,)),
             "scale": pointer(self.scale, np.float64, (width, count) if mixes else (count,)),
             "mixes": mixes,
+            "cover": pointer(cover, np.float32, self.trees.arrays["left"].shape),
             **self.leaves.fields(),
         }
 
@@ -141,3 +143,34 @@ class Forest:
         if status:
             check(status, "prediction")
         return answers
+
+    def shap_values(self, matrix: Any, n_jobs: int | None) -> NDArray[np.float64]:
+        values = np.zeros((matrix.shape[0], self._row_shape[1] + 1, self._answer_shape[1]))
+        cells = pointer(values, np.float64, values.shape)
+        _check_explained(
+            lib.ml_forest_explain(self._handle, matrix_struct(matrix), thread_count(n_jobs), cells)
+        )
+        return values
+
+    def gains(
+        self, part_weights: NDArray[np.float64], units: NDArray[np.float64]
+    ) -> NDArray[np.float64]:
+        """(inputs, outputs): the variance of the trees' values that each input's splits explain."""
+        gains = np.zeros((self._row_shape[1], self._answer_shape[1]))
+        status = lib.ml_forest_gains(
+            self._handle,
+            pointer(part_weights, np.float64, (len(self._borrowed[0]),)),
+            pointer(units, np.float64, gains.shape[1:]),
+            pointer(gains, np.float64, gains.shape),
+        )
+        _check_explained(status)
+        return gains
+
+
+def _check_explained(status: int) -> None:
+    if status == lib.ML_BAD_INPUT:
+        raise InputError(
+            f"a tree of over {lib.ML_MAX_EXPLAINED_DEPTH} levels cannot be explained; "
+            "train with a lower max_depth"
+        )
+    check(status, "the explanation")

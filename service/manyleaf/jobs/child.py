@@ -15,6 +15,7 @@ from manyleaf.logs import start_logging
 
 # Settings, and so keys, come by the channel if at all. The queue takes no orders from outside.
 _WITHHELD = ("MANYLEAF_API_KEY", "MANYLEAF_PREDICT_KEY", "MANYLEAF_DATABASE_URL", "DBOS_")
+_LOWEST_NICENESS = 19
 
 
 class Child:
@@ -38,6 +39,10 @@ class Child:
         with suppress(ProcessLookupError):
             priority = os.getpriority(os.PRIO_PROCESS, 0) + niceness
             os.setpriority(os.PRIO_PROCESS, self._process.pid, priority)
+        if niceness >= _LOWEST_NICENESS and hasattr(os, "SCHED_IDLE"):
+            # However nice it is, an ordinary process may finish its slice while a request waits.
+            with suppress(OSError):
+                os.sched_setscheduler(self.pid, os.SCHED_IDLE, os.sched_param(0))
 
     @property
     def alive(self) -> bool:

@@ -9,7 +9,7 @@ from manyleaf.tables.options import DataOptions, ReadOptions
 from manyleaf.tables.output.formats import FileFormat
 from manyleaf.tables.schema import Spelling
 
-Kind = Literal["train", "score", "compare"]
+Kind = Literal["train", "score", "compare", "inspect"]
 Promote = Literal["never", "always", "if_better"]
 
 
@@ -61,4 +61,17 @@ class CompareTask(BaseModel):
         return self.models
 
 
-Task = Annotated[TrainTask | ScoreTask | CompareTask, Field(discriminator="kind")]
+class InspectTask(BaseModel):
+    kind: Literal["inspect"] = "inspect"
+    model: str
+    options: ReadOptions
+    features: list[str] | None
+    max_rows: int
+    format: Literal["json"] = "json"
+
+    @property
+    def uses(self) -> list[str]:
+        return [self.model]
+
+
+Task = Annotated[TrainTask | ScoreTask | CompareTask | InspectTask, Field(discriminator="kind")]

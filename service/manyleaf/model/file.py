@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from manyleaf.core.columns import COLUMN_ARRAYS, Columns
 from manyleaf.core.forest import OutputMap, Part, check_trees
+from manyleaf.core.histograms import BINS, Histograms
 from manyleaf.core.leaves import DenseLeaves, Leaves, SparseLeaves, count_values
 from manyleaf.core.linear import Linear
 from manyleaf.core.trees import NODE_ARRAYS, SET_BYTES, Trees
@@ -17,6 +18,7 @@ from manyleaf.errors import ModelFileError
 from manyleaf.model import container
 from manyleaf.model.document import FORMAT_VERSION, Document, PartFields, read_document
 from manyleaf.model.intervals import COVERAGES
+from manyleaf.model.profile import CALIBRATION_FIELDS, CALIBRATION_GROUPS, Profile
 from manyleaf.model.report import Curves, Report
 from manyleaf.tables.schema import Schema
 
@@ -44,6 +46,7 @@ class Contents(NamedTuple):
     report: Report
     curves: Curves
     margins: NDArray[np.float64] | None
+    profile: Profile | None
 
 
 def encode(contents: Contents) -> bytes:
@@ -67,6 +70,9 @@ def encode(contents: Contents) -> bytes:
     }
     if linear := contents.output_map.linear:
         arrays |= {f"linear_{name}": array for name, array in vars(linear).items()}
+    for name, own in vars(contents.profile).items() if contents.profile else ():
+        members = vars(own) if isinstance(own, Histograms) else {"": own}
+        arrays |= {f"profile_{name}_{key}".rstrip("_"): array for key, array in members.items()}
     for name, dtype in _PART_ARRAYS.items():
         own = [np.ravel(piece.get(name, np.empty(0, dtype))) for piece in pieces]
         arrays[name] = own[0] if len(own) == 1 else np.concatenate(own)
@@ -119,10 +125,18 @@ def decode(data: bytes) -> Contents:
     margins = reader.take("margins", np.float64, shape) if "margins" in arrays else None
     if margins is not None and document.table.task != "regression":
         raise ModelFileError("array 'margins' is only for a regression")
+    profile = _profile(reader, document.table) if "profile_typical" in reader else None
     reader.check_none_left()
     _check_no_overflow(parts, output_map)
     return Contents(
-        document.table, columns, parts, output_map, document.report, Curves(**curves), margins
+        document.table,
+        columns,
+        parts,
+        output_map,
+        document.report,
+        Curves(**curves),
+        margins,
+        profile,
     )
 
 
@@ -130,6 +144,9 @@ class _ArrayReader:
     def __init__(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         self._left = dict(arrays)
         self._unread: dict[str, NDArray[Any]] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._left
 
     def take(self, name: str, dtype: DTypeLike, shape: tuple[int | None, ...]) -> NDArray[Any]:
         """None in `shape` is any length."""
@@ -183,6 +200,26 @@ def _linear(reader: _ArrayReader, outputs: int) -> Linear:
     ranges = reader.take("linear_ranges", np.float64, (len(inputs), 3))
     weights = reader.take("linear_weights", np.float64, (len(inputs), outputs))
     return Linear(inputs, ranges, weights, reader.take("linear_limits", np.float64, (2, outputs)))
+
+
+def _profile(reader: _ArrayReader, schema: Schema) -> Profile:
+    def histograms(name: str, count: int) -> Histograms:
+        edges = reader.take(f"profile_{name}_edges", np.float64, (count, BINS - 1))
+        return Histograms(
+            edges, reader.take(f"profile_{name}_counts", np.uint16, (count, BINS + 1))
+        )
+
+    features, outputs = len(schema.features), len(schema.outputs)
+    groups = outputs, CALIBRATION_GROUPS, len(CALIBRATION_FIELDS)
+    return Profile(
+        histograms("features", features),
+        reader.take("profile_typical", np.float64, (features,)),
+        reader.take("profile_spreads", np.float64, (features,)),
+        histograms("outputs", outputs) if "profile_outputs_edges" in reader else None,
+        reader.take("profile_calibration", np.float64, groups)
+        if "profile_calibration" in reader
+        else None,
+    )
 
 
 def _parts(reader: _ArrayReader, document: Document, columns: Columns) -> list[Part]:

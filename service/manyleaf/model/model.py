@@ -1,7 +1,7 @@
 """A trained model."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,10 +14,11 @@ from manyleaf.core.columns import Columns
 from manyleaf.core.forest import Forest, OutputMap, Part
 from manyleaf.core.leaves import quickest
 from manyleaf.errors import InputError, ModelFileError
-from manyleaf.model import file
+from manyleaf.model import drivers, file
 from manyleaf.model.intervals import Intervals
 from manyleaf.model.memory import held_bytes, lookup_bytes
 from manyleaf.model.parts import cut_by_round, pruned, round_count
+from manyleaf.model.profile import Profile
 from manyleaf.model.report import Curves, Report
 from manyleaf.tables.arrays import feature_matrix
 from manyleaf.tables.output.destination import replacing
@@ -36,6 +37,7 @@ class Model:
         report: Report,
         curves: Curves,
         margins: NDArray[np.float64] | None = None,
+        profile: Profile | None = None,
     ) -> None:
         self.schema = schema
         self.columns = columns
@@ -44,16 +46,17 @@ class Model:
         self.report = report
         self.curves = curves
         self.margins = margins
+        self.profile = profile
         self.n_trees = sum(len(part.trees) for part in parts)
-        self._forest = Forest(self.parts, columns, output_map, len(schema.features))
+        self.forest = Forest(self.parts, columns, output_map, len(schema.features))
 
     def predict(self, X: Any, n_jobs: int | None = None) -> NDArray[np.float64]:
         """(rows, outputs), in the order of `schema.outputs`; probabilities for a classifier."""
-        return self._forest.predict(feature_matrix(X, self.schema), n_jobs)
+        return self.forest.predict(feature_matrix(X, self.schema), n_jobs)
 
     def predict_encoded(self, matrix: Any, n_jobs: int | None = None) -> NDArray[np.float64]:
         """The same for a matrix that the schema has already encoded."""
-        return self._forest.predict(matrix, n_jobs)
+        return self.forest.predict(matrix, n_jobs)
 
     def predict_interval(
         self, X: Any, coverage: float = 0.9, n_jobs: int | None = None
@@ -69,6 +72,30 @@ class Model:
     def raw_scores(self, matrix: Any, n_jobs: int | None = None) -> NDArray[np.float64]:
         """The scores of an encoded matrix before the links, such as log odds."""
         return self._raw(self.parts, self.output_map, matrix, n_jobs)
+
+    def shap_values(self, X: Any, n_jobs: int | None = None) -> NDArray[np.float64]:
+        """(rows, features + 1, outputs), with the base value last. They sum to the raw scores."""
+        return self.forest.shap_values(feature_matrix(X, self.schema), n_jobs)
+
+    def explain(
+        self, X: Any, top: int = 3, outputs: Sequence[str] | None = None, n_jobs: int | None = None
+    ) -> list[list[drivers.Explained]]:
+        """For each row and output, the features with the largest Shapley values."""
+        explainer = drivers.Explainer(self, drivers.Question(top, outputs), n_jobs)
+        return list(explainer.nested(feature_matrix(X, self.schema)))
+
+    def what_if(
+        self,
+        X: Any,
+        values: Mapping[str, Any] | Sequence[str] | None = None,
+        top: int = 3,
+        outputs: Sequence[str] | None = None,
+        n_jobs: int | None = None,
+    ) -> list[list[drivers.WhatIf]]:
+        """For each row and output, the largest changes from setting one feature at a time: to its
+        value in `values`, or, for a list of names or by default, to its typical value."""
+        explainer = drivers.Explainer(self, drivers.Question(top, outputs, True, values), n_jobs)
+        return list(explainer.nested(feature_matrix(X, self.schema)))
 
     def staged_predict(self, X: Any, n_jobs: int | None = None) -> Iterator[NDArray[np.float64]]:
         """The predictions after each round, for about the cost of walking each tree once."""
@@ -97,18 +124,12 @@ class Model:
             )
         return self._with(pruned(self.parts, error))
 
-    def changed(
-        self,
-        output_map: OutputMap,
-        report: Report,
-        curves: Curves,
-        margins: NDArray[np.float64] | None,
-    ) -> "Model":
+    def changed(self, **contents: Any) -> "Model":
         """The same trees. They are compiled again only if the bounds are new."""
-        if output_map.bounds is not self.output_map.bounds:
-            return Model(self.schema, self.columns, self.parts, output_map, report, curves, margins)
+        if contents.get("output_map", self.output_map).bounds is not self.output_map.bounds:
+            return Model(*self._contents()._replace(**contents))
         model = Model.__new__(Model)
-        vars(model).update(vars(self), report=report, curves=curves, margins=margins)
+        vars(model).update(vars(self), **contents | {"output_map": self.output_map})
         vars(model).pop("nbytes", None)
         return model
 
@@ -116,7 +137,14 @@ class Model:
         # The held-out scores were those of other trees.
         kept = {name: getattr(self.report, name) for name in ("params", "rows", "metric", "data")}
         report = Report(rounds=round_count(parts), **kept)
-        return Model(self.schema, self.columns, parts, self.output_map, report, self.curves)
+        profile = self.profile and self.profile.without_answers()
+        changes: dict[str, Any] = {
+            "parts": parts,
+            "report": report,
+            "margins": None,
+            "profile": profile,
+        }
+        return Model(*self._contents()._replace(**changes))
 
     def _raw(
         self, parts: Sequence[Part], output_map: OutputMap, matrix: Any, n_jobs: int | None
@@ -131,12 +159,12 @@ class Model:
     @cached_property
     def nbytes(self) -> int:
         """About how much memory the model holds once it has served rows of every kind."""
-        return self._forest.nbytes + held_bytes(self._contents()) + lookup_bytes(self.schema)
+        return self.forest.nbytes + held_bytes(self._contents()) + lookup_bytes(self.schema)
 
     @property
     def row_cycles(self) -> float:
         """Roughly the CPU cycles that one row of a batch takes, whatever shape the trees have."""
-        return self._forest.row_cycles
+        return self.forest.row_cycles
 
     def _contents(self) -> file.Contents:
         return file.Contents(*(getattr(self, name) for name in file.Contents._fields))
@@ -169,3 +197,10 @@ def load(path: str | os.PathLike[str]) -> Model:
         return Model.from_bytes(Path(path).read_bytes())
     except ModelFileError as error:
         raise ModelFileError(f"{os.fspath(path)} is not a usable model file: {error}") from None
+
+
+def model_of(given: Any) -> Model:
+    model = getattr(given, "model_", given)
+    if not isinstance(model, Model):
+        raise InputError(f"give a Model or a fitted estimator, not this {type(given).__name__}")
+    return model

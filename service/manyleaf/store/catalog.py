@@ -30,9 +30,9 @@ class Catalog:
     """Aliased versions stay loaded. Of the rest, the least lately used go once `max_bytes` is
     passed, but never the one that was loaded last."""
 
-    def __init__(self, registry: Registry, max_bytes: int) -> None:
+    def __init__(self, registry: Registry, max_bytes: int, window_seconds: float = 0) -> None:
         self._registry = registry
-        self._max_bytes = max_bytes
+        self._max_bytes, self._window_seconds = max_bytes, window_seconds
         self._generation = -1
         self._has_fetched = False
         self._newest: set[Version] = set()
@@ -53,6 +53,10 @@ class Catalog:
     def in_memory(self, reference: str) -> Loaded | None:
         """The model for "name", "name@3" or "name@alias", if that needs no disk. Never blocks."""
         return self._by_reference.get(reference)
+
+    def get(self, reference: str) -> Loaded:
+        """Waits for the load, if one is needed."""
+        return self.in_memory(reference) or self.fetch(reference).result()
 
     def fetch(self, reference: str) -> Future[Loaded]:
         """Asks the database, and loads the version. Callers that overlap share the work."""
@@ -113,7 +117,8 @@ class Catalog:
             if loaded := self.loaded.get(version):
                 return loaded
             try:
-                loaded = Loaded(version, Model.from_bytes(self._registry.read(version)))
+                model = Model.from_bytes(self._registry.read(version))
+                loaded = Loaded(version, model, self._window_seconds)
             except (UnavailableError, ModelFileError, MemoryError) as error:
                 if version not in self.damaged:
                     log.error("a model file cannot be loaded", extra=fields(version=str(version)))

@@ -13,7 +13,7 @@ from manyleaf.tables.features import matrix_from_table
 from manyleaf.tables.learning import examples_from_table, training_conventions
 from manyleaf.tables.limits import DEFAULT_LIMITS, Limits
 from manyleaf.tables.messages import rows_after
-from manyleaf.tables.names import check_names, feature_positions, positions_of
+from manyleaf.tables.names import check_names, feature_positions, find, positions_of
 from manyleaf.tables.options import DataOptions, ReadOptions
 from manyleaf.tables.previews import describe
 from manyleaf.tables.roles import Roles, assign_roles, check_has_rows
@@ -78,6 +78,14 @@ def read_validation(
     answers = encode_targets(columns, schema)
     examples = Examples(matrix, answers.values, known=answers.known)
     return with_row_facts(examples, table, schema.target_names, options, conventions)
+
+
+def has_targets(
+    file: File, schema: Schema, options: ReadOptions = _NO_OPTIONS, limits: Limits = DEFAULT_LIMITS
+) -> bool:
+    names = _open_for_model(file, schema, options, limits, schema.target_names).names
+    width = schema.spelling.unnamed_columns
+    return None not in find(schema.target_names, names) and width in (None, len(names))
 
 
 def read_batches(

@@ -7,22 +7,12 @@ import numpy as np
 from manyleaf.errors import InputError
 from manyleaf.model.model import Model
 from manyleaf.model.report import Metric
-from manyleaf.training.evaluation import Evaluation
+from manyleaf.training.evaluation import Evaluation, as_error, judging_metric
 from manyleaf.training.params import Params
 from manyleaf.training.plan import Plan
 from manyleaf.training.presets import Situation, resolve
 from manyleaf.training.subsets import Subset
 
-# The metric that judges each loss. For the others it is the RMSE.
-_JUDGED_BY = {
-    "absolute_error": "mae",
-    "huber": "mae",
-    "quantile": "pinball",
-    "log_loss": "log_loss",
-    "lambdarank": "ndcg",
-    "cox": "concordance",
-}
-_BEST_AT_ONE = ("ndcg", "concordance")
 # Of the two errors' sum. It keeps an output that one model gets exactly from deciding alone.
 _LEAST_ERROR = 0.05
 
@@ -35,13 +25,18 @@ class Measured:
 
 def measure(model: Model, rows: Subset) -> Measured:
     """The model's schema must have encoded the rows."""
+    plan = scoring_plan(model, rows)
+    return Measured(plan, Evaluation(plan, rows).all(model.predict_encoded(rows.features())))
+
+
+def scoring_plan(model: Model, rows: Subset) -> Plan:
     stored, schema = model.report.params, model.schema.with_outputs(())
     given = {name: stored.get(name) for name in ("loss", "quantiles", "output_weights")}
     params = Params.parse(given | ({"loss": None} if given["loss"] == "custom" else {}))
     plan = Plan(schema, resolve(params, schema, Situation(len(rows), False, True)))
     if plan.losses[0] == "lambdarank" and rows.examples.groups is None:
         raise InputError("a ranking model is scored by query; give the table its group column")
-    return Measured(plan, Evaluation(plan, rows).all(model.predict_encoded(rows.features())))
+    return plan
 
 
 def error_ratio(first: Measured, second: Measured) -> float | None:
@@ -52,7 +47,7 @@ def error_ratio(first: Measured, second: Measured) -> float | None:
         return None
     errors, weights = [], []
     for output, target in zip(plan.model_schema.outputs, plan.output_targets, strict=True):
-        name = _JUDGED_BY.get(plan.losses[target], "rmse")
+        name = judging_metric(plan.losses[target])
         if name not in first.metrics:
             return None
         # A class's own loss says little if the class is rare, and a label's likewise.
@@ -60,7 +55,7 @@ def error_ratio(first: Measured, second: Measured) -> float | None:
         own = [m.metrics[name] for m in (first, second)]
         before, after = (m.overall if is_pooled else m.outputs.get(output) for m in own)
         if before is not None and after is not None and plan.weights[target]:
-            errors.append((1 - before, 1 - after) if name in _BEST_AT_ONE else (before, after))
+            errors.append((as_error(name, before), as_error(name, after)))
             weights.append(plan.weights[target])
     if not errors:
         return None

@@ -23,6 +23,36 @@ _BY_LOSS = {
     "cox": ("concordance",),
 }
 _LOWER_IS_BETTER = {"rmse", "mae", "pinball", "log_loss"}
+# The metric that judges each loss. For the others it is the RMSE.
+_JUDGED_BY = {
+    "absolute_error": "mae",
+    "huber": "mae",
+    "quantile": "pinball",
+    "log_loss": "log_loss",
+    "lambdarank": "ndcg",
+    "cox": "concordance",
+}
+
+
+def judging_metric(loss: str) -> str:
+    return _JUDGED_BY.get(loss, "rmse")
+
+
+def as_error(metric: str, value: Any) -> Any:
+    """Zero at best, and larger for worse answers."""
+    return value if metric in _LOWER_IS_BETTER else 1 - value
+
+
+def truth_by_output(plan: Plan, rows: Subset) -> NDArray[Any]:
+    """What each output tries to predict; for a class, whether the row is of it."""
+    truth = rows.targets()[:, plan.output_targets]
+    return truth == _places(plan) if plan.schema.task == "multiclass" else truth
+
+
+def _places(plan: Plan) -> NDArray[np.intp]:
+    """Each output's place among its target's."""
+    targets = plan.output_targets
+    return np.asarray(np.arange(len(targets)) - targets.searchsorted(targets))
 
 
 class Evaluation:
@@ -31,11 +61,7 @@ class Evaluation:
     def __init__(self, plan: Plan, rows: Subset) -> None:
         self._plan, self._rows, targets = plan, rows, plan.output_targets
         self._has_classes = plan.schema.task == "multiclass"
-        self._truth = rows.targets()[:, targets]
-        # Each output's place among its target's.
-        self._places = np.arange(len(targets)) - targets.searchsorted(targets)
-        if self._has_classes:
-            self._truth = self._truth == self._places
+        self._truth, self._places = truth_by_output(plan, rows), _places(plan)
         weights, cells = rows.weights(), rows.cell_weights()
         self._weights = None if weights is None else weights[:, None]
         if cells is not None:
@@ -58,6 +84,15 @@ class Evaluation:
                 overall=_defined(self._overall(name, values, answers)),
                 outputs={names[output]: _defined(value) for output, value in by_output},
             )
+        return found
+
+    def errors(self, answers: Floats) -> Floats:
+        """By output, under the metric that judges its loss; NaN where that is undefined."""
+        plan, found = self._plan, np.empty(answers.shape[1])
+        names = np.array([judging_metric(plan.losses[target]) for target in plan.output_targets])
+        for name, values in self._values(np.unique(names).tolist(), answers).items():
+            own = np.array(self._outputs[name])
+            found[own[names[own] == name]] = as_error(name, values[names[own] == name])
         return found
 
     def watched(self, metric: str | Callable[..., Any], answers: Floats) -> tuple[float, float]:

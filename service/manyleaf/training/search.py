@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from manyleaf.errors import InputError
+from manyleaf.extras import import_extra
 from manyleaf.training.plan import Plan
 
 # (low, high, whether on a log scale), or the choices.
@@ -25,12 +25,7 @@ def search(
     plan: Plan, settled: set[str], evaluate: Callable[[str, Plan], float | None]
 ) -> dict[str, Plan]:
     """Every trial's plan, the best first. `evaluate` gives a loss, or None when time is up."""
-    try:
-        import optuna
-    except ImportError:
-        raise InputError(
-            "search_trials needs Optuna; install manyleaf with its tune extra"
-        ) from None
+    optuna = import_extra("optuna", "tune", "search_trials")
     if len(plan.output_targets) == 1:
         settled = settled | {"sketch"}
     space = {name: own for name, own in _SPACE.items() if name not in settled}

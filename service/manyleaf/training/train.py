@@ -20,6 +20,7 @@ from manyleaf.training.continuation import check_same_outputs, inherited_params
 from manyleaf.training.params import Params
 from manyleaf.training.plan import Plan
 from manyleaf.training.presets import Situation, resolve
+from manyleaf.training.profiling import profile_of
 from manyleaf.training.progress import OnProgress
 from manyleaf.training.recipes import contenders, settled_parameters
 from manyleaf.training.ridge import linear_defect
@@ -79,9 +80,12 @@ def train(
         else replace(model.output_map, bounds=bounds)
     )
     report, margins = assess(selection, model.report, output_map)
-    return model.changed(
+    model = model.changed(
         output_map=output_map, report=report, curves=selection.curves, margins=margins
     )
+    judge, raw = selection.judge, selection.raw
+    held_out = None if judge is None or raw is None else (judge.rows, output_map.answers(raw))
+    return model.changed(profile=profile_of(model, plan, everything, held_out, threads))
 
 
 def _plan(

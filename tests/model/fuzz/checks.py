@@ -6,8 +6,11 @@ from contextlib import suppress
 import numpy as np
 import orjson
 
-from manyleaf import InputError, Model, ModelFileError
+from manyleaf import InputError, Model, ModelFileError, inspection
 from manyleaf.core.library import available_kernels
+from manyleaf.model.drift import Counts
+from manyleaf.model.drivers import Explainer, Question
+from manyleaf.store.window import Window
 from manyleaf.tables.output.frame import Layout
 from manyleaf.tables.output.writers import table_bytes
 from manyleaf.tables.rows import RowReader
@@ -56,6 +59,20 @@ def check_serves(model, random):
     assert orjson.loads(orjson.dumps(described)) == json.loads(json.dumps(described))
     assert table_bytes(Layout(schema).frame(answers[:2]), "csv")
 
+    check_explains(model, matrix)
+
     again = Model.from_bytes(model.to_bytes())
     assert (again.schema, again.report) == (schema, model.report)
     assert np.array_equal(again.predict_encoded(matrix), answers)
+
+
+def check_explains(model, matrix):
+    with suppress(InputError), np.errstate(all="ignore"):
+        explainer = Explainer(model, Question(is_what_if=bool(len(matrix) % 2)))
+        assert orjson.dumps(list(explainer.nested(matrix[:6])))
+        assert np.isfinite(inspection.importance(model).values).all()
+        assert inspection.describe_tree(model).model_dump_json()
+    if model.profile:
+        window = Window(model, 60)
+        window.add(matrix, model.predict_encoded(matrix), {})
+        assert window.comparer.report(Counts(model, window.cells())).rows == len(matrix)

@@ -30,7 +30,9 @@ def seed_files():
     models = [
         table.fit(frame, Y + rows[:, None] % 24, missing=["-200"]).model_,
         linear,
-        blend([linear, fit(output_groups="per_output")], [0.5, 0.5]),
+        blend([linear, fit(output_groups="per_output")], [0.5, 0.5]).changed(
+            profile=linear.profile
+        ),
         fit(outputs=40, leaf_outputs=2),
         fit(outputs=9, principal_components=2, cv_folds=2),
         fit(quantiles=[0.1, 0.5, 0.9]),

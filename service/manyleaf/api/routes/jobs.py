@@ -17,7 +17,7 @@ from manyleaf.api.problems import documented
 from manyleaf.api.requests import ModelName
 from manyleaf.api.services import Services, Shared
 from manyleaf.jobs.job import CurvePoint, Job, Status
-from manyleaf.jobs.tasks import Kind
+from manyleaf.jobs.tasks import InspectTask, Kind, ScoreTask
 from manyleaf.store.errors import ConflictError, NotFoundError, StorageError, UnavailableError
 
 SECONDS_BETWEEN_EVENTS = 0.2
@@ -101,10 +101,10 @@ def _news(services: Services, job_id: str, after: int) -> tuple[Job, list[tuple[
     responses={200: {"content": RESULT_FILE}, **documented(409)},
 )
 def download_result(job_id: JobId, services: Shared) -> FileResponse:
-    """The file of a scoring job that has succeeded."""
+    """The file of a scoring or inspecting job that has succeeded."""
     job = services.jobs.get(job_id)
-    if job.task.kind != "score":
-        raise NotFoundError(f"a {job.kind} job has no file; only POST /score makes one")
+    if not isinstance(job.task, ScoreTask | InspectTask):
+        raise NotFoundError(f"a {job.kind} job has no file; only /score and /inspect make one")
     if job.status != "succeeded":
         raise ConflictError(f"the job's status is {job.status}; only one that succeeded has a file")
     if not (path := services.folder.results.path(job.id)).exists():

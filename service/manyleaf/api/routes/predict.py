@@ -128,6 +128,8 @@ class Predict:
         metrics.rows += rows
         if unseen:
             metrics.count_unseen(unseen)
+        if loaded.window is not None:
+            loaded.window.add(matrix, predictions, unseen)
         if findings:
             # Findings quote the file, and a header must be plain ASCII.
             answer[0].append((b"manyleaf-note", quote("; ".join(findings), " ,:").encode()))

@@ -1,0 +1,169 @@
+import { get } from "../api.js";
+import {
+  chart,
+  colour,
+  curveLegend,
+  curves,
+  legend,
+  panel,
+  panelHeight,
+  panels,
+} from "../charts.js";
+import {
+  card,
+  empty,
+  fill,
+  h,
+  hint,
+  later,
+  meter,
+  name,
+  note,
+  paged,
+  table,
+  toggle,
+} from "../dom.js";
+import { count, metricName, number, percent } from "../format.js";
+
+const OUTPUTS_AT_ONCE = 1000;
+
+export function scoresTab({ version: { report }, path, outputs }) {
+  const findings = [...report.data.findings, ...report.findings].map((text) => note("warn", text));
+  return [findings, scores(report), later(() => fit(path, outputs)), recipes(report)];
+}
+
+function scores(report) {
+  const outputs = Object.keys(report.scores);
+  if (!outputs.length) {
+    const about = hint("Train with the preset auto, or with a validation set, to get them.");
+    return h(".card", empty("No rows were held out, so there are no scores", about));
+  }
+  const others = Object.keys(report.metrics).filter((own) => own !== report.metric);
+  function row(output) {
+    const [score, constant] = [report.scores[output], report.baseline[output]];
+    const gain = score !== null && constant > 0 ? 1 - score / constant : null;
+    const bar =
+      gain === null ? "–" : h(".row.unwrapped", meter(gain), h("span.amount", percent(gain)));
+    return [
+      name(output),
+      number(score),
+      number(constant),
+      bar,
+      ...others.map((own) => number(report.metrics[own].outputs[output], 3)),
+    ];
+  }
+  const headings = [
+    "Output",
+    `#${metricName(report.metric)}`,
+    "#A constant's",
+    "Error removed",
+    ...others.map((own) => `#${metricName(own)}`),
+  ];
+  const how = `${count(report.held_out_rows, "row")}: ${report.held_out}${report.refitted ? ", before the fit on all rows" : ""}`;
+  const list = paged(outputs, "outputs", (page) =>
+    table(
+      headings,
+      page.map((at) => row(outputs[at])),
+    ),
+  );
+  return card("Held-out scores", h("span.hint", how), list);
+}
+
+async function fit(path, total) {
+  const offsets = Array.from(
+    { length: Math.ceil(total / OUTPUTS_AT_ONCE) },
+    (_, at) => at * OUTPUTS_AT_ONCE,
+  );
+  const pieces = await Promise.all(
+    offsets.map((offset) => get(`${path}/fit`, { offset, limit: OUTPUTS_AT_ONCE })),
+  );
+  const [{ rounds, metric }, outputs] = [pieces[0], pieces.flatMap((piece) => piece.outputs)];
+  const height = panelHeight(total);
+  const views = {
+    actual: (own) => againstActual(own, height),
+    curves: (own) => {
+      const axes = { xaxis: { title: "round" }, yaxis: { title: metricName(metric) } };
+      return chart(
+        `Loss of ${own.output}`,
+        height,
+        curves(rounds, own.training, own.validation),
+        axes,
+      );
+    },
+  };
+  const legends = {
+    actual: () => legend(["good", "held-out rows with like predictions: mean ± 1 s.d."]),
+    curves: curveLegend,
+  };
+  const choices = [
+    outputs.some((own) => own.calibration.length) && ["actual", "Predicted against actual"],
+    rounds.length > 0 && ["curves", "Learning curves"],
+  ].filter(Boolean);
+  if (!choices.length) return null;
+  let view = choices[0][0];
+  const key = h("span", legends[view]());
+  const draw = (page) =>
+    panels(page.map((at) => panel(outputs[at].output, views[view](outputs[at]))));
+  const list = paged(
+    outputs.map((own) => own.output),
+    "outputs",
+    draw,
+  );
+  const switcher = toggle(choices, view, (own) => {
+    fill(key, legends[(view = own)]());
+    list.redraw();
+  });
+  return card("Fit", [key, switcher], list);
+}
+
+function againstActual({ output, calibration: groups }, height) {
+  if (!groups.length) return empty("No known values");
+  const of = (key) => groups.map((group) => group[key]);
+  const ends = [Math.min(...of("predicted")), Math.max(...of("predicted"))];
+  const largest = Math.max(...of("rows"));
+  const ideal = {
+    x: ends,
+    y: ends,
+    mode: "lines",
+    line: { color: colour("faint"), dash: "dot", width: 1.5 },
+    hoverinfo: "skip",
+  };
+  const points = {
+    x: of("predicted"),
+    y: of("actual"),
+    customdata: of("rows"),
+    mode: "markers",
+    marker: {
+      color: colour("good"),
+      opacity: 1,
+      line: { width: 0 },
+      size: of("rows").map((rows) => 4 + 7 * Math.sqrt(rows / largest)),
+    },
+    error_y: { array: of("spread"), color: colour("good-line"), thickness: 2, width: 0 },
+    hovertemplate: "%{customdata} rows: predicted %{x:.4g}, actual %{y:.4g}<extra></extra>",
+  };
+  const axes = { xaxis: { title: "predicted" }, yaxis: { title: "actual" } };
+  return chart(`Predicted against actual ${output}`, height, [ideal, points], axes);
+}
+
+function recipes({ attempts, params }) {
+  const row = (own) => [
+    own.recipe,
+    number(own.rounds),
+    number(own.loss),
+    own.weight ? percent(own.weight) : own.finished ? "–" : "dropped",
+  ];
+  const tried =
+    attempts.length > 0 &&
+    table(["Recipe", "#Rounds", "#Held-out loss", "#Share of the model"], attempts.map(row));
+  const given = Object.entries(params).filter(([, value]) => value !== null);
+  const listed = h(
+    ".pairs",
+    given.map(([key, value]) => h("div", h("span.hint", key), name(JSON.stringify(value)))),
+  );
+  return card(
+    "How it was made",
+    null,
+    h(".stack", tried, h("details", h("summary", "Parameters"), listed)),
+  );
+}
