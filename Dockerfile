@@ -4,7 +4,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 RUN python -m venv /opt/manyleaf
 WORKDIR /source
-COPY pyproject.toml setup.py README.md constraints.txt ./
+COPY pyproject.toml setup.py README.md LICENSE constraints.txt ./
 COPY native/ native/
 COPY service/ service/
 RUN /opt/manyleaf/bin/pip install --no-cache-dir -c constraints.txt .

@@ -8,7 +8,7 @@ C_FILES = $(wildcard native/*.[ch] native/*/*.[ch])
 PACKAGE = pyproject.toml setup.py constraints.txt native/build.py native/flags.txt $(C_FILES)
 INSTALL = -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test lint test-native test-portability test-deployment fuzz faults bench pins
+.PHONY: run test lint test-native test-portability test-deployment test-install dist fuzz faults bench pins
 
 run: .venv/built
 	@exec $(BIN)/python examples/quickstart.py
@@ -37,6 +37,20 @@ test-portability:
 # Needs promtool and Compose. Where Compose is a program of its own, add COMPOSE=docker-compose.
 test-deployment:
 	monitoring/check.sh
+
+# The wheel is built from the sdist, which so is known to be whole.
+dist: .venv/lint
+	rm -rf dist && $(BIN)/python -m build --quiet
+
+# Each way to install, in a new environment outside this folder. git gives the last commit.
+test-install: dist
+	set -e; for source in dist/*.whl dist/*.tar.gz "git+file://$(CURDIR)"; do \
+		environment=$$(mktemp -d); \
+		$(PYTHON) -m venv $$environment; \
+		$$environment/bin/python $(INSTALL) --no-compile "$$source"; \
+		$$environment/bin/python -I tests/installed.py; \
+		rm -rf $$environment; \
+	done
 
 # Mutated model files, through a copy of the package whose extension has ASan and UBSan.
 # For example: make fuzz SECONDS=600 SEED=7

@@ -21,6 +21,7 @@ class Suite(StrEnum):
     training = "training"
     prediction = "prediction"
     explanation = "explanation"
+    imports = "imports"
     memory = "memory"
     accuracy = "accuracy"
     presets = "presets"

@@ -42,6 +42,7 @@ static void rank_feature(ml_forest *forest, ml_column column, cut *cuts, int32_t
             *by_code = ml_code_ranker_make(&forest->arena, column);
         }
         by_code->column = column;
+        by_code->column.kind = column.table_size ? ML_LOOKUP : ML_CATEGORY;
         forest->rankers[forest->ranker_count++] = *by_code;
         return;
     }

@@ -10,7 +10,9 @@ import sys
 from contextlib import contextmanager
 
 import httpx
+import lightgbm
 import numpy as np
+import onnxruntime
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
@@ -382,7 +384,7 @@ def test_explain_writes_a_line_for_each_driver_and_no_name_becomes_a_formula(man
     assert_array_equal(changes["change"] < -5, table["open"])
 
 
-def test_inspect_prints_importance_dependence_and_a_tree(manyleaf):
+def test_inspect_prints_importance_dependence_and_a_tree(manyleaf, folder):
     manyleaf(TRAIN)
     assert re.search(
         r"share of gain:\n  u  a \d+%.*\n  v  b \d+%", manyleaf("inspect m.manyleaf").out
@@ -392,4 +394,28 @@ def test_inspect_prints_importance_dependence_and_a_tree(manyleaf):
     assert len(json.loads(manyleaf("inspect m.manyleaf data.csv --json").out)["dependence"]) == 2
     lines = manyleaf("inspect m.manyleaf --tree 1 --depth 1").out.splitlines()
     assert [line.split()[0] for line in lines[3:]] == ["yes:", "no:"]
+    write_csv(folder / "new.csv", a=[1, 2], b=[3, 4], u=["", ""], v=["", ""])
+    assert "no permutation importance" in manyleaf("inspect m.manyleaf new.csv").out
     assert "needs rows" in manyleaf("inspect m.manyleaf --dependence a", status=1).err
+
+
+def test_import_merges_files_and_export_writes_onnx_and_json(manyleaf, folder):
+    for name, y in (("u", X[:, 0]), ("v", X[:, 1])):
+        lightgbm.train(
+            {"verbose": -1}, lightgbm.Dataset(X, y, feature_name=["a", "b"]), 2
+        ).save_model(f"{name}.txt")
+    assert (
+        '4 trees on 2 features, for "u", "v"' in manyleaf("import u.txt v.txt --out m.manyleaf").out
+    )
+    assert "imported from LightGBM" in manyleaf("inspect m.manyleaf").out
+    assert "cannot be continued" in manyleaf(f"{TRAIN} --init-model m.manyleaf", status=1).err
+    assert (
+        "data.csv: the file is of no known"
+        in manyleaf("import data.csv --out n.manyleaf", status=1).err
+    )
+    for suffix in ("onnx", "json"):
+        manyleaf(f"export m.manyleaf --out m.{suffix}")
+    assert_array_equal(
+        onnxruntime.InferenceSession("m.onnx").run(None, {"X": X})[0], load("m.manyleaf").predict(X)
+    )
+    assert len(json.loads((folder / "m.json").read_text())["trees"]) == 4

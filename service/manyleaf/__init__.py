@@ -6,17 +6,29 @@ from typing import TYPE_CHECKING, Any
 from manyleaf.errors import CancelledError, InputError, ManyleafError, ModelFileError
 
 if TYPE_CHECKING:
+    from manyleaf.client import Client
     from manyleaf.estimators import ManyleafClassifier, ManyleafRegressor
+    from manyleaf.model.imports.importing import (
+        from_lightgbm,
+        from_sklearn,
+        from_xgboost,
+        import_models,
+    )
     from manyleaf.model.model import Model, load
 
 __all__ = [
     "CancelledError",
+    "Client",
     "InputError",
     "ManyleafClassifier",
     "ManyleafError",
     "ManyleafRegressor",
     "Model",
     "ModelFileError",
+    "from_lightgbm",
+    "from_sklearn",
+    "from_xgboost",
+    "import_models",
     "load",
 ]
 
@@ -26,6 +38,11 @@ _LAZY = {
     "ManyleafRegressor": "manyleaf.estimators",
     "Model": "manyleaf.model.model",
     "load": "manyleaf.model.model",
+    "Client": "manyleaf.client",
+    **dict.fromkeys(
+        ("from_lightgbm", "from_sklearn", "from_xgboost", "import_models"),
+        "manyleaf.model.imports.importing",
+    ),
 }
 
 

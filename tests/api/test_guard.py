@@ -12,7 +12,7 @@ from manyleaf.api.team import Member
 from manyleaf.store.folder import ModelsFolder
 from tests.api.serving import problem
 
-HEALTH = {"/healthz", "/readyz"}
+HEALTH = {"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"}
 # They hold no data, and are what asks for the key.
 PAGES = {"/", "/console/access", "/console/main.js"}
 
@@ -106,7 +106,11 @@ def test_without_a_key_local_clients_and_the_services_own_pages_are_served(serve
 
 def test_the_second_key_can_only_predict_and_read_metrics(strict_server, routes):
     second = {"Authorization": "Bearer second-key"}
-    allowed = [("POST", "/predict"), ("GET", "/metrics")]
+    allowed = [
+        ("POST", "/predict"),
+        ("GET", "/metrics"),
+        *(own for own in routes if "/v2" in own[1]),
+    ]
     assert_closed(strict_server, [route for route in routes if route not in allowed], second, 403)
     body = {"model": "numbers", "rows": [[1, 2, 3]]}
     assert strict_server.post("/predict", json=body, headers=second).status_code == 200

@@ -23,7 +23,7 @@ def test_every_route_is_described_and_every_reference_resolves(strict_server):
     )
     assert "HTTPValidationError" not in used
     unsecured = {path for path in paths for call in paths[path].values() if "security" not in call}
-    assert unsecured == {"/healthz", "/readyz"}
+    assert unsecured == {"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"}
 
 
 def test_the_examples_work_as_they_stand(server):

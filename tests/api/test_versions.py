@@ -1,8 +1,12 @@
 import hashlib
+import pickle
+import re
 from concurrent.futures import ThreadPoolExecutor
 
+import lightgbm
 import numpy as np
 import pytest
+import xgboost
 
 from tests.api.serving import problem
 from tests.store import samples
@@ -31,8 +35,32 @@ def test_a_damaged_upload_is_refused_and_the_served_version_stays(server, regres
     answer = server.post(
         "/models/numbers/versions?promote=always", content=spoil(regressor.to_bytes())
     )
-    assert "not a usable model file" in problem(answer, 422)["detail"]
+    assert re.search("not a usable model file|of no known format", problem(answer, 422)["detail"])
     assert [own["version"] for own in server.get("/models/numbers").json()["versions"]] == [1]
+
+
+def test_other_libraries_files_are_imported_and_merged_but_never_a_pickle(server):
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    first = lightgbm.train({"verbose": -1}, lightgbm.Dataset(X, X[:, 0]), 3)
+    second = xgboost.train({}, xgboost.DMatrix(X, X[:, 1]), 3)
+    files = [
+        ("file", ("ices.txt", first.model_to_string())),
+        ("file", ("coats.ubj", bytes(second.save_raw()))),
+    ]
+    path = "/models/imported/versions"
+    for request, outputs in (
+        ({"files": files}, ["ices", "coats"]),
+        ({"files": files, "data": {"targets": ["a", "b"]}}, ["a", "b"]),
+        ({"content": files[0][1][1], "params": {"targets": "only"}}, ["only"]),
+    ):
+        version = server.post(path, **request).raise_for_status().json()["version"]
+        answer = server.predict(f"imported@{version}", X.tolist()).json()
+        expected = np.c_[first.predict(X), second.inplace_predict(X)][:, : len(outputs)]
+        assert answer["outputs"] == outputs
+        np.testing.assert_allclose(answer["predictions"], expected, atol=1e-6)
+    assert "pickle" in problem(server.post(path, content=pickle.dumps(first)), 422)["detail"]
+    assert "cut short" in problem(server.post(path, content=files[0][1][1][:500]), 422)["detail"]
+    assert server.get("/models/imported/importance").json()["features"][2] == "column_3"
 
 
 def test_a_change_of_interface_is_promoted_and_rolled_back_only_by_force(server, regressor):

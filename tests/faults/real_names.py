@@ -4,10 +4,12 @@ import io
 
 import polars as pl
 
+from manyleaf.api.v2.messages import MODEL_PATHS
 from tests.jobs.processes import until
 from tests.store.samples import FEATURES, QUICK, TARGETS, classifier, regressor, table
 
 REFERENCES = ["numbers", "numbers@2", "numbers@spare", "kinds", "trained"]
+TENSOR = {"name": "input", "shape": [1, 3], "datatype": "FP32", "data": [1, 2, 3]}
 
 
 class RealNames:
@@ -52,7 +54,8 @@ class RealNames:
         """schemathesis reuses names that it has seen in answers, and could destroy ours."""
         ours = {*REFERENCES, *self._datasets, *self._jobs}
         named = set(map(str, (case.path_parameters or {}).values()))
-        return case.method.upper() != "GET" and bool(ours & named)
+        is_harmless = case.method.upper() == "GET" or case.operation.path.startswith("/v2")
+        return not is_harmless and bool(ours & named)
 
     def wait_for_jobs(self):
         until(lambda: not self._server.get("/jobs?status=queued&status=running").json(), 600)
@@ -63,7 +66,9 @@ class RealNames:
             case.operation.method.upper(),
             self._random.choice,
         )
-        if path.startswith("/models/"):
+        if path.startswith("/v2/"):
+            real = {"name": "numbers" if is_plain else choice(["numbers", "kinds"]), "version": "2"}
+        elif path.startswith("/models/"):
             real = {"name": "numbers", "alias": "spare", "version": choice(["1", "2", "spare"])}
             real["tree"] = "1"
             if method != "GET":
@@ -81,7 +86,7 @@ class RealNames:
             return
         case.path_parameters = {
             name: real[name] if is_plain or self._random.random() < 0.8 else value
-            for name, value in case.path_parameters.items()
+            for name, value in (case.path_parameters or {}).items()
         }
 
     def _fields(self, operation):
@@ -97,6 +102,7 @@ class RealNames:
             "POST /score": {"model": reference, "dataset": dataset},
             "POST /explain": {"model": reference, "rows": [[1, None, 3]], "columns": FEATURES},
             "POST /inspect": {"model": "numbers", "dataset": dataset},
+            **{f"POST {path}/infer": {"inputs": [TENSOR]} for path in MODEL_PATHS},
             "POST /compare": {"models": ["numbers", reference], "dataset": dataset},
             "PUT /models/{name}/aliases/{alias}": {"version": 2},
         }.get(operation)

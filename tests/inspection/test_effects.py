@@ -88,3 +88,12 @@ def test_a_trees_ends_are_its_leaves_or_their_means(shop):
     )
     mean = sum(node.share * np.array(node.values) for node in cut)
     np.testing.assert_allclose(mean, shares @ leaves / shares.sum(), atol=1e-9)
+
+
+def test_a_question_has_the_digits_that_its_feature_needs():
+    X = np.random.default_rng(0).uniform(59.91, 59.93, (500, 1))
+    model = problems.fit(X, np.sin(600 * X[:, 0]), n_estimators=1)
+    root = inspection.describe_tree(model).nodes[0].question
+    assert float(root.split()[-1]) == pytest.approx(
+        model.parts[0].trees.arrays["threshold"][0], abs=1e-5
+    )

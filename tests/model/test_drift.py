@@ -35,8 +35,34 @@ def test_gaps_and_unseen_categories_are_told_apart(shop):
     found = by_name(inspection.drift(shop[0], live))
     town, day = found["town"], found["day"]
     assert (town.missing, town.unseen, day.missing) == pytest.approx((0.1, 0.25, 0.5))
-    assert [own.label for own in town.bins] == ["Bern", "Oslo", "Rome", "(missing or unseen)"]
+    assert [own.label for own in town.bins] == [
+        "Bern",
+        "Oslo",
+        "Rome",
+        "(other or unseen)",
+        "(missing)",
+    ]
     assert (town.drifted, day.drifted, found["heat"].drifted) == (True, True, False)
+
+
+def test_the_new_values_of_a_long_tail_are_no_drift():
+    def towns(rows, seed):
+        sizes = 1 / np.arange(1, 1001)
+        codes = np.random.default_rng(seed).choice(1000, rows, p=sizes / sizes.sum())
+        return pl.DataFrame({"town": [f"t{code}" for code in codes]}), codes % 7
+
+    drift = inspection.drift(problems.fit(*towns(3000, 0), n_estimators=2), towns(2000, 1)[0])
+    assert (drift.status, drift.features[0].unseen > 0.05) == ("stable", True)
+
+
+@pytest.mark.parametrize(("value", "live"), [(0, 1), (0, -1), (0.1, 500), (1e9, 0)])
+def test_a_feature_that_was_constant_can_drift(value, live):
+    X, Y = problems.make()
+    X[:, 0] = value
+    model = problems.fit(X.astype(np.float32), Y, n_estimators=2)
+    assert inspection.drift(model, X).status == "stable"
+    X[:, 0] = live
+    assert inspection.drift(model, X).status == "drifted"
 
 
 def test_little_traffic_gets_no_verdict(shop):

@@ -14,28 +14,7 @@ from manyleaf.core.leaves import DenseLeaves
 from manyleaf.core.library import available_kernels
 from manyleaf.core.trees import Trees
 from tests import naive, problems
-from tests.model.fuzz.seeds import seed_files
-
-KINDS = 12
-
-
-@pytest.fixture(scope="module")
-def models():
-    files = seed_files()
-    assert len(files) == KINDS
-    return list(map(Model.from_bytes, files))
-
-
-def rows_for(model, count):
-    """Around each feature's training values, with gaps."""
-    random, edges = np.random.default_rng(0), model.profile.features.edges
-    columns = [
-        random.integers(len(feature.categories), size=count)
-        if feature.categories
-        else random.choice(own[own < 1e300], count) + random.normal(size=count) / 4
-        for feature, own in zip(model.schema.features, edges, strict=True)
-    ]
-    return np.where(random.random((count, len(columns))) < 0.1, np.nan, np.array(columns).T)
+from tests.model.kinds import KINDS, every_kind, rows_for
 
 
 def expected_scores(model, X, is_known):
@@ -86,8 +65,8 @@ def without_limits(model):
 
 
 @pytest.mark.parametrize("kind", range(KINDS))
-def test_every_kind_of_model_gets_the_shapley_values(models, kind):
-    model = without_limits(models[kind])
+def test_every_kind_of_model_gets_the_shapley_values(kind):
+    model = without_limits(every_kind()[kind])
     X = rows_for(model, 21)
     values = model.forest.shap_values(X, None)
     np.testing.assert_allclose(values, brute_force(model, X), rtol=1e-9, atol=1e-11)
@@ -95,8 +74,8 @@ def test_every_kind_of_model_gets_the_shapley_values(models, kind):
 
 
 @pytest.mark.parametrize("kind", range(KINDS))
-def test_they_sum_to_the_raw_score_and_no_batch_or_kernel_set_changes_them(models, kind):
-    model = models[kind]
+def test_they_sum_to_the_raw_score_and_no_batch_or_kernel_set_changes_them(kind):
+    model = every_kind()[kind]
     X = rows_for(model, 300)
     if model.output_map.linear:
         X[::7] *= 50

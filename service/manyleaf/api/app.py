@@ -33,6 +33,8 @@ from manyleaf.api.routes import (
 )
 from manyleaf.api.services import Services
 from manyleaf.api.tally import UNKNOWN_ROUTE
+from manyleaf.api.v2 import routes as v2
+from manyleaf.api.v2.messages import MODEL_PATHS
 from manyleaf.errors import ManyleafError
 
 # For every route but those that take tables and models, which have limits of their own.
@@ -64,6 +66,8 @@ def create_api(services: Services, hot_path: ASGIApp) -> FastAPI:
     )
     api.state.services = services
     api.router.add_route(predict.PATH, hot_path, methods=["POST"])  # type: ignore[arg-type]
+    for path in MODEL_PATHS:
+        api.router.add_route(f"{path}/infer", v2.Infer(services), methods=["POST"])  # type: ignore[arg-type]
     for routes in (
         explain,
         datasets,
@@ -73,6 +77,7 @@ def create_api(services: Services, hot_path: ASGIApp) -> FastAPI:
         models,
         versions,
         insight,
+        v2,
         health,
         console,
     ):
@@ -89,11 +94,11 @@ async def _answer_error(_: Request, error: Exception) -> Response:
 
 
 class _Front:
-    """Takes /predict past FastAPI's middleware and routing, and measures all other requests."""
+    """Takes predictions past FastAPI's middleware and routing, and measures all other requests."""
 
     def __init__(self, api: FastAPI, hot_path: ASGIApp, services: Services) -> None:
         self._api = api
-        self._hot_path = hot_path
+        self._hot_path, self._infer = hot_path, v2.Infer(services)
         self._tally = services.tally
         self._requests = services.requests
         self._timeout = services.settings.body_timeout_seconds
@@ -101,6 +106,8 @@ class _Front:
     def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         if scope["path"] == predict.PATH and scope["method"] == "POST":
             return self._hot_path(scope, receive, send)
+        if scope["method"] == "POST" and v2.INFER_PATH(scope["path"]):
+            return self._infer(scope, receive, send)
         return observed(self._measured, self._tally, scope, receive, send)
 
     async def _measured(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -105,9 +105,11 @@ def parse_explanation(
     check_json(body, document, document["rows"], max_depth)
     if request.model is None:
         raise _unnamed("/explain")
-    if request.mode == "shap" and request.values is not None:
-        raise Refusal(422, 'values: they are for the mode "what_if"; drop one', field="values")
     return request
+
+
+def parse_what_if(text: str) -> Any:
+    return _validate(ExplainRequest, {"rows": [], "values": parse_json(text, "values")}).values
 
 
 def parse_array(body: bytes, max_depth: int) -> list[Any] | None:

@@ -53,19 +53,23 @@ def _json(loaded: Loaded, predictions: NDArray[np.float64], kept: Kept) -> tuple
         from manyleaf.tables.output.writers import columns_json, table_from_stream
 
         answer["kept"] = orjson.Fragment(columns_json(table_from_stream(kept)))
-    classifier = schema.task != "regression"
     if predictions.size <= VALUES_AT_ONCE:
         answer["predictions"] = predictions
-        if classifier:
+        if schema.task != "regression":
             answer["labels"] = schema.labels(predictions)
-        return headers, _dumps(answer)
-    step = max(VALUES_AT_ONCE // predictions.shape[1], 1)
-    blocks = [predictions[start : start + step] for start in range(0, len(predictions), step)]
-    parts = [_dumps(answer)[:-1], b',"predictions":[']
-    parts.append(b",".join(_dumps(block)[1:-1] for block in blocks))
-    if classifier:
-        parts += b'],"labels":[', b",".join(_dumps(schema.labels(block))[1:-1] for block in blocks)
-    return headers, b"".join([*parts, b"]}"])
+    else:
+        answer["predictions"] = json_array(predictions)
+        if schema.task != "regression":
+            answer["labels"] = json_array(predictions, schema.labels)
+    return headers, _dumps(answer)
+
+
+def json_array(
+    rows: NDArray[np.float64], convert: Callable[[Any], Any] = np.asarray
+) -> orjson.Fragment:
+    step = max(VALUES_AT_ONCE * len(rows) // max(rows.size, 1), 1)
+    blocks = (convert(rows[start : start + step]) for start in range(0, len(rows), step))
+    return orjson.Fragment(b"[%b]" % b",".join(_dumps(block)[1:-1] for block in blocks))
 
 
 def _npy(loaded: Loaded, predictions: NDArray[np.float64], _: Kept) -> tuple[Headers, bytes]:

@@ -9,11 +9,11 @@ from pydantic import SecretStr
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from manyleaf.api.observing import observed
-from manyleaf.api.problems import Refusal
+from manyleaf.api.problems import Refusal, is_v2
 from manyleaf.api.settings import Settings
 from manyleaf.api.tally import Tally
 
-OPEN_PATHS = frozenset({"/healthz", "/readyz"})
+OPEN_PATHS = frozenset({"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"})
 PREDICT_KEY_ROUTES = frozenset({("POST", "/predict"), ("GET", "/metrics")})
 
 _LOOPBACK_HOST = re.compile(rb"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d{1,5})?", re.IGNORECASE)
@@ -47,7 +47,7 @@ class Guard:
             if hmac.compare_digest(token, self._key):
                 return None
             if hmac.compare_digest(token, self._predict_key):
-                if (scope["method"], scope["path"]) in PREDICT_KEY_ROUTES:
+                if (scope["method"], scope["path"]) in PREDICT_KEY_ROUTES or is_v2(scope):
                     return None
                 return Refusal(403, "this key may only predict and read metrics; use the full one")
         # A browser cannot send the key until the page that asks for it has loaded.

@@ -1,5 +1,6 @@
 """The parts of the OpenAPI document that FastAPI cannot see: the routes that read raw bodies."""
 
+import re
 from typing import Any
 
 from fastapi import FastAPI
@@ -16,6 +17,7 @@ from manyleaf.api.requests import (
     TrainRequest,
     TrainUpload,
 )
+from manyleaf.api.v2.messages import MODEL_PATHS, InferRequest, InferResponse
 from manyleaf.tables.schema import Label
 
 
@@ -99,7 +101,18 @@ EXPLAIN_BODY = {
     }
 }
 
-MODEL_FILE = {"application/octet-stream": {"schema": _BINARY}}
+MODEL_FILE: dict[str, Any] = {"application/octet-stream": {"schema": _BINARY}}
+MODEL_FILES = MODEL_FILE | {
+    "multipart/form-data": {
+        "schema": {
+            "type": "object",
+            "properties": {
+                "file": {"type": "array", "items": _BINARY},
+                "targets": {"type": "array", "items": {"type": "string"}},
+            },
+        }
+    }
+}
 RESULT_FILE = _ANSWERS | {"application/json": {"schema": {"type": ["array", "object"]}}}
 
 _PREDICT = {
@@ -138,6 +151,28 @@ _PREDICT = {
 }
 
 
+def _infer(path: str) -> dict[str, Any]:
+    names = re.findall(r"{(\w+)}", path)
+    tensor = {"name": "input", "shape": [1, 2], "datatype": "FP64", "data": [28, 1]}
+    return {
+        "tags": ["open inference protocol"],
+        "summary": "Infer",
+        "operationId": f"v2_infer_by_{names[-1]}",
+        "parameters": [
+            {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
+            for name in names
+        ],
+        "requestBody": {
+            "required": True,
+            "content": _json(InferRequest, matrix={"inputs": [tensor]}) | MODEL_FILE,
+        },
+        "responses": {
+            200: {"description": "The outputs.", "content": _json(InferResponse) | MODEL_FILE}
+        }
+        | documented(400, 404, 408, 413, 415, 422),
+    }
+
+
 def describe(app: FastAPI, *, keyed: bool) -> dict[str, Any]:
     document = get_openapi(
         title=app.title, version=app.version, summary=app.summary, routes=app.routes
@@ -148,6 +183,7 @@ def describe(app: FastAPI, *, keyed: bool) -> dict[str, Any]:
     ]
     predict = _PREDICT | {"parameters": sorted(query, key=lambda entry: entry["name"] != "model")}
     document["paths"] = {"/predict": {"post": predict}} | document["paths"]
+    document["paths"] |= {f"{path}/infer": {"post": _infer(path)} for path in MODEL_PATHS}
     _, extra = TypeAdapter.json_schemas(
         [
             (m, "validation", TypeAdapter(m))
@@ -155,6 +191,8 @@ def describe(app: FastAPI, *, keyed: bool) -> dict[str, Any]:
                 PredictRequest,
                 Prediction,
                 ExplainRequest,
+                InferRequest,
+                InferResponse,
                 TrainRequest,
                 TrainUpload,
                 Problem,

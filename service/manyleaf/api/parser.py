@@ -15,6 +15,7 @@ from manyleaf.api.decoding import gunzip, parse_prediction, parse_training
 from manyleaf.api.limits import BodyLimits
 from manyleaf.api.problems import Refusal, refusal_for
 from manyleaf.api.requests import PredictQuery, TrainOrder
+from manyleaf.api.v2.decoding import matrix_of, parse_header
 from manyleaf.jobs.channel import Channel
 from manyleaf.jobs.child import join_parent
 from manyleaf.jobs.tasks import Recipe
@@ -38,6 +39,8 @@ class _Parser:
         self._schemas: dict[bytes, tuple[Schema, RowReader]] = {}
         self._tasks: dict[bytes, Callable[[bytes, bytes], list[bytes]]] = {
             b"predict": self._predict,
+            b"infer": self._infer,
+            b"import": self._import,
             b"order": self._order,
             b"preview": self._preview,
             b"check": self._check,
@@ -107,6 +110,23 @@ class _Parser:
             raise refusal_for(error, settings.get(error.limit)) from None
         kept = b"" if batch.kept is None else table_bytes(batch.kept, "arrow-stream")
         return [orjson.dumps([batch.unseen, batch.findings]), npy_bytes(batch.matrix), kept]
+
+    def _infer(self, order_json: bytes, body: bytes) -> list[bytes]:
+        order, body = orjson.loads(order_json), gunzip(body, self._limits.max_body_bytes)
+        size = len(body) if order["header_bytes"] is None else order["header_bytes"]
+        request = parse_header(body[:size])
+        unseen: dict[str, int] = {}
+        matrix = matrix_of(request, memoryview(body)[size:], *self._schema(order["model"]), unseen)
+        return [
+            orjson.dumps([unseen, []]),
+            npy_bytes(matrix),
+            orjson.dumps({**request, "inputs": []}),
+        ]
+
+    def _import(self, order_json: bytes, body: bytes) -> list[bytes]:
+        from manyleaf.api.importing import imported
+
+        return [imported(body, *orjson.loads(order_json)).to_bytes()]
 
     def _schema(self, reference: str) -> tuple[Schema, RowReader]:
         # The body may name the model, and only the server knows which version that is.

@@ -66,8 +66,16 @@ class ParserPool:
         await self._ask(b"check", recipe.model_dump_json(), paths)
 
     async def prediction(self, body: bytes, query: PredictQuery) -> Decoded:
+        return await self.decoded(
+            b"predict", query.model_dump_json(exclude_unset=True).encode(), body
+        )
+
+    async def imported(self, content_type: str, targets: list[str], body: bytes) -> bytes:
+        return await self._ask(b"import", orjson.dumps([content_type, targets]).decode(), body)
+
+    async def decoded(self, task: bytes, argument: bytes, body: bytes) -> Decoded:
         def talk(channel: Channel) -> Decoded:
-            channel.send(b"predict", query.model_dump_json(exclude_unset=True).encode(), body)
+            channel.send(task, argument, body)
             reference = _reply(channel)[1].decode()
             try:
                 loaded = self._catalog.get(reference)

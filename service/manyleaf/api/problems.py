@@ -5,11 +5,13 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import orjson
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
 from manyleaf.errors import InputError, ModelFileError
 from manyleaf.jobs.records import QueueFullError
@@ -82,8 +84,26 @@ class Refusal(HTTPException):
         )
 
     def response(self) -> Response:
-        body = self.problem.model_dump_json(exclude_none=True)
-        return Response(body, self.status_code, self.headers, MEDIA_TYPE)
+        return _ProblemResponse(self)
+
+
+def is_v2(scope: Scope) -> bool:
+    return f"{scope['path']}/".startswith("/v2/")
+
+
+class _ProblemResponse(Response):
+    def __init__(self, refusal: Refusal) -> None:
+        self._fields = refusal.problem.model_dump(exclude_none=True)
+        super().__init__(
+            orjson.dumps(self._fields), refusal.status_code, refusal.headers, MEDIA_TYPE
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if is_v2(scope):
+            # That protocol's clients look for this key.
+            self.body = orjson.dumps(self._fields | {"error": self._fields["detail"]})
+            self.headers["content-length"] = str(len(self.body))
+        await super().__call__(scope, receive, send)
 
 
 def refusal_for(error: Exception, setting: str | None = None) -> Refusal:

@@ -85,6 +85,8 @@ class ExplainOptions(BaseModel):
 class ExplainQuery(ExplainOptions, ReadOptions):
     """For a body that is a file."""
 
+    values: str | None = Field(default=None, description="As in the body, in JSON.")
+
 
 class ExplainRequest(ExplainOptions):
     rows: Rows = Field(description="As for /predict.")

@@ -4,6 +4,7 @@ import atexit
 import gc
 import sys
 from importlib import import_module
+from keyword import iskeyword
 from typing import NoReturn
 
 import typer
@@ -14,7 +15,18 @@ from manyleaf.tables.limits import LimitError
 from manyleaf.tables.messages import printable
 
 # Each is a function in the module of its own name.
-COMMANDS = ("serve", "train", "predict", "explain", "inspect", "backup")
+COMMANDS = (
+    "serve",
+    "train",
+    "predict",
+    "explain",
+    "inspect",
+    "import",
+    "export",
+    "models",
+    "promote",
+    "backup",
+)
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
@@ -50,7 +62,8 @@ def _app(first_word: str) -> typer.Typer:
         callback=lambda: None,
     )
     for name in [first_word] if first_word in COMMANDS else COMMANDS:
-        app.command()(getattr(import_module(f"{__name__}.{name}"), name))
+        own = f"{name}_" if iskeyword(name) else name
+        app.command(name)(getattr(import_module(f"{__name__}.{own}"), own))
     return app
 
 

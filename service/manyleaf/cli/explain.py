@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -9,13 +10,13 @@ import typer
 from manyleaf.cli.flags import READING_LIMITS, Kept, names, pairs, parse, with_flags
 from manyleaf.cli.paths import (
     Destination,
-    ModelFile,
     TableFile,
     check_destination,
     format_of,
     rereadable,
     tidy_on_termination,
 )
+from manyleaf.cli.remote import ModelSource, Url, model_from
 from manyleaf.errors import InputError
 from manyleaf.tables.limits import Limits
 from manyleaf.tables.options import ReadOptions
@@ -24,7 +25,7 @@ from manyleaf.tables.output.destination import replacing
 
 @with_flags(ReadOptions.model_fields | READING_LIMITS)
 def explain(
-    model_file: ModelFile,
+    source: ModelSource,
     file: TableFile,
     out: Destination = None,
     top: Annotated[int, typer.Option(help="Drivers for each output.", min=1)] = 3,
@@ -39,6 +40,7 @@ def explain(
         typer.Option(help="Set each of these in turn to the given value.", metavar="A=X,B=Y"),
     ] = None,
     keep: Kept = None,
+    url: Url = None,
     **flags: Any,
 ) -> None:
     """Write the features that moved each output of each row most: a line for each."""
@@ -46,15 +48,14 @@ def explain(
     if (format_ := format_of(out)) == "npy":
         raise InputError(".npy holds only numbers; choose another suffix for --out")
     if out is not None:
-        check_destination(out, model_file, file)
+        check_destination(out, Path(source), file)
 
-    from manyleaf import load
     from manyleaf.model.driver_table import driver_frames
     from manyleaf.model.drivers import Question
     from manyleaf.tables.files import read_batches
     from manyleaf.tables.output.writers import write_table
 
-    model, given = load(model_file), pairs("values", values) if values else None
+    model, given = model_from(source, url), pairs("values", values) if values else None
     question = Question(top, names(outputs) if outputs else None, what_if or bool(given), given)
     with (
         tidy_on_termination(),

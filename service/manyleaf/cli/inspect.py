@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from manyleaf.cli.flags import READING_LIMITS, names, parse, with_flags
-from manyleaf.cli.paths import ModelFile, rereadable, tidy_on_termination
+from manyleaf.cli.paths import rereadable, tidy_on_termination
+from manyleaf.cli.remote import ModelSource, Url, model_from
 from manyleaf.errors import InputError
 from manyleaf.tables.limits import Limits
 from manyleaf.tables.messages import printable
@@ -21,7 +22,7 @@ _TITLES = {"gain": "gain", "shap": "mean |SHAP|", "permutation": "the error adde
 
 @with_flags(ReadOptions.model_fields | READING_LIMITS)
 def inspect(
-    model_file: ModelFile,
+    source: ModelSource,
     file: Annotated[
         Path | None,
         typer.Argument(help="A table to measure importance and dependence on.", metavar="[FILE]"),
@@ -34,6 +35,7 @@ def inspect(
     tree: Annotated[int | None, typer.Option(help="Show this tree alone; the first is 1.")] = None,
     depth: Annotated[int, typer.Option(help="The tree's levels to show.")] = 4,
     as_json: Annotated[bool, typer.Option("--json", help="Print whole tables as JSON.")] = False,
+    url: Url = None,
     **flags: Any,
 ) -> None:
     """Print a model's scores and each output's most important features, or one of its trees."""
@@ -41,12 +43,11 @@ def inspect(
     if dependence and file is None:
         raise InputError("--dependence needs rows to average over; give a FILE after the model")
 
-    from manyleaf import load
     from manyleaf.cli.summary import summary
     from manyleaf.inspection import describe_tree, effects
     from manyleaf.inspection.survey import Survey, survey
 
-    model = load(model_file)
+    model = model_from(source, url)
     if tree is not None:
         found = describe_tree(model, tree, depth)
         lines = [found.model_dump_json()] if as_json else map(printable, _tree_lines(found))
@@ -63,7 +64,10 @@ def inspect(
         return
     tables = (line for table in seen.importance for line in _importance_lines(table, top))
     curves = (line for own in seen.dependence for line in _dependence_lines(own))
-    print(*map(printable, [*summary(model, model.report.rows), *tables, *curves]), sep="\n")
+    print(
+        *map(printable, [*summary(model, model.report.rows), *tables, *curves, *seen.findings]),
+        sep="\n",
+    )
 
 
 def _importance_lines(table: "Importance", top: int) -> Iterator[str]:

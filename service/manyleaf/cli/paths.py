@@ -19,7 +19,6 @@ Destination = Annotated[
     Path | None,
     typer.Option(help="Where to write, in the format that its suffix names.", metavar="FILE"),
 ]
-ModelFile = Annotated[Path, typer.Argument(help="A saved model.", metavar="MODEL")]
 TableFile = Annotated[
     Path,
     typer.Argument(

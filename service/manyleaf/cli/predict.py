@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -10,13 +11,13 @@ import typer
 from manyleaf.cli.flags import READING_LIMITS, Kept, names, parse, with_flags
 from manyleaf.cli.paths import (
     Destination,
-    ModelFile,
     TableFile,
     check_destination,
     format_of,
     rereadable,
     tidy_on_termination,
 )
+from manyleaf.cli.remote import ModelSource, Url, connect, model_from
 from manyleaf.errors import InputError
 from manyleaf.tables.limits import Limits
 from manyleaf.tables.messages import count, printable, show
@@ -29,7 +30,7 @@ _FEATURES_LISTED = 8
 
 @with_flags(ReadOptions.model_fields | READING_LIMITS)
 def predict(
-    model_file: ModelFile,
+    source: ModelSource,
     file: TableFile,
     out: Destination = None,
     format_: Annotated[
@@ -43,6 +44,7 @@ def predict(
     n_jobs: Annotated[
         int | None, typer.Option(help="Threads for the trees; all by default.", min=1, max=256)
     ] = None,
+    url: Url = None,
     **flags: Any,
 ) -> None:
     """Write a model's predictions for a table: CSV on standard output, or a file."""
@@ -52,30 +54,37 @@ def predict(
     if format_ == "npy" and (kept_names or out is None or out.is_fifo()):
         raise InputError(".npy holds only predictions and needs a file; give --out and no --keep")
     if out is not None:
-        check_destination(out, model_file, file)
+        check_destination(out, Path(source), file)
 
-    from manyleaf import load
-    from manyleaf.model.scoring import score_file
-
-    model = load(model_file)
     with (
         tidy_on_termination(),
         rereadable(file) as path,
         nullcontext(sys.stdout.buffer) if out is None else replacing(out) as stream,
     ):
-        scored = score_file(
-            model,
-            path,
-            options,
-            limits,
-            stream,
-            format_,
-            keep=kept_names,
-            coverage=coverage,
-            n_jobs=n_jobs,
-        )
+        if url is None:
+            from manyleaf.model.scoring import score_file
+
+            scored: Any = score_file(
+                model_from(source, None),
+                path,
+                options,
+                limits,
+                stream,
+                format_,
+                keep=kept_names,
+                coverage=coverage,
+                n_jobs=n_jobs,
+            )
+        else:
+            asked = options.model_dump(exclude_unset=True) | {
+                "keep": kept_names,
+                "coverage": coverage,
+            }
+            with connect(url) as client:
+                scored = client.score(source, path, stream, format_, **asked).result
         stream.flush()
-    for note in [*scored.findings, *([_unseen_note(scored.unseen)] if scored.unseen else [])]:
+    unseen = [_unseen_note(Counter(scored.unseen))] if scored.unseen else []
+    for note in [*scored.findings, *unseen]:
         print(printable(f"note: {note}"), file=sys.stderr)
 
 

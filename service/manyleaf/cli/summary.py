@@ -25,7 +25,9 @@ def summary(model: Model, rows: int) -> Iterator[str]:
     kinds = schema.feature_kinds
     others = [f"{kinds.count(kind):,} {kind}" for kind in sorted(set(kinds))]
     features = f"{count(len(kinds), 'feature')} ({', '.join(others)})"
-    yield f"Data: {count(rows, 'row')}, {features}, {count(len(schema.outputs), 'output')}"
+    source = report.params.get("imported_from")
+    origin = f"imported from {source}" if source else count(rows, "row")
+    yield f"Data: {origin}, {features}, {count(len(schema.outputs), 'output')}"
     yield from _left_out(notes)
     yield f"Rounds: {report.rounds:,}"
     yield from _method_notes(report)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
+from manyleaf.errors import InputError
 from manyleaf.inspection import effects
 from manyleaf.model.drivers import positions_among
 from manyleaf.model.model import Model
@@ -20,6 +21,7 @@ class Survey(BaseModel):
         description="By gain, by mean |SHAP|, and by permutation if the table has the targets."
     )
     dependence: list[effects.Dependence]
+    findings: list[str] = []
 
 
 def survey(
@@ -34,11 +36,17 @@ def survey(
     from manyleaf.inspection.permutation import by_permutation
     from manyleaf.tables.files import has_targets, read_matrix, read_validation
 
-    schema, examples = model.schema, None
+    schema, examples, scored = model.schema, None, []
     places = positions_among(features, schema.feature_names, "feature") if features else []
+    unscored = "the table lacks a target"
     if has_targets(path, schema, options, limits):
         grouped = DataOptions(**dict(options), group_column=model.report.data.group_column)
-        examples = read_validation(path, schema, grouped, limits)
+        try:
+            examples = read_validation(path, schema, grouped, limits)
+            scored = [by_permutation(model, examples, max_rows)]
+        except InputError as error:
+            # A fault in the features is raised again below.
+            unscored = str(error)
     matrix = examples.features if examples else read_matrix(path, schema, options, limits).matrix
     rows = effects.sampled(matrix, max_rows)
     tables = [effects.by_gain(model), effects.by_shap(model, rows)]
@@ -46,6 +54,7 @@ def survey(
         places = positions_among(tables[1].top(DEPENDENCES).features, schema.feature_names, "")
     return Survey(
         rows=len(rows),
-        importance=[*tables, *([by_permutation(model, examples, max_rows)] if examples else [])],
+        importance=tables + scored,
+        findings=[] if scored else [f"there is no permutation importance: {unscored}"],
         dependence=[effects.dependence(model, rows, place, effects.POINTS) for place in places],
     )

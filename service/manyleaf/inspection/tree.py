@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, Field
 
-from manyleaf.core.columns import MAX_SET_CATEGORIES, Column
+from manyleaf.core.columns import Column
 from manyleaf.core.forest import Part
 from manyleaf.errors import InputError
 from manyleaf.model.model import Model, model_of
+from manyleaf.model.splits import splits_of
 from manyleaf.tables.decoding import text_of
 from manyleaf.tables.schema import Feature
 
@@ -59,7 +60,9 @@ def describe_tree(model: Any, number: int = 1, max_depth: int = DEPTH) -> Tree:
 class _Layout:
     def __init__(self, model: Model, part: Part, index: int, max_depth: int) -> None:
         self._model, self._scale, self._max_depth = model, part.scale, max_depth
-        self._arrays = arrays = part.trees.cut([index, index + 1], model.columns)[0].arrays
+        (tree,) = part.trees.cut([index, index + 1], model.columns)
+        self._arrays = arrays = tree.arrays
+        self._splits = {split.node: split for split in splits_of(model, tree)}
         left, self._cover = arrays["left"], arrays["cover"].astype(np.float64).clip(1e-30)
         leaves = part.leaves.between(*part.trees.first_leaves()[index : index + 2]).dense()
         self._means, self._leaves = np.zeros((len(left), leaves.width)), np.ones(len(left), int)
@@ -94,32 +97,32 @@ class _Layout:
         return own.place
 
     def _question(self, node: int) -> str:
-        arrays, columns = self._arrays, self._model.columns
-        column = columns[arrays["feature"][node]]
-        feature, threshold = self._model.schema.features[column.input], arrays["threshold"][node]
-        takes_missing = bool(arrays["missing_left"][node])
-        if column.kind == "category":
-            is_set = np.append(columns.is_kind("category"), False)[arrays["feature"][:node]]
-            bits = np.unpackbits(arrays["sets"][is_set.sum()], bitorder="little")
-            question = _membership(feature, bits[:MAX_SET_CATEGORIES] > 0)
-        elif column.kind == "lookup":
-            goes_left = np.array(column.table, np.float64) <= threshold
-            question, takes_missing = _membership(feature, goes_left[:-1]), goes_left[-1]
+        _, column, threshold, takes_missing, codes_left = self._splits[node]
+        feature = self._model.schema.features[column.input]
+        if codes_left is None:
+            question = _comparison(feature, column, threshold, self._digits(column, threshold))
         else:
-            question = _comparison(feature, column, float(threshold))
+            question = _membership(feature, codes_left)
         profile = self._model.profile
         has_gaps = profile is None or profile.features.counts[column.input, -1]
         return f"{question}, or missing" if takes_missing and has_gaps else question
 
+    def _digits(self, column: Column, threshold: float) -> int:
+        """Enough to place the threshold among the feature's values."""
+        spread = self._model.profile.spreads[column.input] if self._model.profile else 0
+        if not (spread > 0 and np.isfinite(threshold)):
+            return 7
+        return int(np.clip(np.log10(abs(threshold) + spread) - np.log10(spread) + 4, 4, 17))
+
 
 def _membership(feature: Feature, is_member: Any) -> str:
-    codes = np.flatnonzero(is_member[: len(feature.categories)])
-    names = ", ".join(feature.categories[code] for code in codes[:_CATEGORIES_NAMED])
+    codes = np.flatnonzero(is_member)
+    names = ", ".join(text_of(feature, code) for code in codes[:_CATEGORIES_NAMED])
     rest = len(codes) - _CATEGORIES_NAMED
     return f"{feature.name} is {names or 'no category'}{f' or {rest:,} more' if rest > 0 else ''}"
 
 
-def _comparison(feature: Feature, column: Column, threshold: float) -> str:
+def _comparison(feature: Feature, column: Column, threshold: float, digits: int) -> str:
     if threshold == np.inf:
         return f"{feature.name} is present"
     if column.kind == "time_of_day":
@@ -129,4 +132,4 @@ def _comparison(feature: Feature, column: Column, threshold: float) -> str:
         return f"{column.kind.replace('_', ' ')} of {feature.name} ≤ {np.floor(threshold):g}"
     if feature.kind == "boolean" and 0 <= threshold < 1:
         return f"{feature.name} is false"
-    return f"{feature.name} ≤ {text_of(feature, threshold)}"
+    return f"{feature.name} ≤ {text_of(feature, threshold, digits)}"

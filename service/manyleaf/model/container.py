@@ -28,6 +28,11 @@ def pack(document: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> byt
     return b"".join((head, _checksum(head, tail), tail))
 
 
+def is_model_file(data: bytes) -> bool:
+    """Whether it starts as one, however damaged the rest."""
+    return _MARKER in data[:100]
+
+
 def unpack(data: bytes) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     head, stored, tail = _around_checksum(data)
     if stored != _checksum(head, tail):

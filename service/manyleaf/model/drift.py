@@ -105,7 +105,7 @@ class Comparer:
         if not weight or (worth := weight**2 / squares) < FEWEST_ROWS - 0.5:
             return None
         training, features = self._training(), len(self._moves_on)
-        live = counts.bins[: len(training)] * (worth / weight)
+        live = self._live(counts) * (worth / weight)
         for own in (training, live):
             timed = own[:features][self._moves_on]
             timed[:, 0], timed[:, 1:BINS] = timed[:, :BINS].sum(axis=1), 0
@@ -135,7 +135,7 @@ class Comparer:
         psi, drifted = scores or (np.zeros(len(edges)), np.zeros(len(edges), bool))
         training, live = (
             own / np.maximum(own.sum(axis=1, keepdims=True), 1e-9)
-            for own in (self._training(), counts.bins)
+            for own in (self._training(), self._live(counts))
         )
 
         def shift(at: int, feature: Feature) -> dict[str, Any]:
@@ -167,6 +167,15 @@ class Comparer:
             ],
         )
 
+    def _live(self, counts: Counts) -> Floats:
+        """A long tail of categories always brings new ones, so those join the other rare ones."""
+        bins = counts.bins[: sum(len(own.edges) for own in self._stored)].copy()
+        features = bins[: len(counts.unseen)]
+        unseen = np.minimum(self.missing(counts)[1] * counts.totals[1], features[:, BINS])
+        features[:, BINS - 1] += unseen
+        features[:, BINS] -= unseen
+        return bins
+
     def _training(self) -> Floats:
         return np.vstack([own.counts for own in self._stored]).astype(np.float64)
 
@@ -175,7 +184,7 @@ def _labels(feature: Feature, edges: Floats) -> list[str]:
     used = edges[edges != NO_EDGE].tolist()
     if feature.kind == "category":
         names = [text_of(feature, code) for code in edges.tolist()]
-        return [*names, "(other)", "(missing or unseen)"]
+        return [*names, "(other or unseen)", "(missing)"]
     for digits in range(3, 18):
         if len(set(ends := [text_of(feature, edge, digits) for edge in used])) == len(used):
             break

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from manyleaf.core.columns import Columns
 from manyleaf.core.forest import Forest, OutputMap, Part
@@ -180,6 +180,20 @@ class Model:
         """Replaces `path` in one step, so a failure leaves the file that was there."""
         with replacing(Path(path)) as stream:
             stream.write(self.to_bytes())
+
+    def to_onnx(self, path: str | os.PathLike[str], dtype: DTypeLike = np.float64) -> None:
+        """`dtype` is that of the graph's numeric inputs."""
+        from manyleaf.model.export.onnx_model import to_onnx
+
+        with replacing(Path(path)) as stream:
+            stream.write(to_onnx(self, dtype).SerializeToString())
+
+    def to_json(self, path: str | os.PathLike[str]) -> None:
+        """The trees in a readable form. It cannot be loaded again."""
+        from manyleaf.model.export.dump import write_json
+
+        with replacing(Path(path)) as stream:
+            write_json(self, stream)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # scikit-learn and multiprocessing pickle estimators; the model travels as its file.

@@ -51,6 +51,8 @@ def with_notes(examples: Examples, given: DataOptions, inherited: DataOptions) -
 def inherited_params(base: Model, params: Params) -> Params:
     # A model file from elsewhere can hold any parameters, or none.
     stored = {name: base.report.params.get(name) for name in _INHERITED}
+    if "imported_from" in base.report.params:
+        raise InputError("an imported model cannot be continued; train a new one")
     if stored["method"] != "gbdt" or (stored["loss"] == "custom" and params.loss is None):
         raise InputError(
             "only a gbdt model can be continued, and a custom loss must be given again"

@@ -20,6 +20,8 @@ _CELLS, _FEWEST_ROWS, _MOST_ROWS = 1 << 19, 512, 4096
 _CALIBRATION_CELLS, _FEWEST_HELD_OUT = 1 << 20, 100
 # Beyond these, two fits of one recipe differ by whole orders of magnitude, to no effect.
 _PROBABILITIES = 0.01, 0.99
+# More than a float32 rounds.
+_SAME_VALUE = 1e-6
 _TRIMMED_SHARE, _CELLS_AT_ONCE = 0.001, 1 << 16
 
 
@@ -31,6 +33,11 @@ def profile_of(
     sample = rows.sample(min(max(_CELLS // width, _FEWEST_ROWS), _MOST_ROWS), 0)
     matrix, is_category = sample.features(), np.array(schema.feature_kinds) == "category"
     edges, (typical, spreads) = _edges(matrix, threads), _middles(matrix)
+    # A feature that the sample has one value of may still be one that the trees use.
+    is_constant = (edges[:, 0] == NO_EDGE) & (abs(typical) < NO_EDGE / 2)
+    value = typical[is_constant, None]
+    edges[is_constant, :2] = value + np.maximum(abs(value), 1e-3) * _SAME_VALUE * [-1, 1]
+    edges[np.array(schema.feature_kinds) == "boolean"] = [0.5, *[NO_EDGE] * (BINS - 2)]
     for feature in np.flatnonzero(is_category):
         edges[feature] = _commonest(sample.feature(int(feature)))
         typical[feature] = edges[feature, 0]

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from manyleaf.api.bodies import has_form, read_body
-from manyleaf.api.decoding import parse_explanation
+from manyleaf.api.decoding import parse_explanation, parse_what_if
 from manyleaf.api.openapi import EXPLAIN_BODY
 from manyleaf.api.problems import Refusal, documented
 from manyleaf.api.requests import ExplainOptions, ExplainQuery, PredictQuery
@@ -48,6 +48,8 @@ async def explain(
     if has_form(request.scope):
         raise Refusal(415, "send the file itself as the body, as curl --data-binary @file does")
     settings, given = services.settings, query.model_dump(include={*request.query_params})
+    if query.values is not None:
+        given["values"] = parse_what_if(query.values)
     receive = services.within_body_limit(request.scope, request.receive)
     async with services.large_bodies:
         body = await read_body(receive)
@@ -59,7 +61,7 @@ async def explain(
             loaded = await asyncio.to_thread(services.catalog.get, order.model or "")
             matrix = await asyncio.to_thread(loaded.reader.matrix, order.rows, order.columns)
     del body
-    values = order.values if order else None
+    values = order.values if order else given.get("values")
     async with services.explanations:
         answer = await asyncio.to_thread(_answer, loaded, matrix, order or query, values, settings)
     services.catalog.used[loaded.version.file_key] = time.perf_counter()
@@ -69,6 +71,8 @@ async def explain(
 def _answer(
     loaded: Loaded, matrix: Any, options: ExplainOptions, values: Any, settings: Settings
 ) -> bytes:
+    if options.mode == "shap" and values is not None:
+        raise Refusal(422, 'values: they are for the mode "what_if"; drop one', field="values")
     is_what_if = options.mode == "what_if" or values is not None
     question = drivers.Question(options.top, options.outputs, is_what_if, values)
     explainer, most = drivers.Explainer(loaded.model, question), settings.max_answer_values

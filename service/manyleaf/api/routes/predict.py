@@ -34,8 +34,12 @@ INLINE_CYCLES = 2_000_000
 
 _ARRAY_STARTS = (NPY_START, *ARROW_STARTS)
 
+RequestHeaders = dict[bytes, bytes]
+
 
 class Predict:
+    route = PATH
+
     def __init__(self, services: Services) -> None:
         self._services = services
         self._catalog = services.catalog
@@ -55,21 +59,15 @@ class Predict:
             if requests.taken > requests.places:
                 raise requests.refusal()
             headers = dict(scope["headers"])
-            query, encoder = _terms(
-                headers.get(b"content-type", b""),
-                headers.get(b"content-encoding", b""),
-                headers.get(b"accept", b""),
-                scope["query_string"],
-            )
             length = headers.get(b"content-length")
             if length is not None and int(length) <= self._small_body:
                 body = await read_body(receive)
-                head, answer = await self._answer(body, query, encoder)
+                head, answer = await self._answer(body, scope, headers)
             else:
                 receive = self._services.within_body_limit(scope, receive)
                 async with self._services.large_bodies:
                     body = await read_body(receive)
-                    head, answer = await self._answer(body, query, encoder)
+                    head, answer = await self._answer(body, scope, headers)
         except Exception as error:
             await observed(partial(_refuse, error), self._tally, scope, receive, send)
         else:
@@ -83,17 +81,15 @@ class Predict:
             await send({"type": "http.response.body", "body": answer})
         finally:
             requests.taken -= 1
-        self._tally.routes[PATH].add(perf_counter() - started)
+        self._tally.routes[self.route].add(perf_counter() - started)
 
     async def _answer(
-        self, body: bytes, query: PredictQuery, encoder: Encoder
+        self, body: bytes, scope: Scope, headers: RequestHeaders
     ) -> tuple[Headers, bytes]:
         started = perf_counter()
-        loaded, matrix, unseen, kept, findings = await self._decode(body, query)
+        (loaded, matrix, unseen, kept, findings), encoder = await self.decode(body, scope, headers)
         decoded = perf_counter()
 
-        if query.coverage is not None:
-            loaded = loaded.with_intervals(query.coverage)
         model, rows = loaded.predictor, len(matrix)
         outputs = len(model.schema.outputs)
         if rows * outputs > self._max_values:
@@ -134,6 +130,20 @@ class Predict:
             # Findings quote the file, and a header must be plain ASCII.
             answer[0].append((b"manyleaf-note", quote("; ".join(findings), " ,:").encode()))
         return answer
+
+    async def decode(
+        self, body: bytes, scope: Scope, headers: RequestHeaders
+    ) -> tuple[Decoded, Encoder]:
+        query, encoder = _terms(
+            headers.get(b"content-type", b""),
+            headers.get(b"content-encoding", b""),
+            headers.get(b"accept", b""),
+            scope["query_string"],
+        )
+        found = await self._decode(body, query)
+        if query.coverage is not None:
+            found = found[0].with_intervals(query.coverage), *found[1:]
+        return found, encoder
 
     async def _decode(self, body: bytes, query: PredictQuery) -> Decoded:
         """Small JSON and arrays of plain numbers are read here, and the rest in a parser."""

@@ -7,12 +7,13 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import Field
 
 from manyleaf.api.bodies import has_form, limited, read_body
-from manyleaf.api.openapi import MODEL_FILE
+from manyleaf.api.openapi import MODEL_FILE, MODEL_FILES
 from manyleaf.api.problems import Refusal, documented
 from manyleaf.api.requests import FORCE
 from manyleaf.api.routes.models import VersionDetail, detail
 from manyleaf.api.services import Services, Shared
 from manyleaf.errors import ModelFileError
+from manyleaf.model.container import is_model_file
 from manyleaf.store.names import CURRENT, check_model_name
 from manyleaf.store.versions import Origin, Promotion, Version
 
@@ -31,7 +32,7 @@ class NewVersion(VersionDetail):
     "",
     status_code=201,
     responses=documented(400, 408, 413, 415),
-    openapi_extra={"requestBody": {"required": True, "content": MODEL_FILE}},
+    openapi_extra={"requestBody": {"required": True, "content": MODEL_FILES}},
 )
 async def upload_version(
     name: str,
@@ -40,17 +41,27 @@ async def upload_version(
     services: Shared,
     promote: Literal["never", "always"] = "never",
     force: Annotated[bool, Query(description=FORCE)] = False,
+    targets: Annotated[
+        list[str] | None, Query(description="Names for an import's targets.")
+    ] = None,
 ) -> NewVersion:
-    """Register a .manyleaf file as the model's next version, once it has passed every check."""
+    """Register the model's next version, once it has passed every check: a .manyleaf file, a file
+    of XGBoost's or LightGBM's, or a form of several such files, which are merged."""
     check_model_name(name)
-    if has_form(request.scope):
-        raise Refusal(415, "send the file itself as the body, as curl --data-binary @file does")
+    form_type = request.headers["content-type"] if has_form(request.scope) else ""
     settings, remedy = services.settings, "prune the model, or raise MANYLEAF_MAX_MODEL_BYTES"
     most, timeout = settings.max_model_bytes, settings.body_timeout_seconds
     receive = limited(request.scope, request.receive, most, remedy, timeout)
     promotion = Promotion(promote == "always", f'promote is "{promote}"', force)
     async with services.model_uploads:
-        added = await asyncio.to_thread(_add, name, await read_body(receive), promotion, services)
+        body = await read_body(receive)
+        if form_type or not is_model_file(body):
+            body = await services.inspectors.imported(form_type, targets or [], body)
+        elif targets:
+            raise Refusal(
+                422, "targets: a .manyleaf file has its own; leave them out", field="targets"
+            )
+        added = await asyncio.to_thread(_add, name, body, promotion, services)
     response.headers["Location"] = f"/models/{name}/versions/{added.version}"
     return added
 

@@ -87,7 +87,8 @@ export function columnChooser(previews) {
     // A column that would be left out is kept by naming its kind.
     const kindOf = (own) => own.given ?? (own.left_out ? "category" : own.kind);
     const changed = columns.filter(
-      (own) => !own.isTarget && own.use === "feature" && kindOf(own) !== own.kind,
+      (own) =>
+        !own.isTarget && ["feature", "time_column"].includes(own.use) && kindOf(own) !== own.kind,
     );
     const ignore = names((own) => !own.isTarget && own.use === "ignore" && !own.left_out);
     return {

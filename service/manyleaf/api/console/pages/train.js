@@ -14,14 +14,10 @@ import {
   show,
   toggle,
 } from "../dom.js";
-import { bytes, count, when } from "../format.js";
+import { bytes, count } from "../format.js";
+import { datasetChoices, readingOptions } from "../tables.js";
 import { columnChooser } from "./columns.js";
 
-const YES_NO = (yes, no) => [
-  [undefined, "detect"],
-  [true, yes],
-  [false, no],
-];
 const PRESETS = {
   plain: "One quick run with fixed settings.",
   auto: "Races a few recipes on held-out rows, and stops when they stop improving.",
@@ -59,9 +55,6 @@ export async function trainPage() {
   return [heading("Train a model"), card("1. Table", earlier, drop), steps];
 }
 
-export const datasetChoices = (stored) =>
-  stored.map((own) => [own, `${own.name ?? own.id.slice(0, 8)} · ${when(own.created_at)}`]);
-
 function tableSteps(dataset) {
   const options = {};
   const rest = h(".stack");
@@ -85,27 +78,6 @@ function tableSteps(dataset) {
     h("span.hint", bytes(dataset.bytes)),
   );
   return [h(".card.stack", about, reading), rest];
-}
-
-function readingOptions(options, onchange) {
-  const set = (key) => (value) => {
-    if (value === undefined || value === "") delete options[key];
-    else options[key] = key === "missing" ? value.split(/\s+/).filter(Boolean) : value;
-    onchange();
-  };
-  const text = (key, placeholder) =>
-    h("input", { placeholder, onchange: ({ target }) => set(key)(target.value) });
-  const fields = [
-    field("Header", select(YES_NO("the first row", "none"), undefined, set("header"))),
-    field("Sheet", text("sheet", "the only one")),
-    field("Separator", text("separator", "detect")),
-    field("Decimal mark", select([[undefined, "detect"], ".", ","], undefined, set("decimal"))),
-    field("Dates", select(YES_NO("day first", "month first"), undefined, set("day_first"))),
-    field("Encoding", text("encoding", "detect")),
-    field("Rows above the header", text("skip_rows", "detect")),
-    field("Also missing", text("missing", "such as -200 -999")),
-  ];
-  return h("details", h("summary", "How the file is read"), h(".fields", fields));
 }
 
 function laterSteps(dataset, options, preview) {

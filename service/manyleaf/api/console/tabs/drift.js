@@ -61,7 +61,12 @@ function figure({ name, psi, drifted, bins, moves_on, missing, unseen }) {
     tickangle: 0,
     ticklabeloverflow: "allow",
   };
-  const layout = { xaxis, yaxis: { tickformat: ".0%" }, bargap: 0.25, margin: { l: 8, r: 24, t: 6, b: 8 } };
+  const layout = {
+    xaxis,
+    yaxis: { tickformat: ".0%" },
+    bargap: 0.25,
+    margin: { l: 8, r: 24, t: 6, b: 8 },
+  };
   const remarks = [
     moves_on && "time moves on, so only gaps count",
     missing > 0 && `${percent(missing, 1)} missing`,

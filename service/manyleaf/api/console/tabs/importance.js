@@ -2,7 +2,7 @@ import { follow, get, send } from "../api.js";
 import { chart, colour, namedAxis, panel, panelHeight, panels, plain } from "../charts.js";
 import { card, empty, fill, h, hint, loading, paged, select, show, toggle } from "../dom.js";
 import { cell, count, number, percent } from "../format.js";
-import { datasetChoices } from "../pages/train.js";
+import { datasetChoices, readingOptions } from "../tables.js";
 
 const FEATURES_SHOWN = 25;
 const MEASURES = {
@@ -25,15 +25,27 @@ export async function importanceTab({ path, reference, signal }) {
   const [top, below] = [h("div", heatMaps([gain])), h("div")];
 
   async function measure(dataset) {
-    const { id } = await send("POST", "/inspect", { model: reference, dataset: dataset.id });
+    const { id } = await send("POST", "/inspect", {
+      model: reference,
+      dataset: dataset.id,
+      ...options,
+    });
     const job = await follow(id, signal, {});
     if (job.status !== "succeeded") throw new Error(job.error ?? "The job was cancelled.");
     const found = await get(`/jobs/${id}/result`);
     fill(top, heatMaps(found.importance));
-    return dependence(found);
+    return h(
+      ".stack",
+      dependence(found),
+      found.findings.map((text) => hint(text)),
+    );
   }
 
-  const choose = (own) => own && show(below, () => measure(own), { waiting: loading("Measuring") });
+  const options = {};
+  let chosen = null;
+  const choose = (own) =>
+    (chosen = own) && show(below, () => measure(own), { waiting: loading("Measuring") });
+  const reading = stored.length > 0 && readingOptions(options, () => choose(chosen));
   const picker =
     stored.length > 0 &&
     select([[null, "Choose a table"], ...datasetChoices(stored)], null, choose, "Table");
@@ -47,7 +59,7 @@ export async function importanceTab({ path, reference, signal }) {
       hint("Its rows give partial dependence, and importance by SHAP and by permutation."),
     ),
   );
-  return [top, card("Partial dependence", picker, below)];
+  return [top, card("Partial dependence", picker, h(".stack", below, reading))];
 }
 
 function heatMaps(tables) {

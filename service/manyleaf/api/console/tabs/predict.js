@@ -25,7 +25,7 @@ export async function predictTab({ path, reference, version }) {
       draw,
     );
     if (search) Object.assign(list.querySelector("input"), { value: search }).oninput();
-    return [hint(about(found[0], mode)), list];
+    return [hint(about(mode)), list];
   }
 
   const update = () => show(results, explain, results.firstChild ? { waiting: null } : {});
@@ -82,14 +82,13 @@ function control({ name, kind, categories = [] }, totals, value, set) {
   return h("input", { value: value ?? "", placeholder: "missing", spellcheck: false, oninput });
 }
 
-function about({ units }, mode) {
+function about(mode) {
   if (mode === "what_if")
     return "How each output would change if one feature alone had its typical value.";
-  const scale = units === "prediction" ? "" : `, in ${units} units`;
-  return `The features that moved each output furthest from its average (SHAP values)${scale}.`;
+  return "The features that moved each output furthest from its average (SHAP values).";
 }
 
-function explained({ output, prediction, drivers }, task) {
+function explained({ output, prediction, drivers, units = "prediction" }, task) {
   const amounts = drivers.map((driver) => driver.contribution ?? driver.change);
   const largest = Math.max(...amounts.map(Math.abs)) || 1;
   const lines = drivers.map((driver, at) => {
@@ -110,7 +109,9 @@ function explained({ output, prediction, drivers }, task) {
   );
   return panel(
     output,
-    moved.length ? h("ul.drivers", moved) : hint("No feature makes a difference."),
+    moved.length
+      ? [h("ul.drivers", moved), units !== "prediction" && hint(`in ${units} units`)]
+      : hint("No feature makes a difference."),
     answer,
   );
 }

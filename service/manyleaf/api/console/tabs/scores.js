@@ -29,7 +29,7 @@ const OUTPUTS_AT_ONCE = 1000;
 
 export function scoresTab({ version: { report }, path, outputs }) {
   const findings = [...report.data.findings, ...report.findings].map((text) => note("warn", text));
-  return [findings, scores(report), later(() => fit(path, outputs)), recipes(report)];
+  return [findings, scores(report), later(() => fit(path, outputs, report)), recipes(report)];
 }
 
 function scores(report) {
@@ -69,7 +69,7 @@ function scores(report) {
   return card("Held-out scores", h("span.hint", how), list);
 }
 
-async function fit(path, total) {
+async function fit(path, total, report) {
   const offsets = Array.from(
     { length: Math.ceil(total / OUTPUTS_AT_ONCE) },
     (_, at) => at * OUTPUTS_AT_ONCE,
@@ -80,7 +80,7 @@ async function fit(path, total) {
   const [{ rounds, metric }, outputs] = [pieces[0], pieces.flatMap((piece) => piece.outputs)];
   const height = panelHeight(total);
   const views = {
-    actual: (own) => againstActual(own, height),
+    actual: (own) => againstActual(own, height, report.params.loss === "lambdarank"),
     curves: (own) => {
       const axes = { xaxis: { title: "round" }, yaxis: { title: metricName(metric) } };
       return chart(
@@ -116,7 +116,7 @@ async function fit(path, total) {
   return card("Fit", [key, switcher], list);
 }
 
-function againstActual({ output, calibration: groups }, height) {
+function againstActual({ output, calibration: groups }, height, isRanking) {
   if (!groups.length) return empty("No known values");
   const of = (key) => groups.map((group) => group[key]);
   const ends = [Math.min(...of("predicted")), Math.max(...of("predicted"))];
@@ -143,7 +143,13 @@ function againstActual({ output, calibration: groups }, height) {
     hovertemplate: "%{customdata} rows: predicted %{x:.4g}, actual %{y:.4g}<extra></extra>",
   };
   const axes = { xaxis: { title: "predicted" }, yaxis: { title: "actual" } };
-  return chart(`Predicted against actual ${output}`, height, [ideal, points], axes);
+  // A ranking's scores have an order, but not the targets' scale.
+  return chart(
+    `Predicted against actual ${output}`,
+    height,
+    isRanking ? [points] : [ideal, points],
+    axes,
+  );
 }
 
 function recipes({ attempts, params }) {

@@ -32,15 +32,27 @@ export function versionsTab({ model }) {
     });
 
   const keys = (of) => [...new Set(versions.flatMap((own) => Object.keys(of(own.report))))];
+  // Versions with different losses are comparable only by the metrics that they share.
+  const byOutput = keys((report) => report.scores).flatMap((output) => {
+    const has = (key) => versions.some((own) => output in (own.report.metrics[key]?.outputs ?? {}));
+    return keys((report) => report.metrics)
+      .filter(has)
+      .slice(0, 1)
+      .map((key) => [output, key]);
+  });
   const measures = [
     ...keys((report) => report.metrics).map((key) => [
       `#${metricName(key)}`,
       (report) => report.metrics[key]?.overall,
       HIGHER_IS_BETTER.has(key),
     ]),
-    ...keys((report) => report.scores)
+    ...byOutput
       .slice(0, OUTPUTS_SHOWN)
-      .map((key) => [name(key), (report) => report.scores[key], false]),
+      .map(([output, key]) => [
+        name(`${output}, ${metricName(key)}`),
+        (report) => report.metrics[key]?.outputs[output],
+        HIGHER_IS_BETTER.has(key),
+      ]),
   ].map(([title, of, isHigher]) => {
     const known = versions
       .map((own) => of(own.report))
