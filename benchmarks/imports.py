@@ -13,6 +13,7 @@ from benchmarks.isolation import Stopwatch, isolated
 from benchmarks.options import Options
 from benchmarks.report import Table, duration, speed_up
 from benchmarks.timing import median_seconds
+from manyleaf.tables.messages import count
 
 _FEATURES, _TRAINING_ROWS, _BATCHES, _FASTER = 30, 10_000, (1, 1000, 100_000), 3
 _METHOD = (
@@ -86,7 +87,7 @@ _LINES: dict[str, tuple[int, Callable[[Array, Array], Trained]]] = {
 
 
 def run(options: Options) -> None:
-    sizes = [f"{options.scaled(rows):,} rows" for rows in _BATCHES]
+    sizes = [count(options.scaled(rows), "row") for rows in _BATCHES]
     table = Table("Imported models", _METHOD, ["line", "import", *sizes, "target", "difference"])
     for name in filter(options.picks, _LINES):
         found = isolated(partial(_measure, name, options), options.cap)
@@ -117,7 +118,7 @@ def _measure(
     import_models, began = manyleaf.import_models, perf_counter()
     model = import_models(source)
     seconds, pairs = perf_counter() - began, []
-    for rows in (X[: options.scaled(count)] for count in _BATCHES):
+    for rows in (X[: options.scaled(size)] for size in _BATCHES):
         threads = {options.threads, 1 if len(rows) < len(X) else options.threads}
         theirs = min(median_seconds(partial(predict, rows, own)) for own in threads)
         pairs.append((median_seconds(partial(model.predict, rows, options.threads)), theirs))

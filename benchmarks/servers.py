@@ -15,8 +15,8 @@ from pathlib import Path
 import httpx
 
 # manyleaf runs with a key. Every server is sent it, so that all get the same bytes.
-_KEY = secrets.token_hex(32)
-AUTHORIZATION = {"Authorization": f"Bearer {_KEY}"}
+KEY = secrets.token_hex(32)
+AUTHORIZATION = {"Authorization": f"Bearer {KEY}"}
 _HOST = "127.0.0.1"
 _START_SECONDS = 60
 
@@ -77,7 +77,7 @@ def _running(
         for name, value in os.environ.items()
         if not name.startswith(("MANYLEAF_", "MLSERVER_")) or name == "MANYLEAF_KERNELS"
     }
-    variables["MANYLEAF_API_KEY"] = _KEY
+    variables["MANYLEAF_API_KEY"] = KEY
     # An installed server has its bytecode, and starts much later without it.
     variables.pop("PYTHONDONTWRITEBYTECODE", None)
     pinning = [] if core is None else ["taskset", "--cpu-list", core]

@@ -20,7 +20,9 @@ from benchmarks.options import Options
 from benchmarks.report import NOT_RUN, Table, duration, verdict
 from benchmarks.servers import Server
 from benchmarks.serving_rig import Rig
+from benchmarks.timing import median_seconds
 from benchmarks.wrk import Call
+from manyleaf.tables.messages import count
 
 _ROUNDS = 21
 _SLOW_ROUNDS = 7
@@ -101,6 +103,22 @@ def _drift(rig: Rig, table: Table) -> None:
     ):
         rates = _rates({name: call(own) for name, own in both.items()}, _ROUNDS, 0.27, connections)
         _add_rates(table, line, rates["on"], "with drift off", rates["off"], 0.95)
+
+
+def _v2(rig: Rig, table: Table) -> None:
+    for rows, is_binary in product((1, rig.options.scaled(_BATCH)), (True, False)):
+        line = f"{count(rows, 'row')}, V2 {'binary' if is_binary else 'JSON'}"
+        form, own = (".npy", rig.npy(rows)) if is_binary else ("JSON", rig.arrays(rows))
+        calls: dict[str, Call | None] = {"v2": rig.v2(rows, is_binary=is_binary), "own": own}
+        rates = _rates(calls, _SLOW_ROUNDS, 0.4, _CONNECTIONS if rows == 1 else _BATCH_CONNECTIONS)
+        _add_rates(table, f"{line}, by wrk", rates["v2"], f"/predict, {form}", rates["own"], None)
+        clients = rig.clients(rows, is_binary=is_binary)
+        triton, ours = zip(
+            *([1 / median_seconds(own) for own in clients] for _ in range(3)), strict=True
+        )
+        _add_rates(
+            table, f"{line}, by tritonclient", [*triton], f"/predict by httpx, {form}", [*ours], 0.8
+        )
 
 
 def _while_training(rig: Rig, table: Table) -> None:
@@ -228,13 +246,23 @@ def _rates(
 
 
 def _add_rates(
-    table: Table, line: str, ours: list[float], peer: str, theirs: list[float] | None, least: float
+    table: Table,
+    line: str,
+    ours: list[float],
+    peer: str,
+    theirs: list[float] | None,
+    least: float | None,
 ) -> None:
-    cells = [NOT_RUN, NOT_RUN, f"{least:g}x"]
+    target = f"{least:g}x" if least else ""
+    cells = [NOT_RUN, NOT_RUN, target]
     if theirs is not None:
         low, ratio, high = quantiles(map(truediv, ours, theirs))
         ratios = f"{ratio:.2f}x ({low:.2f} to {high:.2f})"
-        cells = [f"{median(theirs):,.0f} /s", ratios, verdict(f"{least:g}x", ratio >= least)]
+        cells = [
+            f"{median(theirs):,.0f} /s",
+            ratios,
+            verdict(target, ratio >= least) if least else "",
+        ]
     table.add(line, f"{median(ours):,.0f} /s", peer, *cells)
 
 
@@ -250,6 +278,7 @@ _LINES: dict[str, Callable[[Rig, Table], None]] = {
     "one-row": _one_row,
     "batch": _batch,
     "drift": _drift,
+    "v2": _v2,
     "while-training": _while_training,
     "beside-large": _beside_large,
     "after-idle": _after_idle,

@@ -3,6 +3,7 @@
 import itertools
 import json
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from copy import copy
 from functools import cached_property
@@ -19,7 +20,8 @@ from benchmarks.data import Array, Generated
 from benchmarks.options import Options
 from benchmarks.peers import Recipe
 from benchmarks.servers import Server
-from benchmarks.wrk import ARROW, JSON, NPY, Call
+from benchmarks.wrk import ARROW, BINARY, JSON, NPY, V2_LENGTH, Call
+from manyleaf import Client
 from manyleaf.store.folder import ModelsFolder
 from manyleaf.store.registry import Registry
 from manyleaf.store.versions import Origin, Promotion
@@ -89,6 +91,44 @@ class Rig:
         pl.DataFrame(X, self._model.schema.feature_names, orient="row").write_ipc_stream(body)
         url = self.server.url(f"/predict?model={_MODEL}")
         return Call(url, body, ARROW, self._model.predict(X))
+
+    def v2(self, rows: int, *, is_binary: bool) -> Call:
+        url, X = self.server.url(f"/v2/models/{_MODEL}/infer"), self._rows(rows)
+        tensor: dict[str, Any] = {"name": "input", "shape": X.shape, "datatype": "FP32"}
+        if not is_binary:
+            return self._call(url, {"inputs": [tensor | {"data": X.ravel().tolist()}]}, rows)
+        tensor["parameters"] = {"binary_data_size": X.nbytes}
+        header = orjson.dumps({"inputs": [tensor], "parameters": {"binary_data_output": True}})
+        (body := next(self._files)).write_bytes(header + X.tobytes())
+        return Call(
+            url, body, BINARY, self._model.predict(X), headers={V2_LENGTH: str(len(header))}
+        )
+
+    def clients(self, rows: int, *, is_binary: bool) -> tuple[Callable[[], Any], Callable[[], Any]]:
+        """One prediction by tritonclient, and by manyleaf's own client."""
+        from tritonclient import http
+
+        address, X = self.server.client.base_url.netloc.decode(), self._rows(rows)
+        triton = self._stack.enter_context(http.InferenceServerClient(address))
+        own = self._stack.enter_context(Client(address, servers.KEY))
+
+        def infer() -> Any:
+            tensor = http.InferInput("input", X.shape, "FP32").set_data_from_numpy(X, is_binary)
+            wanted = [http.InferRequestedOutput("predictions", is_binary)]
+            result = triton.infer(
+                _MODEL, [tensor], outputs=wanted, headers={**servers.AUTHORIZATION}
+            )
+            return result.as_numpy("predictions")
+
+        def predict() -> Any:
+            if is_binary:
+                return own.predict(_MODEL, X)
+            answer = self.server.client.post("/predict", json={"model": _MODEL, "rows": X.tolist()})
+            return np.array(answer.json()["predictions"])
+
+        if not np.array_equal(infer(), predict()):
+            raise SystemExit("the two protocols gave different predictions")
+        return infer, predict
 
     def no_model(self) -> Call:
         answer = self._write(self.arrays(1).send().json())

@@ -18,6 +18,7 @@ from benchmarks.servers import AUTHORIZATION
 JSON = "application/json"
 NPY = "application/x-npy"
 ARROW = "application/vnd.apache.arrow.stream"
+BINARY, V2_LENGTH = "application/octet-stream", "Inference-Header-Content-Length"
 _SCRIPT = Path(__file__).with_suffix(".lua")
 _TIMEOUT_SECONDS = 30
 
@@ -34,9 +35,16 @@ class Call:
     """A request, and the answer that it must always get."""
 
     def __init__(
-        self, url: str, body: Path, media_type: str, expected: Array, tolerance: float = 0
+        self,
+        url: str,
+        body: Path,
+        media_type: str,
+        expected: Array,
+        tolerance: float = 0,
+        headers: dict[str, str] | None = None,
     ) -> None:
         self.url, self.body, self.media_type = url, body, media_type
+        self._headers = AUTHORIZATION | (headers or {})
         response = self.send()
         if not np.allclose(_predictions(response), expected.ravel(), rtol=0, atol=tolerance):
             raise SystemExit(f"{url} gave wrong predictions")
@@ -44,7 +52,7 @@ class Call:
         self._answer.write_bytes(response.content)
 
     def send(self) -> httpx.Response:
-        headers = {"Content-Type": self.media_type, "Accept": self.media_type} | AUTHORIZATION
+        headers = {"Content-Type": self.media_type, "Accept": self.media_type} | self._headers
         with self.body.open("rb") as body:
             response = httpx.post(
                 self.url,
@@ -62,7 +70,7 @@ class Call:
     def load(self, seconds: float, connections: int, pause_ms: int = 0) -> Run:
         """Each connection pauses for `pause_ms` on average after an answer."""
         command = ["wrk", "-t1", f"-c{connections}", f"-d{math.ceil(seconds)}"]
-        command += [f"--header={name}: {value}" for name, value in AUTHORIZATION.items()]
+        command += [f"--header={name}: {value}" for name, value in self._headers.items()]
         command += [f"--timeout={_TIMEOUT_SECONDS}", f"--script={_SCRIPT}", self.url, "--"]
         command += map(str, (self.body, self.media_type, self._answer, pause_ms))
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as wrk:
@@ -87,6 +95,8 @@ def _predictions(response: httpx.Response) -> Array:
         return np.ravel(np.load(io.BytesIO(response.content)))
     if response.headers["Content-Type"] == ARROW:
         return np.ravel(pl.read_ipc_stream(response.content).to_numpy())
+    if V2_LENGTH in response.headers:
+        return np.frombuffer(response.content, offset=int(response.headers[V2_LENGTH]))
     answer = response.json()
     # MLServer speaks the Open Inference Protocol.
     return np.ravel(answer.get("predictions") or answer["outputs"][0]["data"])

@@ -6,6 +6,8 @@
 enum { MAX_LABELS = 256, TOP_STEPS = 127 };
 /* Past this, looking leaves up one by one is as fast as trying each table. */
 enum { MAX_TABLES = 4 };
+/* With more rankers than this for each column, and for every four trees, values are quicker. */
+enum { RANKERS_FOR_VALUES = 12 };
 /* A test has 24 bits for its column. */
 enum { MAX_RANKERS = (1 << 23) - MAX_LABELS };
 
@@ -95,6 +97,22 @@ static void rank_thresholds(ml_forest *forest, const ml_trees *trees, const ml_c
     uint32_t first_columns = forest->ranker_count + ML_MIN(trees->set_count, MAX_LABELS);
     for (forest->second_columns = 1; forest->second_columns < first_columns;) {
         forest->second_columns *= 2;
+    }
+}
+
+static void compile_values(ml_forest *forest, const ml_trees *trees, const ml_columns *columns) {
+    forest->value_column_count = columns->count;
+    forest->value_columns = ML_NEW(&forest->arena, ml_column, columns->count);
+    forest->value_nodes = ML_NEW(&forest->arena, ml_value_node, trees->nodes);
+    for (int32_t column = 0; !forest->arena.failed && column < columns->count; column++) {
+        forest->value_columns[column] = ml_column_at(columns, column);
+    }
+    for (int32_t node = 0; !forest->arena.failed && node < trees->nodes; node++) {
+        bool is_leaf = trees->left[node] < 0;
+        uint32_t column = is_leaf ? 0 : 2 * trees->feature[node] + !trees->missing_left[node];
+        forest->value_nodes[node] =
+            (ml_value_node){is_leaf ? INFINITY : trees->threshold[node], column * ML_BLOCK_ROWS,
+                            forest->walk_nodes[node].left};
     }
 }
 
@@ -286,6 +304,11 @@ static ml_status compile(ml_forest *forest, const ml_trees *trees, const ml_part
     }
     if (!temporary->failed && !forest->arena.failed) {
         compile_parts(forest, parts, trees, facts);
+    }
+    if (!temporary->failed && !forest->arena.failed && trees->set_count == 0 &&
+        forest->ranker_count >
+            (int64_t)RANKERS_FOR_VALUES * ML_MAX(columns->count, trees->trees / 4)) {
+        compile_values(forest, trees, columns);
     }
     return temporary->failed || forest->arena.failed ? ML_NO_MEMORY : ML_OK;
 }

@@ -9,7 +9,10 @@
  * of tree. A tree with too many leaves for a byte labels its top splits and walks the rest.
  *
  * A split on a set of categories is first turned into a column of its own, which says for each row
- * whether it goes right. Labelling then takes it like any other split. */
+ * whether it goes right. Labelling then takes it like any other split.
+ *
+ * Trees that were not grown on bins can have so many thresholds that ranking costs more than it
+ * saves. Their blocks are walked on the values themselves. */
 #ifndef ML_FOREST_H
 #define ML_FOREST_H
 
@@ -27,6 +30,13 @@ typedef struct {
     uint32_t test;
     uint32_t left;
 } ml_walk_node;
+
+/* The same for values. Column 2c has column c's with the missing ones lowest, and 2c + 1 as NaN. */
+typedef struct {
+    double threshold;
+    uint32_t column_start;
+    uint32_t left;
+} ml_value_node;
 
 /* In the low byte of a step's test: the next step may read a label that this level wrote. */
 enum { ML_ENDS_LEVEL = 1 };
@@ -95,6 +105,9 @@ struct ml_forest {
     int32_t ranker_count;
     uint32_t second_columns; /* a power of two */
     ml_ranker *rankers;
+    ml_value_node *value_nodes; /* [nodes], or NULL if blocks are ranked */
+    int32_t value_column_count;
+    ml_column *value_columns;
     double row_cycles; /* roughly, in a full block */
 };
 
@@ -130,6 +143,7 @@ typedef struct {
     int8_t *columns;      /* [columns][ML_BLOCK_ROWS] */
     uint32_t column_mask; /* turns a test into the offset of the column to read */
     int32_t rows;
+    const double *values; /* in place of the bytes, for value nodes */
 } ml_ranks;
 
 /* At most ML_BLOCK_ROWS rows, into ml_rank_bytes of `memory`. */

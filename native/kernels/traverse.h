@@ -2,6 +2,7 @@
 #include "add.h"
 
 enum { MAX_VECTORS = ML_MIN(8, ML_BLOCK_ROWS / VECTOR_BYTES), WALKERS = 8 };
+enum { FAR_DEPTH = 10, STEPS_BETWEEN_DROPS = 3 };
 /* Comparing into a mask is slow, so there a level's steps all test the labels that it began with,
  * and none waits for another. Narrower vectors have no registers to spare, and no need. */
 enum { BY_LEVEL = VECTOR_BYTES == 64 };
@@ -91,6 +92,45 @@ INLINE void walk_rows(const ml_forest *forest, bool has_sets, ml_ranks ranks, in
     }
 }
 
+/* The same for a tree whose deepest leaf is far below most: rows that have arrived drop out. */
+INLINE void walk_far(const ml_forest *forest, bool has_sets, bool by_value, ml_ranks ranks,
+                     uint32_t *places) {
+    uint32_t held[ML_BLOCK_ROWS], rows[ML_BLOCK_ROWS];
+    for (int32_t row = 0; row < ranks.rows; row++) {
+        held[row] = places[row];
+        rows[row] = row;
+    }
+    for (int32_t count = ranks.rows, kept; count > 0; count = kept) {
+        for (int32_t step = 0; step < STEPS_BETWEEN_DROPS; step++) {
+            for (int32_t at = 0; at < count; at++) {
+                size_t child;
+                if (by_value) {
+                    const ml_value_node *node = &forest->value_nodes[held[at]];
+                    child = node->left +
+                            !(ranks.values[node->column_start + rows[at]] <= node->threshold);
+                } else {
+                    size_t column = forest->walk_nodes[held[at]].test & ranks.column_mask;
+                    child =
+                        ml_child_of(forest, has_sets, held[at], ranks.columns[column + rows[at]]);
+                }
+                __asm__("" : "+r"(child));
+                held[at] = (uint32_t)child;
+            }
+        }
+        kept = 0;
+        for (int32_t at = 0; at < count; at++) {
+            uint32_t node = places[rows[at]] = held[at];
+            rows[kept] = rows[at];
+            held[kept] = node;
+            kept +=
+                (by_value ? forest->value_nodes[node].left : forest->walk_nodes[node].left) != node;
+        }
+    }
+    for (int32_t row = 0; row < ranks.rows; row++) {
+        places[row] = forest->leaf_starts[places[row]];
+    }
+}
+
 /* On one vector of rows, a labelling step takes about as long as one row's step of a walk. */
 INLINE bool is_walk_cheaper(const ml_compiled_tree *tree, int32_t rows) {
     return ml_round_up(rows, WALKERS) * (tree->depth - tree->depth_past_exits) < tree->step_count;
@@ -100,7 +140,7 @@ static void find_leaves(const ml_forest *forest, uint32_t stride, const ml_compi
                         ml_ranks ranks, uint32_t *restrict starts) {
     _Alignas(ML_CACHE_LINE) uint8_t labels[ML_BLOCK_ROWS];
     int32_t walked = (int32_t)ml_round_up(ranks.rows, WALKERS), depth = tree->depth;
-    if (is_walk_cheaper(tree, ranks.rows)) {
+    if (ranks.values || is_walk_cheaper(tree, ranks.rows)) {
         for (int32_t row = 0; row < walked; row++) {
             starts[row] = tree->root;
         }
@@ -118,7 +158,13 @@ static void find_leaves(const ml_forest *forest, uint32_t stride, const ml_compi
         }
         depth = tree->depth_past_exits;
     }
-    if (forest->set_of_node) {
+    if (ranks.values) {
+        walk_far(forest, false, true, ranks, starts);
+    } else if (depth > FAR_DEPTH && forest->set_of_node) {
+        walk_far(forest, true, false, ranks, starts);
+    } else if (depth > FAR_DEPTH) {
+        walk_far(forest, false, false, ranks, starts);
+    } else if (forest->set_of_node) {
         walk_rows(forest, true, ranks, depth, starts);
     } else {
         walk_rows(forest, false, ranks, depth, starts);
@@ -129,7 +175,7 @@ static void sum_block(const ml_forest *forest, const ml_compiled_part *part, con
                       float *sums) {
     const ml_compiled_tree *tree = part->trees, *end = tree + part->given.trees;
 #if MID_BYTES == 32
-    for (; part->has_tables && tree < end; tree++) {
+    for (; part->has_tables && !ranks->values && tree < end; tree++) {
         _Alignas(ML_CACHE_LINE) uint8_t labels[ML_BLOCK_ROWS];
         label_rows(forest, tree, *ranks, labels);
         if (ml_table_count(tree) == 1) {

@@ -86,7 +86,7 @@ def check_agrees(model, rows, expected):
         ),
         (xgb.XGBRegressor(**XGB, booster="dart", rate_drop=0.5), "number"),
         (xgb.XGBRegressor(**XGB, tree_method="exact", gamma=3e4), "number"),
-        (xgb.XGBRFRegressor(**XGB), "number"),
+        (xgb.XGBRegressor(**XGB, num_parallel_tree=3, subsample=0.5), "number"),
         (xgb.XGBClassifier(**XGB), "flag"),
         (xgb.XGBClassifier(**VECTOR), "flags"),
         (xgb.XGBClassifier(**XGB), "class"),
@@ -178,6 +178,17 @@ def test_models_with_their_own_features_and_categories_merge_into_one():
     check_agrees(model, many, np.column_stack(expected))
 
 
+def test_a_large_forest_with_thresholds_of_its_own_agrees_in_any_batch():
+    rows, targets = problems.make(rows=9000, features=3)
+    source = ensemble.ExtraTreesRegressor(8, random_state=0).fit(rows[:, 1:], targets)
+    model, new = (
+        manyleaf.from_sklearn(source),
+        np.tile(problems.make(features=3, seed=1)[0][:, 1:], (50, 1)),
+    )
+    check_agrees(model, new, source.predict(new))
+    np.testing.assert_array_equal(model.predict(new[:3]), model.predict(new)[-300:-297])
+
+
 def test_xgboosts_marker_for_missing_values_is_kept():
     marked = np.nan_to_num(X, nan=-999)
     source = xgb.XGBRegressor(**XGB, missing=-999).fit(marked, Y[:, 2])
@@ -262,6 +273,12 @@ def test_other_mistakes_are_named(files):
     with pytest.raises(InputError, match="not fitted"):
         manyleaf.from_xgboost(xgb.XGBRegressor())
     document = json.loads(next(iter(files)).read_bytes())
+    old = {
+        "learner": document["learner"] | {"feature_names": ["a"], "feature_types": ["c"]},
+        "version": [2, 1, 4],
+    }
+    with pytest.raises(InputError, match=r"before 3\.1"):
+        manyleaf.from_xgboost(json.dumps(old).encode())
     document["learner"]["gradient_booster"]["model"]["trees"][0]["left_children"][1] = 0
     with pytest.raises(ModelFileError, match="two parents"):
         manyleaf.from_xgboost(json.dumps(document).encode())

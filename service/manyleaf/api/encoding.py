@@ -53,21 +53,20 @@ def _json(loaded: Loaded, predictions: NDArray[np.float64], kept: Kept) -> tuple
         from manyleaf.tables.output.writers import columns_json, table_from_stream
 
         answer["kept"] = orjson.Fragment(columns_json(table_from_stream(kept)))
-    if predictions.size <= VALUES_AT_ONCE:
-        answer["predictions"] = predictions
-        if schema.task != "regression":
-            answer["labels"] = schema.labels(predictions)
-    else:
-        answer["predictions"] = json_array(predictions)
-        if schema.task != "regression":
-            answer["labels"] = json_array(predictions, schema.labels)
+    answer["predictions"] = (
+        predictions if predictions.size <= VALUES_AT_ONCE else json_array(predictions)
+    )
+    if schema.task != "regression":
+        answer["labels"] = json_array(predictions, schema.labels)
     return headers, _dumps(answer)
 
 
 def json_array(
     rows: NDArray[np.float64], convert: Callable[[Any], Any] = np.asarray
 ) -> orjson.Fragment:
-    step = max(VALUES_AT_ONCE * len(rows) // max(rows.size, 1), 1)
+    if rows.size <= VALUES_AT_ONCE:
+        return orjson.Fragment(_dumps(convert(rows)))
+    step = max(VALUES_AT_ONCE * len(rows) // rows.size, 1)
     blocks = (convert(rows[start : start + step]) for start in range(0, len(rows), step))
     return orjson.Fragment(b"[%b]" % b",".join(_dumps(block)[1:-1] for block in blocks))
 

@@ -129,10 +129,11 @@ def _from_json(tensor: Input) -> NDArray[Any]:
     if not isinstance(data, list | np.ndarray):
         raise _bad(tensor["name"], "give data as an array, or the parameter binary_data_size")
     if isinstance(data, list):
-        shape = [len(data)]
-        if set(map(type, data)) == {list} and len(widths := set(map(len, data))) == 1:
+        shape, types = [len(data)], set(map(type, data))
+        if types == {list} and len(widths := set(map(len, data))) == 1:
             data, shape = [cell for row in data for cell in row], [*shape, *widths]
-        if dtype is not None and dtype.kind == "f" and _NUMBERS.issuperset(map(type, data)):
+            types = set(map(type, data))
+        if dtype is not None and dtype.kind == "f" and types <= _NUMBERS:
             try:
                 data = np.array(data, np.float64).reshape(shape)
             except OverflowError:
@@ -140,10 +141,12 @@ def _from_json(tensor: Input) -> NDArray[Any]:
         else:
             # The model's own reader takes these, and names any cell that it cannot.
             return np.fromiter(data, object, len(data)).reshape(shape)
-    if dtype == np.float64:
-        return data
-    with np.errstate(over="ignore"):
-        return data.astype(dtype)
+    return data if dtype == np.float64 else _rounded(data, dtype)
+
+
+@np.errstate(over="ignore")
+def _rounded(numbers: NDArray[np.float64], dtype: Any) -> NDArray[Any]:
+    return numbers.astype(dtype)
 
 
 def _from_bytes(tensor: Input, data: memoryview) -> NDArray[Any]:

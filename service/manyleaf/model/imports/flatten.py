@@ -63,9 +63,10 @@ def flattened(
         for node, own in tree.sets.items()
     }
     by_feature = defaultdict(list)
-    for node in splits[np.isin(splits, list(sets))].tolist():
+    has_set = np.isin(splits, np.array(list(sets), np.int64))
+    for node in splits[has_set].tolist():
         by_feature[int(feature[node])].append(node)
-    if np.isin(feature[np.setdiff1d(splits, list(sets))], list(codes)).any():
+    if np.isin(feature[splits[~has_set]], list(codes)).any():
         raise refusal("a category that the trees treat as a number", "use unordered categories")
     bits = {}
     for own, nodes in by_feature.items():
@@ -88,7 +89,7 @@ def _by_level(roots: Ints, children: Ints, is_split: NDArray[np.bool_]) -> Ints:
         if (count := count + len(level)) > len(children):
             break
     order = np.concatenate(levels)
-    if len(np.unique(order)) < len(order):
+    if np.bincount(order).max() > 1:
         raise ValueError("a node has two parents")
     return order
 

@@ -53,6 +53,10 @@ def from_file(data: bytes, stops_at_best: bool | None = None) -> Foreign:
         if not 0 < outputs <= len(data):
             raise ValueError(f"it has {outputs} outputs")
 
+        if version < [3, 1] and learner.get("feature_names") and "c" in learner["feature_types"]:
+            remedy = "before 3.1 it does not store their names, so train with a later one"
+            raise refusal("a frame's categories in XGBoost", remedy)
+
         attributes, count = learner.get("attributes", {}), len(model["trees"])
         if stops_at_best is None:
             stops_at_best = "scikit_learn" in attributes
@@ -78,7 +82,7 @@ def from_file(data: bytes, stops_at_best: bool | None = None) -> Foreign:
             offset=np.broadcast_to(base, outputs).copy(),
             link="sort" if is_sorted else link,
             classes=[range(outputs)] if link == "softmax" else classes,
-            categories=_categories(model.get("cats", {}).get("enc", []), version),
+            categories=_categories(model.get("cats", {}).get("enc", [])),
         )
 
 
@@ -118,7 +122,7 @@ def _tree(tree: dict[str, Any], weight: float) -> Tree:
     )
 
 
-def _categories(encodings: list[dict[str, Any]], version: list[int]) -> dict[int, list[Any]]:
+def _categories(encodings: list[dict[str, Any]]) -> dict[int, list[Any]]:
     found = {}
     for feature, own in enumerate(encodings):
         values = np.array(own.get("utf8_bytes", own.get("values", ())))
@@ -126,8 +130,8 @@ def _categories(encodings: list[dict[str, Any]], version: list[int]) -> dict[int
             found[feature] = values.tolist()
         elif len(own["offsets"]):
             text = values.astype(np.int64).astype(np.uint8).tobytes()
-            if version < [3, 3] and not text.isascii():
-                remedy = "before 3.3 it stores them wrongly, so train with a later one"
+            if "utf8_bytes" not in own and not text.isascii():
+                remedy = "this release stores them wrongly, so train with 3.5 or later"
                 raise refusal("XGBoost's categories that are not ASCII", remedy)
             found[feature] = [text[start:end].decode() for start, end in pairwise(own["offsets"])]
     return found
