@@ -98,6 +98,9 @@ def test_a_large_binary_matrix_and_a_classifiers_labels(client, classifier):
 
 
 def test_the_client_is_told_what_is_wrong(client):
+    top = [triton.InferRequestedOutput("predictions", class_count=2)]
+    with pytest.raises(InferenceServerException, match="classification extension"):
+        client.infer("kinds", [tensor("input", X[:1])], outputs=top)
     with pytest.raises(InferenceServerException, match="the model expects 3 features"):
         client.infer("numbers", [tensor("input", X[:, :2])])
     with pytest.raises(InferenceServerException, match='no output "nothing"'):

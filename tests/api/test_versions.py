@@ -47,20 +47,22 @@ def test_other_libraries_files_are_imported_and_merged_but_never_a_pickle(server
         ("file", ("ices.txt", first.model_to_string())),
         ("file", ("coats.ubj", bytes(second.save_raw()))),
     ]
-    path = "/models/imported/versions"
+    path = "/models/merged/versions"
     for request, outputs in (
         ({"files": files}, ["ices", "coats"]),
         ({"files": files, "data": {"targets": ["a", "b"]}}, ["a", "b"]),
         ({"content": files[0][1][1], "params": {"targets": "only"}}, ["only"]),
     ):
         version = server.post(path, **request).raise_for_status().json()["version"]
-        answer = server.predict(f"imported@{version}", X.tolist()).json()
+        answer = server.predict(f"merged@{version}", X.tolist()).json()
         expected = np.c_[first.predict(X), second.inplace_predict(X)][:, : len(outputs)]
         assert answer["outputs"] == outputs
         np.testing.assert_allclose(answer["predictions"], expected, atol=1e-6)
     assert "pickle" in problem(server.post(path, content=pickle.dumps(first)), 422)["detail"]
     assert "cut short" in problem(server.post(path, content=files[0][1][1][:500]), 422)["detail"]
-    assert server.get("/models/imported/importance").json()["features"][2] == "column_3"
+    assert sorted(server.get("/models/merged/importance").json()["features"]) == [
+        f"column_{number}" for number in (1, 2, 3)
+    ]
 
 
 def test_a_change_of_interface_is_promoted_and_rolled_back_only_by_force(server, regressor):

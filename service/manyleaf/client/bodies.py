@@ -26,7 +26,11 @@ def body_of(table: Any, *, is_data_set: bool = False) -> Iterator[bytes | Binary
     elif isinstance(table, np.ndarray) and table.dtype.kind in "fiub":
         if table.ndim != 2:
             raise InputError(f"the array has the shape {table.shape}; give it rows and columns")
-        yield npy_bytes(table)
+        yield npy_bytes(
+            np.ma.filled(table.astype(float), np.nan)
+            if np.ma.is_masked(table)
+            else np.asarray(table)
+        )
     elif isinstance(table, list | tuple | np.ndarray):
         yield json_of(table if is_data_set else {"rows": table})
     else:

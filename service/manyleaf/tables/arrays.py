@@ -23,6 +23,7 @@ from manyleaf.tables.conventions import Conventions
 from manyleaf.tables.examples import DataNotes, Examples
 from manyleaf.tables.features import Matrix, check_feature_count, matrix_from_table
 from manyleaf.tables.findings import find_all, missing_targets
+from manyleaf.tables.frames import as_others_label
 from manyleaf.tables.learning import examples_from_table, make_schema, training_conventions
 from manyleaf.tables.limits import DEFAULT_LIMITS, Limits
 from manyleaf.tables.names import check_width, feature_positions, find, positions_of
@@ -64,7 +65,7 @@ def feature_matrix(X: Any, schema: Schema, unseen: dict[str, int] | None = None)
         if X.shape[1] == width:
             return columns
         return columns[:, feature_positions(default_names(X.shape[1]), schema, named=False)]
-    source = table_or_array(X, "X")
+    source = table_or_array(as_others_label(X, schema) if schema.spelling.imported else X, "X")
     if isinstance(source, np.ndarray):
         if source.shape == (0,):
             return np.empty((0, width))

@@ -79,6 +79,8 @@ class Column:
         """The cells as a kind other than category. NaN is missing."""
         if self.storage == "nested":
             raise self._nested()
+        if kind == "number" and self.conventions.booleans_are_numbers and self._is_boolean():
+            return self._masked(self.read("boolean"), kind)
         if self.storage == "text":
             return self._masked(self.text.read(kind), kind)
         values = self._masked(_numbers(self.cells, self.storage), self.storage)
@@ -101,8 +103,10 @@ class Column:
 
     def amounts(self) -> NDArray[Any]:
         """The cells as numbers. A column of nothing but booleans counts as 0 and 1."""
-        boolean = self.storage == "boolean" or (self.storage == "text" and self.text.is_boolean())
-        return self.read("boolean" if boolean else "number")
+        return self.read("boolean" if self._is_boolean() else "number")
+
+    def _is_boolean(self) -> bool:
+        return self.storage == "boolean" or (self.storage == "text" and self.text.is_boolean())
 
     def values(self) -> Values:
         if self.storage == "nested":

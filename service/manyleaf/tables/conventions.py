@@ -82,6 +82,7 @@ class Conventions:
         options = options or ReadOptions()
         self.origin = origin
         self._trained = trained
+        self.booleans_are_numbers = trained.imported
         # For a file that is not Unicode.
         self.encoding = options.encoding or trained.encoding
         self._separator: str | None = None

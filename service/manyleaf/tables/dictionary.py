@@ -7,6 +7,8 @@ from collections.abc import Hashable, Sequence
 from datetime import datetime
 from functools import cached_property
 
+import numpy as np
+
 from manyleaf.tables.numerals import without_neutral
 
 # Both are NaN. They are told apart by identity, which list.count also tries first.
@@ -36,25 +38,25 @@ def plain_spelling(word: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", word).casefold().rstrip(".").split())
 
 
-def _loose_key(word: str) -> Hashable:
+def _loose_key(word: str, exact: bool) -> Hashable:
     if whole := _WHOLE(word):
         return int(whole[1])
     if _FRACTION(word):
         return float(word.replace(",", "."))
     folded = plain_spelling(word)
-    return _BOOLEANS.get(folded, folded)
+    return _BOOLEANS.get(folded, word if exact else folded)
 
 
 class Dictionary(dict[object, float]):
     """`dictionary[cell]` is a position, MISSING or UNSEEN. An exact hit runs no Python.
 
     Other cells match the one category, if there is just one, that has the same numeric value
-    or differs only in case or spacing: a spreadsheet turns 007 into 7.
+    (a spreadsheet turns 007 into 7) or, unless `exact`, differs only in case or spacing.
     """
 
-    def __init__(self, words: Sequence[str]) -> None:
+    def __init__(self, words: Sequence[str], exact: bool = False) -> None:
         super().__init__(zip(words, map(float, range(len(words))), strict=True))
-        self._words = words
+        self._words, self._exact = words, exact
         self[None] = MISSING
         if len(words) <= 10_000:
             codes = (word for word in words if word.isascii() and word.isdigit() and len(word) < 16)
@@ -66,19 +68,23 @@ class Dictionary(dict[object, float]):
         if word in self:
             return self[word]
         rounded = isinstance(cell, float) and 2**53 <= abs(cell) < math.inf
-        return self._loose.get(("rounded", cell) if rounded else _loose_key(word), UNSEEN)
+        key = ("rounded", cell) if rounded else _loose_key(word, self._exact)
+        return self._loose.get(key, UNSEEN)
 
     def __reduce__(self) -> tuple[object, ...]:
         # A copy of MISSING would not be MISSING.
-        return Dictionary, (self._words,)
+        return Dictionary, (self._words, self._exact)
 
     @cached_property
     def _loose(self) -> dict[Hashable, float]:
         loose: dict[Hashable, float] = {}
         for word in self._words:
-            keys = [key := _loose_key(word)]
+            keys = [key := _loose_key(word, self._exact)]
             if isinstance(key, int) and abs(key) >= 2**53:
                 keys.append(("rounded", float(key)))
+            elif isinstance(key, float) and abs(key) < 2**24 and float(np.float32(key)) == key:
+                # A column of float32 calls 0.10000000149011612 just 0.1.
+                keys = list({key, float(str(np.float32(key)))})
             for key in keys:
                 loose[key] = UNSEEN if key in loose else self[word]
         return loose

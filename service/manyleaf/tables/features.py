@@ -176,6 +176,8 @@ def matrix_from_table(
         Column(feature.name, table.read(position), conventions)
         for feature, position in zip(features, positions, strict=True)
     ]
+    if not (table.named or table.categorical) and {own.storage for own in columns} == {"number"}:
+        check_not_codes(schema)
     matrix = _empty(table.rows, columns, narrow="date" not in schema.feature_kinds)
 
     def encode(index: int) -> int:
@@ -192,6 +194,14 @@ def matrix_from_table(
         if strangers and unseen is not None:
             unseen[feature.name] = unseen.get(feature.name, 0) + strangers
     return matrix
+
+
+def check_not_codes(schema: Schema) -> None:
+    """For rows of nothing but numbers, with no names."""
+    if schema.spelling.coded:
+        name = next(own.name for own in schema.features if own.kind == "category")
+        problem = "the model's library would read these numbers as its own codes for categories"
+        raise error_at(None, name, f"{problem}; give the categories themselves, in named columns")
 
 
 def _empty(rows: int, columns: Sequence[Column], *, narrow: bool) -> Matrix:

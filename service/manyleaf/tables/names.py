@@ -39,6 +39,11 @@ def find(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:
     positions = list(map(exact.get, wanted))
     if None not in positions:
         return positions
+    # Only an imported model has a feature called "Unnamed: 0", a name that readers blank.
+    blanks = (position for position, name in enumerate(names) if not name)
+    for index, name in enumerate(wanted):
+        if positions[index] is None and _PLACEHOLDER.fullmatch(name):
+            positions[index] = next(blanks, None)
     alike: dict[str, list[str]] = {}
     for name in sorted(exact.keys() - set(wanted)):
         alike.setdefault(fold(name), []).append(name)

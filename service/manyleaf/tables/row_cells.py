@@ -43,12 +43,17 @@ class CellReader:
         if type(cell) is str:
             value = self._from_text(cell.strip(), kind)
         elif type(cell) is bool:
-            value = float(cell) if kind == "boolean" else None
+            value = self._from_boolean(float(cell), kind)
         elif type(cell) is float or (type(cell) is int and cell.bit_length() < 1024):
             value = self._from_number(float(cell), kind)
         if value is None:
             raise CellError(not_a(kind, show(cell)))
         return value
+
+    def _from_boolean(self, number: float, kind: FeatureKind) -> float | None:
+        if kind == "number" and self.conventions.booleans_are_numbers:
+            return self._from_number(number, kind)
+        return number if kind == "boolean" else None
 
     def _from_number(self, number: float, kind: FeatureKind) -> float | None:
         if number in self.conventions.missing_numbers:
@@ -61,8 +66,8 @@ class CellReader:
     def _from_text(self, text: str, kind: FeatureKind) -> float | None:
         if (lowered := text.lower()) in self.conventions.gaps:
             return math.nan
-        if kind == "boolean" and lowered in BOOLEAN_WORDS:
-            return BOOLEAN_WORDS[lowered]
+        if lowered in BOOLEAN_WORDS:
+            return self._from_boolean(BOOLEAN_WORDS[lowered], kind)
         if kind == "time":
             return dates.time_reading(text)
         if kind == "date" and (moments := dates.date_readings(text)):

@@ -16,6 +16,7 @@ from manyleaf.tables.arrays import feature_matrix
 from manyleaf.tables.conventions import not_a
 from manyleaf.tables.dictionary import UNSEEN, word_of
 from manyleaf.tables.examples import Examples
+from manyleaf.tables.features import check_not_codes
 from manyleaf.tables.learning import examples_from_table, training_conventions
 from manyleaf.tables.limits import DEFAULT_LIMITS, Limits
 from manyleaf.tables.messages import error_at, show
@@ -76,6 +77,8 @@ class RowReader:
         if isinstance(rows, np.ndarray):
             # The rows are all as wide as the first, so it has every fault of shape that they have.
             self.matrix(rows[:1].tolist(), columns)
+            if self._schema.spelling.coded:
+                return self.matrix(rows.tolist(), columns, unseen)
             chosen = rows if columns is None else rows.take(positions_of(names, columns), axis=1)
             return np.asarray(feature_matrix(chosen, self._schema, unseen), np.float64)
         if not rows:
@@ -94,6 +97,8 @@ class RowReader:
         if self._coded:
             if rows is given:
                 check_arrays(rows, names)
+                if self._schema.spelling.coded and set(map(type, rows[0])) <= {int, float}:
+                    check_not_codes(self._schema)
             rows = self._converted(rows, self._coded, unseen)
         try:
             packed = bytearray().join(starmap(self._pack, rows))

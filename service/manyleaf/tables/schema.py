@@ -62,6 +62,8 @@ class Feature(_Frozen):
     kind: FeatureKind = "number"
     # Sorted. The matrix holds a category's position here.
     categories: tuple[_TextLabel, ...] = Field(default=(), exclude_if=not_)
+    # Whether another letter case or spacing is another category, as it is to other libraries.
+    exact: bool = Field(default=False, exclude_if=not_)
 
     @model_validator(mode="after")
     def _check_categories(self) -> Self:
@@ -74,7 +76,7 @@ class Feature(_Frozen):
 
     @cached_property
     def dictionary(self) -> Dictionary:
-        return Dictionary(self.categories)
+        return Dictionary(self.categories, self.exact)
 
 
 def _encoding(name: str) -> str:
@@ -101,6 +103,10 @@ class Spelling(_Frozen):
     encoding: Encoding | None = Field(default=None, exclude_if=not_)
     # How many columns the table had, if it had no header.
     unnamed_columns: int | None = Field(default=None, gt=0, le=10_000_000)
+    # Another library read the table, and did not note which of the numbers were booleans.
+    imported: bool = Field(default=False, exclude_if=not_)
+    # That library reads an array's numbers as its own codes for categories, which we lack.
+    coded: bool = Field(default=False, exclude_if=not_)
 
 
 class Target(_Frozen):

@@ -26,6 +26,9 @@ def write(
     wanted = {own["name"]: own.get("parameters") or {} for own in request.get("outputs") or usual}
     outputs, blocks = [], []
     for name, parameters in wanted.items():
+        if parameters.get("classification"):
+            detail = f'the classification extension is not served; ask for the output "{LABELS}"'
+            raise Refusal(422, detail, field="outputs")
         cells = _cells(name, schema, predictions)
         is_text = cells.dtype == object
         output: dict[str, Any] = {

@@ -32,6 +32,7 @@ class Input(TypedDict):
 
 class OutputParameters(TypedDict, total=False):
     binary_data: StrictBool
+    classification: Any
 
 
 class WantedOutput(TypedDict):

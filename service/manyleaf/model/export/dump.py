@@ -24,6 +24,8 @@ def write_json(model: Model, stream: BinaryIO) -> None:
         "offset": output_map.offset.tolist(),
         "links": output_map.links,
     }
+    if schema.spelling.missing:
+        head["missing"] = schema.spelling.missing
     if output_map.bounds is not None:
         head["bounds"] = output_map.bounds.tolist()
     if linear := output_map.linear:

@@ -19,7 +19,6 @@ from manyleaf.model.report import Curves, Report
 from manyleaf.tables.dictionary import word_of
 from manyleaf.tables.features import check_feature_count
 from manyleaf.tables.messages import count, show
-from manyleaf.tables.names import fold
 from manyleaf.tables.schema import Feature, Schema, Spelling, Target, Task, default_names
 
 
@@ -116,6 +115,9 @@ def _schema(
         raise InputError(
             f"the models predict {count(len(classes), 'target')}; give that many names"
         )
+    for name, own in zip(names, classes, strict=True):
+        if len(own) == 1 or "" in own:
+            raise _odd_classes(name, own)
     if len(markers := {word_of(own.missing) for own in sources}) > 1:
         raise refusal("models that mark missing values differently", "import them one by one")
     features, places = _features(sources)
@@ -125,9 +127,23 @@ def _schema(
         targets=tuple(
             Target(name=name, classes=tuple(own)) for name, own in zip(names, classes, strict=True)
         ),
-        spelling=Spelling(missing=tuple(markers - {""})),
+        spelling=Spelling(
+            missing=tuple(markers - {""}), imported=True, coded=any(map(_is_coded, sources))
+        ),
     )
     return schema, places
+
+
+def _odd_classes(name: str, classes: Sequence[Any]) -> InputError:
+    if len(classes) == 1:
+        return refusal(f"{show(name)}, which has only one class,", "leave that target out")
+    return refusal(f"{show(name)}, which has a class with an empty name,", "name it and retrain")
+
+
+def _is_coded(source: Foreign) -> bool:
+    """Whether a number in an array can mean another category than the one of that name."""
+    lists = source.categories.values() if source.library != "scikit-learn" else ()
+    return any(list(own) != list(range(len(own))) for own in lists)
 
 
 def _task(sources: Sequence[Foreign]) -> Task:
@@ -149,13 +165,18 @@ def _features(sources: Sequence[Foreign]) -> tuple[tuple[Feature, ...], list[lis
     names: dict[str, int] = {}
     words: list[set[str] | None] = []
     places = []
+    # LightGBM writes spaces as underscores.
+    spaced = {
+        name.replace(" ", "_"): name
+        for own in sources
+        for name in own.feature_names or ()
+        if " " in name
+    }
     for source in sources:
         check_feature_count(source.feature_count)
-        # LightGBM writes spaces as underscores.
-        earlier = {fold(name): name for name in names}
         own = []
         for at, given in enumerate(source.feature_names or default_names(source.feature_count)):
-            name = given if given in names else earlier.get(fold(given), given)
+            name = spaced.get(given, given) if source.library == "LightGBM" else given
             categories = _words(name, source.categories[at]) if at in source.categories else None
             own.append(names.setdefault(name, len(names)))
             if own[-1] == len(words):
@@ -170,7 +191,7 @@ def _features(sources: Sequence[Foreign]) -> tuple[tuple[Feature, ...], list[lis
     return tuple(
         Feature(name=name)
         if own is None
-        else Feature(name=name, kind="category", categories=tuple(sorted(own)))
+        else Feature(name=name, kind="category", categories=tuple(sorted(own)), exact=True)
         for name, own in zip(names, words, strict=True)
     ), places
 

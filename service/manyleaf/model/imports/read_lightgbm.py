@@ -29,7 +29,7 @@ def is_lightgbm(data: bytes) -> bool:
 
 def from_object(model: Any) -> Foreign:
     foreign = from_file(getattr(model, "booster_", model).model_to_string().encode())
-    if foreign.classes and hasattr(model, "classes_"):
+    if foreign.link != "identity" and hasattr(model, "classes_"):
         foreign.classes = [model.classes_.tolist()]
     return foreign
 
@@ -112,9 +112,19 @@ def _categories(tail: str, ranges: list[str]) -> dict[int, list[Any]]:
     declared = re.search(r"^\[categorical_feature: ([\d,]+)\]", tail, re.MULTILINE)
     seen = (at for at, own in enumerate(ranges) if own != "none" and not own.startswith("["))
     features = sorted({*seen, *map(int, declared[1].split(",") if declared else ())})
-    if len(features) != len(lists):
+    if len(features) != len(lists) or not all(
+        _can_list(own, ranges[at], ranges) for at, own in zip(features, lists, strict=True)
+    ):
         raise refusal(
             "a LightGBM model whose categorical features are not just pandas' category columns",
             "its file does not say which are which, so give them all an unordered category type",
         )
     return dict(zip(features, lists, strict=True))
+
+
+def _can_list(categories: list[Any], codes: str, ranges: list[str]) -> bool:
+    """False where the categories are too few for the codes, or fit a numeric feature better."""
+    if codes == "none":
+        return True
+    top, last = max(map(int, codes.split(":"))), len(categories) - 1
+    return top == last or (top < last and f"[0:{last}]" not in ranges)
