@@ -7,7 +7,7 @@ WORKDIR /source
 COPY pyproject.toml setup.py README.md LICENSE constraints.txt ./
 COPY native/ native/
 COPY service/ service/
-RUN /opt/manyleaf/bin/pip install --no-cache-dir -c constraints.txt .
+RUN /opt/manyleaf/bin/pip install --no-cache-dir -c constraints.txt '.[shared]'
 
 FROM python:3.12-slim-trixie
 # A new named volume takes its owner from this folder, which is what lets the user write to it.

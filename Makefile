@@ -8,7 +8,7 @@ C_FILES = $(wildcard native/*.[ch] native/*/*.[ch])
 PACKAGE = pyproject.toml setup.py constraints.txt native/build.py native/flags.txt $(C_FILES)
 INSTALL = -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test lint test-native test-portability test-deployment test-install dist fuzz faults bench pins
+.PHONY: run test lint test-shared test-native test-portability test-deployment test-install dist fuzz faults bench pins
 
 run: .venv/built
 	@exec $(BIN)/python examples/quickstart.py
@@ -17,6 +17,10 @@ run: .venv/built
 test: .venv/test
 	$(BIN)/python -m compileall -q service
 	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
+
+# On PostgreSQL and S3. One at a time, as some of these tests stop the servers.
+test-shared: .venv/test
+	tests/shared/services.sh $(BIN)/python -m pytest -q -m shared $(ARGS)
 
 lint: .venv/test .venv/lint
 	$(BIN)/ruff check .

@@ -22,8 +22,8 @@ from benchmarks.peers import Recipe
 from benchmarks.servers import Server
 from benchmarks.wrk import ARROW, BINARY, JSON, NPY, V2_LENGTH, Call
 from manyleaf import Client
-from manyleaf.store.folder import ModelsFolder
 from manyleaf.store.registry import Registry
+from manyleaf.store.repository import Repository
 from manyleaf.store.versions import Origin, Promotion
 
 _FEATURES, _OUTPUTS, _TREES, _DEPTH = 50, 16, 100, 6
@@ -49,7 +49,7 @@ class Rig:
 
     def models_folder(self) -> Path:
         path = next(self._files)
-        with closing(ModelsFolder(path)) as folder:
+        with closing(Repository(path)) as folder:
             registry = Registry(folder)
             with registry.staging(self._model.to_bytes()) as staged:
                 registry.add(_MODEL, staged, Origin(), Promotion(True, ""))

@@ -1,7 +1,11 @@
+from contextlib import closing
+
 import pytest
 
 from manyleaf import ManyleafRegressor
+from manyleaf.store.repository import Repository
 from tests import problems
+from tests.backends import BACKENDS, new_place
 
 
 @pytest.fixture(scope="session")
@@ -12,3 +16,15 @@ def shop():
     return ManyleafRegressor(preset="plain", n_estimators=60, early_stopping=True).fit(
         X, Y
     ).model_, X
+
+
+@pytest.fixture(params=BACKENDS)
+def place(request, tmp_path):
+    with new_place(request.param, tmp_path / "models") as place:
+        yield place
+
+
+@pytest.fixture
+def repository(place):
+    with closing(Repository(*place)) as repository:
+        yield repository

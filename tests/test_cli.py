@@ -280,11 +280,18 @@ def test_every_setting_but_the_secrets_is_a_flag(manyleaf):
     assert unlisted == {"api_key", "predict_key", "database_url"}
 
 
-def test_a_database_url_is_refused_rather_than_ignored(manyleaf, monkeypatch):
-    monkeypatch.setenv("MANYLEAF_DATABASE_URL", "postgresql://user:secret@localhost/db")
-    error = manyleaf("serve --port 0", status=1).err
-    assert "MANYLEAF_DATABASE_URL): the registry is SQLite" in error
+@pytest.mark.parametrize("command", ["serve --port 0", "worker"])
+def test_a_database_out_of_reach_is_named_without_its_password(
+    manyleaf, monkeypatch, tmp_path, command
+):
+    monkeypatch.setenv("MANYLEAF_DATABASE_URL", f"postgresql://user:secret@/db?host={tmp_path}")
+    error = manyleaf(command, status=1).err
+    assert "the database cannot be used now" in error
     assert "secret" not in error
+
+
+def test_a_worker_needs_a_shared_database(manyleaf):
+    assert "set MANYLEAF_DATABASE_URL" in manyleaf("worker", status=1).err
 
 
 def test_help_imports_nothing_heavy():

@@ -9,8 +9,8 @@ from pathlib import Path
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from manyleaf.store.folder import ModelsFolder
 from manyleaf.store.registry import Registry
+from manyleaf.store.repository import Repository
 from tests.jobs.processes import children, until
 from tests.store.samples import ENDLESS, QUICK, TARGETS, register, table
 
@@ -26,13 +26,13 @@ def environment(models: Path, **settings: object) -> dict[str, str]:
 
 def seed(models: Path, **histories: list) -> dict[str, Path]:
     """Registers each name's models as its versions. Returns their files by "name@number"."""
-    with closing(ModelsFolder(models)) as folder:
+    with closing(Repository(models)) as folder:
         added = [
             register(Registry(folder), name, model)
             for name, history in histories.items()
             for model in history
         ]
-        return {f"{v.model}@{v.number}": folder.versions.path(v.file_key) for v in added}
+        return {f"{v.model}@{v.number}": models / folder.versions[v.file_key].name for v in added}
 
 
 class Server(httpx.Client):

@@ -9,7 +9,7 @@ from manyleaf.api.routes.predict import Predict
 from manyleaf.api.services import Services
 from manyleaf.api.settings import Settings
 from manyleaf.api.team import Member
-from manyleaf.store.folder import ModelsFolder
+from manyleaf.store.repository import Repository
 from tests.api.serving import problem
 
 HEALTH = {"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"}
@@ -21,7 +21,7 @@ PAGES = {"/", "/console/access", "/console/main.js"}
 def routes(tmp_path_factory):
     """Every method and path that the application has, and some that it has not."""
     models = tmp_path_factory.mktemp("routes")
-    with closing(ModelsFolder(models)) as folder:
+    with closing(Repository(models)) as folder:
         services = Services(Settings(models=models), folder, Member(None))
         found = [
             (method, re.sub(r"{\w+}", "x", route.path).replace("{name:path}", "main.js"))

@@ -9,14 +9,18 @@ import psutil
 import pytest
 
 from tests.api.serving import problem, serving
+from tests.backends import BACKENDS, names_in, new_place
 from tests.jobs.processes import children, has_ended, until
 from tests.store.samples import ENDLESS, QUICK, TARGETS, table
 
 
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
+@pytest.fixture(scope="module", params=BACKENDS)
+def server(request, tmp_path_factory):
     settings = {"max_queued_jobs": 2, "max_job_attempts": 2, "checkpoint_seconds": 0.05}
-    with serving(tmp_path_factory.mktemp("jobs"), training_niceness=1, **settings) as server:
+    with (
+        new_place(request.param, tmp_path_factory.mktemp("jobs")) as place,
+        serving(**place.settings, training_niceness=1, **settings) as server,
+    ):
         yield server
 
 
@@ -50,7 +54,7 @@ def test_jobs_wait_in_a_bounded_queue_and_cancel_ends_the_process(server):
     assert (done["status"], done["version"]) == ("succeeded", 1)
     assert server.outcome(second)["started_at"] is None
     assert server.post(f"/jobs/{done['id']}/cancel").json() == done
-    until(lambda: not [*server.models.glob("datasets/*"), *server.models.glob("checkpoints/*")])
+    until(lambda: not names_in(server.models, "datasets") + names_in(server.models, "checkpoints"))
 
 
 def test_requests_with_one_idempotency_key_make_one_job(server):
@@ -102,7 +106,7 @@ def test_events_carry_progress_and_each_outputs_curve(server):
 
 def test_a_killed_job_resumes_and_one_that_keeps_dying_fails_with_the_reason(server):
     job = server.endless_job("dying")
-    until(lambda: list(server.models.rglob("*.run")))
+    until(lambda: any(name.endswith(".run") for name in names_in(server.models, "checkpoints")))
     os.kill(server.child("jobs.process"), signal.SIGKILL)
     until(lambda: server.get(job).json()["training"]["restored_rounds"])
     assert server.get(job).json()["attempts"] == 2
@@ -112,8 +116,8 @@ def test_a_killed_job_resumes_and_one_that_keeps_dying_fails_with_the_reason(ser
     problem(server.get("/models/dying"), 404)
 
 
-def test_sigterm_ends_streams_and_requeues_running_jobs_at_no_cost(tmp_path):
-    with serving(tmp_path, concurrent_jobs=2) as server:
+def test_sigterm_ends_streams_and_requeues_running_jobs_at_no_cost(place):
+    with serving(**place.settings, concurrent_jobs=2) as server:
         jobs = [server.endless_job(), server.endless_job()]
         family = children(server.process.pid, "manyleaf")
         with server.stream("GET", f"{jobs[0]}/events") as response:
@@ -123,8 +127,9 @@ def test_sigterm_ends_streams_and_requeues_running_jobs_at_no_cost(tmp_path):
             list(stream)
         assert server.process.wait() == 0
         assert all(map(has_ended, family))
-    (tmp_path / "queue.sqlite3").unlink()
-    with serving(tmp_path, max_job_seconds=0.001) as server:
+    if not place.database_url:
+        (place.models / "queue.sqlite3").unlink()
+    with serving(**place.settings, max_job_seconds=0.001) as server:
         for job in jobs:
             assert "MANYLEAF_MAX_JOB_SECONDS" in until(
                 lambda job=job: server.get(job).json()["error"]
@@ -135,8 +140,10 @@ def test_sigterm_ends_streams_and_requeues_running_jobs_at_no_cost(tmp_path):
             )
 
 
-def test_a_job_over_its_memory_fails_and_is_later_forgotten(tmp_path):
-    with serving(tmp_path, max_job_memory_bytes=1 << 20, keep_jobs_days=1 / 86_400) as server:
+def test_a_job_over_its_memory_fails_and_is_later_forgotten(place):
+    with serving(
+        **place.settings, max_job_memory_bytes=1 << 20, keep_jobs_days=1 / 86_400
+    ) as server:
         accepted = server.submit("hungry")
         assert "MANYLEAF_MAX_JOB_MEMORY_BYTES" in server.outcome(accepted)["error"]
         until(lambda: server.get(accepted.headers["Location"]).status_code == 404)

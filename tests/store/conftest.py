@@ -1,8 +1,5 @@
-from contextlib import closing
-
 import pytest
 
-from manyleaf.store.folder import ModelsFolder
 from manyleaf.store.registry import Registry
 from tests.store.samples import regressor
 
@@ -13,11 +10,5 @@ def model():
 
 
 @pytest.fixture
-def folder(tmp_path):
-    with closing(ModelsFolder(tmp_path / "models")) as folder:
-        yield folder
-
-
-@pytest.fixture
-def registry(folder):
-    return Registry(folder)
+def registry(repository):
+    return Registry(repository)

@@ -68,14 +68,16 @@ def test_a_slow_load_happens_once_and_an_alias_moves_only_after_it(
     assert catalog.loads == 2
 
 
-def test_a_missing_file_stops_its_own_model_until_it_is_restored(registry, catalog, model):
-    path = registry.path(register(registry, "lost", model))
+def test_a_missing_file_stops_its_own_model_until_it_is_restored(
+    repository, registry, catalog, model
+):
+    file = repository.versions[register(registry, "lost", model).file_key]
     register(registry, "sound", model)
-    path.unlink()
+    file.delete()
     catalog.refresh()
     assert catalog.in_memory("sound")
     with pytest.raises(UnavailableError, match="lost@1"):
         catalog.fetch("lost").result()
-    model.save(path)
+    file.write(model.to_bytes())
     assert catalog.fetch("lost").result() is catalog.in_memory("lost")
     assert catalog.damaged == {}

@@ -12,6 +12,7 @@ from manyleaf.store.registry import ABANDONED_AFTER
 from manyleaf.store.tables import now
 from manyleaf.store.versions import Origin, Promotion
 from manyleaf.tables.schema import Feature, Schema, Target
+from tests.backends import names_in
 from tests.store.samples import register, regressor
 
 
@@ -41,7 +42,7 @@ def test_a_version_number_is_never_given_out_twice(registry, model):
     assert registry.resolve("m").number == 13
 
 
-def test_aliases_behave_as_stacks_of_versions_would(folder, registry, model):
+def test_aliases_behave_as_stacks_of_versions_would(place, registry, model):
     chance, stacks, present = random.Random(0), {"current": [1]}, [1]
     register(registry, "m", model)
     register(registry, "M", model)
@@ -73,7 +74,7 @@ def test_aliases_behave_as_stacks_of_versions_would(folder, registry, model):
         assert {a: v.number for a, v in entry.aliases.items()} == {
             a: s[-1] for a, s in stacks.items()
         }
-    assert len(list((folder.path / "versions").iterdir())) == len(present) + 1
+    assert len(names_in(place.models, "versions")) == len(present) + 1
 
 
 def test_a_version_judged_against_one_that_is_no_longer_live_is_not_promoted(registry, model):
@@ -93,38 +94,37 @@ def test_an_unknown_reference_is_not_found(registry, model, reference):
 
 
 @pytest.mark.parametrize("name", ["../x", "/x", "a/b", "..", "", "a@1", "a\n", "é", "x" * 65])
-def test_a_name_that_could_be_misread_is_refused(tmp_path, registry, model, name):
+def test_a_name_that_could_be_misread_is_refused(place, registry, model, name):
     with pytest.raises(InputError, match="cannot be a model name"):
         register(registry, name, model)
-    assert list(tmp_path.rglob("*.manyleaf")) == []
+    assert names_in(place.models, "versions") == []
 
 
-def test_files_are_named_by_the_server(tmp_path, registry, model):
+def test_files_are_named_by_the_server(place, registry, model):
     register(registry, "sales", model)
-    (path,) = tmp_path.rglob("*.manyleaf")
-    assert re.fullmatch(r"models/versions/[0-9a-f]{32}\.manyleaf", str(path.relative_to(tmp_path)))
+    (name,) = names_in(place.models, "versions")
+    assert re.fullmatch(r"[0-9a-f]{32}\.manyleaf", name)
 
 
-def test_a_damaged_file_is_never_stored(tmp_path, registry, model):
+def test_a_damaged_file_is_never_stored(place, registry, model):
     with pytest.raises(ModelFileError), registry.staging(model.to_bytes()[:-1]):
         pass
-    assert list(tmp_path.rglob("*.manyleaf")) == []
+    assert names_in(place.models, "versions") == []
 
 
-def test_a_sweep_takes_what_a_crash_left_and_nothing_else(folder, registry, model):
-    kept = registry.path(register(registry, "m", model))
-    stranger = kept.with_name("mine.manyleaf")
-    stranger.touch()
+def test_a_sweep_takes_what_a_crash_left_and_nothing_else(place, repository, registry, model):
+    kept = register(registry, "m", model).file_key
+    repository.versions["mine"].write(b"")
     with registry.staging(model.to_bytes(), b"rows"):
         registry.sweep(now())
-        assert len(list(kept.parent.iterdir())) == 4
+        assert len(names_in(place.models, "versions")) == 4
         registry.sweep(now() + ABANDONED_AFTER)
-        assert set(kept.parent.iterdir()) == {kept, stranger}
+        assert names_in(place.models, "versions") == [f"{kept}.manyleaf", "mine.manyleaf"]
 
 
-def test_another_models_file_in_a_versions_place_is_not_served(registry, model):
+def test_another_models_file_in_a_versions_place_is_not_served(repository, registry, model):
     version = register(registry, "m", model)
-    regressor(shift=5).save(registry.path(version))
+    repository.versions[version.file_key].write(regressor(shift=5).to_bytes())
     with pytest.raises(UnavailableError, match="not the file that was registered"):
         registry.read(version)
 

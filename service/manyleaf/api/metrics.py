@@ -5,7 +5,9 @@ its series by being in the registry, with the names of a bounded number of its f
 """
 
 import shutil
+import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import accumulate
 from types import SimpleNamespace
 from typing import Any
@@ -22,8 +24,11 @@ from prometheus_client.core import (
 from manyleaf.api.problems import KINDS
 from manyleaf.api.services import Services
 from manyleaf.api.tally import BOUNDS, NAMED_FEATURES, STAGES, ModelTally
+from manyleaf.jobs.records import JobRecords
 from manyleaf.model.drift import Counts
 from manyleaf.store.catalog import Catalog
+from manyleaf.store.errors import StorageError
+from manyleaf.store.files import is_bucket
 
 _GAUGES = {
     "workers": ("manyleaf_workers", "Processes that answer requests."),
@@ -118,28 +123,42 @@ def _of_drift(windows: dict[str, list[float]], catalog: Catalog) -> Iterator[Met
 
 def _of_workers(counters: dict[str, Any], gauges: dict[str, Any]) -> Iterator[Metric]:
     for key, (name, meaning) in _GAUGES.items():
-        yield GaugeMetricFamily(name, meaning, gauges[key])
+        if key in gauges:
+            yield GaugeMetricFamily(name, meaning, gauges[key])
     damaged = len(gauges["damaged"])
     yield GaugeMetricFamily("manyleaf_damaged_models", "Versions that failed to load.", damaged)
     yield CounterMetricFamily("manyleaf_model_loads", "Model files loaded.", counters["loads"])
     yield CounterMetricFamily("manyleaf_cpu_seconds", "The workers' CPU time.", counters["cpu"])
 
 
-def _of_storage(services: Services) -> Iterator[Metric]:
-    records, disk = services.jobs, shutil.disk_usage(services.folder.path)
+def _of_storage(services: Services) -> list[Metric]:
+    root = services.repository.root
+    disk = shutil.disk_usage(tempfile.gettempdir() if is_bucket(root) else root)
+    gauges: list[tuple[str, str, float]] = [
+        ("job_queue_limit", "Jobs that may wait.", services.settings.max_queued_jobs),
+        ("disk_free_bytes", "Free space for the models folder, or for copies of files.", disk.free),
+        ("disk_bytes", "The size of that disk.", disk.total),
+    ]
+    families: list[Metric] = []
+    with suppress(StorageError):
+        families = [*_of_jobs(services.jobs)]
+    gauges.append(("database_up", "Whether the database answers.", bool(families)))
+    return families + [
+        GaugeMetricFamily(f"manyleaf_{name}", meaning, value) for name, meaning, value in gauges
+    ]
+
+
+def _of_jobs(records: JobRecords) -> Iterator[Metric]:
     jobs = GaugeMetricFamily("manyleaf_jobs", "Jobs in the database.", labels=["status"])
     ended = CounterMetricFamily("manyleaf_finished_jobs", "Jobs ever ended.", labels=["status"])
     for family, counts in ((jobs, records.counts()), (ended, records.endings())):
         for status, count in counts.items():
             family.add_metric([status], count)
         yield family
-    for name, meaning, value in (
-        ("oldest_queued_job_seconds", "Age of the oldest waiting job.", records.longest_wait()),
-        ("job_queue_limit", "Jobs that may wait.", services.settings.max_queued_jobs),
-        ("disk_free_bytes", "Free space for the models folder.", disk.free),
-        ("disk_bytes", "The size of that disk.", disk.total),
-    ):
-        yield GaugeMetricFamily(f"manyleaf_{name}", meaning, value)
+    wait = records.longest_wait()
+    yield GaugeMetricFamily(
+        "manyleaf_oldest_queued_job_seconds", "Age of the oldest waiting job.", wait
+    )
 
 
 def _add_timings(family: HistogramMetricFamily, labels: list[str], values: Sequence[float]) -> None:

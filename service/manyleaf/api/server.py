@@ -12,6 +12,7 @@ import uvicorn
 
 from manyleaf.api.app import create_app
 from manyleaf.api.heap import prepare_heap
+from manyleaf.api.opening import open_repository
 from manyleaf.api.services import Services
 from manyleaf.api.settings import Settings
 from manyleaf.api.stalls import Stalls
@@ -20,7 +21,7 @@ from manyleaf.errors import ManyleafError
 from manyleaf.jobs.cleanup import Cleanup
 from manyleaf.logs import start_logging
 from manyleaf.store.errors import StorageError
-from manyleaf.store.folder import ModelsFolder
+from manyleaf.store.repository import Repository
 
 _TICKS_A_SECOND = 10
 UVICORN_OPTIONS: dict[str, Any] = {
@@ -59,26 +60,27 @@ class _Server(uvicorn.Server):
 def serve(settings: Settings) -> None:
     """Serve until SIGINT or SIGTERM. Raises a ManyleafError when it refuses to start."""
     prepare_heap()
-    with _listen(settings) as listener, closing(ModelsFolder(settings.models)) as folder:
+    with _listen(settings) as listener, open_repository(settings) as repository:
         start_logging()
         # With a full disk, the server must still start and predict.
         with suppress(StorageError):
-            Cleanup(folder).at_start()
+            if not repository.is_shared:
+                Cleanup(repository).at_start()
         print(f"manyleaf is listening on {_url(listener)}", flush=True)
         with closing(Leader(settings, listener)) as team:
-            answer_requests(settings, folder, listener, team)
+            answer_requests(settings, repository, listener, team)
 
 
 def answer_requests(
-    settings: Settings, folder: ModelsFolder, listener: socket.socket, team: Team
+    settings: Settings, repository: Repository, listener: socket.socket, team: Team
 ) -> None:
     # The usual 1,024 descriptors would run out before the limit on requests could answer.
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    services = Services(settings, folder, team)
+    services = Services(settings, repository, team)
     server = _Server(services)
-    # uvicorn raises the signal again once it has drained, which would skip closing the folder.
+    # uvicorn raises the signal again once it has drained, which would skip closing the repository.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, server.handle_exit)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:

@@ -19,8 +19,8 @@ from manyleaf.jobs.cleanup import Cleanup
 from manyleaf.jobs.records import JobRecords
 from manyleaf.store.catalog import Catalog
 from manyleaf.store.datasets import Datasets
-from manyleaf.store.folder import ModelsFolder
 from manyleaf.store.registry import Registry
+from manyleaf.store.repository import Repository
 
 SECONDS_BETWEEN_REFRESHES = 0.25
 # Each holds a file open, or polls the database.
@@ -30,15 +30,15 @@ log = logging.getLogger(__name__)
 
 
 class Services:
-    def __init__(self, settings: Settings, folder: ModelsFolder, team: Team) -> None:
-        self.settings, self.folder, self.team = settings, folder, team
-        self.registry = Registry(folder)
+    def __init__(self, settings: Settings, repository: Repository, team: Team) -> None:
+        self.settings, self.repository, self.team = settings, repository, team
+        self.registry = Registry(repository)
         self.catalog = Catalog(
             self.registry, settings.model_cache_bytes, settings.drift_window_seconds
         )
-        self.jobs = JobRecords(folder.database, settings.max_queued_jobs)
-        self.cleanup = Cleanup(folder)
-        self.datasets = Datasets(folder)
+        self.jobs = JobRecords(repository.database, settings.max_queued_jobs)
+        self.cleanup = Cleanup(repository)
+        self.datasets = Datasets(repository)
         self.tally = Tally(self.catalog)
         team.own, team.windows = self.tally.snapshot, self.tally.windows
         self.parsers = ParserPool(self.catalog, settings)
@@ -88,12 +88,12 @@ class Services:
                 before, unloaded = unloaded, self.catalog.loads - len(self.catalog.loaded)
                 if unloaded != before:
                     return_freed_memory()
+                self.team.report()
                 self.catalog.refresh()
                 if not self.ready.is_set():
                     self.ready.set()
                     self.team.start()
                 self.tally.forget_deleted()
-                self.team.report()
                 self.catalog.mark_used()
                 is_failing = False
             except Exception:

@@ -1,12 +1,13 @@
 """The service's settings. Each is read from the variable MANYLEAF_<NAME>."""
 
-from pathlib import Path
+import re
 
 from pydantic import Field, SecretStr, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from manyleaf.api.limits import MIB, BodyLimits
 from manyleaf.jobs.settings import JobSettings
+from manyleaf.store.files import is_bucket
 
 
 class Settings(BaseSettings, JobSettings, BodyLimits):
@@ -20,8 +21,9 @@ class Settings(BaseSettings, JobSettings, BodyLimits):
     port: int = Field(
         default=8000, ge=0, le=65535, description="Port to listen on; 0 takes a free one."
     )
-    models: Path = Field(
-        default=Path("models"), description="Folder for the registry, model files and data sets."
+    models: str = Field(
+        default="models",
+        description="Folder for the registry, models and data sets; or an s3:// URL.",
     )
     api_key: SecretStr | None = Field(
         default=None, description="Bearer token required on every route but the health checks."
@@ -30,7 +32,7 @@ class Settings(BaseSettings, JobSettings, BodyLimits):
         default=None, description="A second key, which may only predict and read metrics."
     )
     database_url: SecretStr | None = Field(
-        default=None, description="Must be unset: the registry is SQLite, in the models folder."
+        default=None, description="PostgreSQL, for a repository that several machines share."
     )
     workers: int = Field(default=1, ge=1, le=256, description="Processes that answer requests.")
     model_cache_bytes: int = Field(
@@ -75,9 +77,26 @@ class Settings(BaseSettings, JobSettings, BodyLimits):
             raise ValueError("it is a second key, so set MANYLEAF_API_KEY too, to another value")
         return key
 
+    @field_validator("models", mode="before")
+    @classmethod
+    def _is_a_folder_or_a_bucket(cls, models: object) -> str:
+        if "://" in str(models) and not is_bucket(str(models)):
+            raise ValueError("give a folder, or a URL that starts with s3://")
+        return str(models)
+
     @field_validator("database_url")
     @classmethod
-    def _refuse_another_database(cls, url: SecretStr | None) -> None:
-        # Ignoring it would put the registry somewhere that the operator does not back up.
-        if url is not None:
-            raise ValueError("the registry is SQLite, in the models folder; unset this")
+    def _is_postgres(cls, url: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        if url is None and info.data.get("concurrent_jobs") == 0:
+            raise ValueError(
+                "without it no other process can run jobs, so set MANYLEAF_CONCURRENT_JOBS above 0"
+            )
+        if url is not None and not re.match(r"postgres(ql)?(\+\w+)?://", url.get_secret_value()):
+            raise ValueError(
+                "give a postgresql:// URL, or unset it for SQLite in the models folder"
+            )
+        return url
+
+    @property
+    def database(self) -> str | None:
+        return self.database_url.get_secret_value() if self.database_url else None

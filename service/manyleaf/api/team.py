@@ -48,6 +48,7 @@ class Leader:
 
     def __init__(self, settings: Settings, listener: socket.socket) -> None:
         self._settings, self._listener = settings, listener
+        self._runs_jobs = settings.concurrent_jobs > 0
         self.own: Callable[[], Snapshot] = dict
         self.windows: Callable[[], Snapshot] = dict
         self._lock, self._stopping = threading.Lock(), threading.Event()
@@ -60,7 +61,7 @@ class Leader:
         descriptors = [self._listener.fileno()]
         http = partial(self._keep, "manyleaf.api.worker", descriptors, self._hear_http_worker)
         jobs = partial(self._keep, "manyleaf.jobs.worker", [], self._hear_job_worker)
-        for keep in [jobs, *[http] * (self._settings.workers - 1)]:
+        for keep in [*[jobs] * self._runs_jobs, *[http] * (self._settings.workers - 1)]:
             self._keepers.append(threading.Thread(target=keep, daemon=True))
             self._keepers[-1].start()
 
@@ -71,7 +72,9 @@ class Leader:
         with self._lock:
             others = [self._retired, *self._latest.values()]
         own = self.own() | self.windows()
-        total: Snapshot = reduce(added, [own, {"gauges": {"job_worker": 0}}, *others])
+        total: Snapshot = reduce(
+            added, [own, {"gauges": {"job_worker": 0} if self._runs_jobs else {}}, *others]
+        )
         return total
 
     def begin_stopping(self) -> None:
@@ -119,7 +122,12 @@ class Leader:
     def _hear_job_worker(self, child: Child) -> None:
         settings = self._settings
         own = JobSettings(**settings.model_dump(include=set(JobSettings.model_fields)))
-        start = WorkerStart(models=settings.models, settings=own, limits=settings.for_training())
+        start = WorkerStart(
+            models=settings.models,
+            database_url=settings.database,
+            settings=own,
+            limits=settings.for_training(),
+        )
         child.channel.send(start.model_dump_json().encode())
         while True:
             child.channel.receive()

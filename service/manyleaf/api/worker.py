@@ -10,7 +10,7 @@ from manyleaf.api.server import answer_requests
 from manyleaf.api.settings import Settings
 from manyleaf.api.team import Member
 from manyleaf.jobs.child import join_parent
-from manyleaf.store.folder import ModelsFolder
+from manyleaf.store.repository import Repository
 
 
 def main() -> None:
@@ -19,9 +19,9 @@ def main() -> None:
     settings = Settings(**orjson.loads(channel.receive()))
     with (
         socket.socket(fileno=int(channel.receive())) as listener,
-        closing(ModelsFolder(settings.models, as_guest=True)) as folder,
+        closing(Repository(settings.models, settings.database, as_guest=True)) as repository,
     ):
-        answer_requests(settings, folder, listener, Member(channel))
+        answer_requests(settings, repository, listener, Member(channel))
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from manyleaf.tables.messages import printable
 # Each is a function in the module of its own name.
 COMMANDS = (
     "serve",
+    "worker",
     "train",
     "predict",
     "explain",
@@ -26,6 +27,7 @@ COMMANDS = (
     "models",
     "promote",
     "backup",
+    "move",
 )
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
@@ -34,7 +36,7 @@ def main() -> NoReturn:
     # A name that the terminal cannot encode must not fail a finished run.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     arguments = sys.argv[1:] or ["--help"]
-    if arguments[0] != "serve":
+    if arguments[0] not in ("serve", "worker"):
         # Searching modules for cycles, as they load and at exit, is a third of a short run.
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)

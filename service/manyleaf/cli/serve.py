@@ -22,11 +22,14 @@ def serve(**flags: Any) -> None:
     """Run the HTTP service. Flags override the MANYLEAF_* variables."""
     from manyleaf.api import server
 
+    server.serve(settings_from(flags))
+
+
+def settings_from(flags: dict[str, Any]) -> Settings:
     try:
-        settings = Settings(**given(Settings, flags))
+        return Settings(**given(Settings, flags))
     except ValidationError as error:
         problem = error.errors()[0]
         name = str(problem["loc"][0])
         cause = problem["msg"].removeprefix("Value error, ")
         raise InputError(f"setting {name} (MANYLEAF_{name.upper()}): {cause}") from None
-    server.serve(settings)

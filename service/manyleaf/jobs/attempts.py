@@ -9,7 +9,6 @@ import sqlalchemy as sa
 
 from manyleaf.jobs.job import CurvePoint, Job
 from manyleaf.store.database import Database
-from manyleaf.store.files import new_key
 from manyleaf.store.tables import UNFINISHED, curve_points, jobs, now
 
 
@@ -18,18 +17,20 @@ class SupersededError(Exception):
 
 
 class Attempt:
-    def __init__(self, database: Database, job: Job) -> None:
-        self.job, self._database, self._token = job, database, new_key()
-        self._began = time.monotonic()
-        self._is_ours = jobs.c.id == job.id, jobs.c.token == self._token
-        claim = jobs.update().where(jobs.c.id == job.id, UNFINISHED)
-        claim = claim.values(status="running", token=self._token, attempts=jobs.c.attempts + 1)
+    def __init__(self, database: Database, job: Job, token: str) -> None:
+        """Takes a job that nobody holds, or that this token does."""
+        self.job, self._database, self._began = job, database, time.monotonic()
+        self._is_ours = jobs.c.id == job.id, jobs.c.token == token
+        is_free = jobs.c.token.is_(None) | (jobs.c.token == token)
+        claim = jobs.update().where(
+            jobs.c.id == job.id, jobs.c.attempts == job.attempts, UNFINISHED, is_free
+        )
+        claim = claim.values(status="running", token=token, attempts=job.attempts + 1)
         with database.writing() as connection:
             if not connection.execute(claim.values(started_at=job.started_at or now())).rowcount:
                 raise SupersededError
             earlier = sa.select(curve_points.c.point).where(curve_points.c.job == job.id)
             points = [CurvePoint(**own) for own in connection.scalars(earlier)]
-        self._points = len(points)
         # A resumed training goes through its rounds again.
         self._drawn = {(own.stage, own.recipe): own.round for own in points}
 
@@ -57,15 +58,19 @@ class Attempt:
             values["progress"] = sa.case((jobs.c.progress < so_far, so_far), else_=jobs.c.progress)
         fresh = [own for own in points if own.round > self._drawn.get((own.stage, own.recipe), 0)]
         with self.writing(**values) as connection:
-            for number, point in enumerate(fresh, self._points + 1):
+            last = sa.select(sa.func.max(curve_points.c.number)).where(
+                curve_points.c.job == self.job.id
+            )
+            for number, point in (
+                enumerate(fresh, (connection.scalar(last) or 0) + 1) if fresh else ()
+            ):
                 own = {"job": self.job.id, "number": number, "point": point.model_dump(mode="json")}
                 connection.execute(curve_points.insert().values(own))
-        self._points += len(fresh)
 
 
-def requeue_abandoned(database: Database) -> None:
-    """For the start of the only job worker, when nothing runs."""
-    update = jobs.update().where(jobs.c.status == "running")
+def requeue_abandoned(database: Database, *conditions: sa.ColumnElement[bool]) -> None:
+    """With no condition, for the start of the only job worker, when nothing runs."""
+    update = jobs.update().where(jobs.c.status == "running", *conditions)
     with database.writing() as connection:
         cause = "the server or its job worker died"
         connection.execute(update.values(status="queued", token=None, interruption=cause))

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from manyleaf.jobs.job import Comparison, CurvePoint, Data, Result, Training
 from manyleaf.jobs.tasks import Recipe, Task
-from manyleaf.store.files import Sealed
+from manyleaf.store.files import Blob, Files, Sealed
 from manyleaf.store.versions import Promotion
 from manyleaf.tables.limits import Limits
 
@@ -19,16 +19,25 @@ class StoredModel(BaseModel):
 
 class Order(BaseModel):
     task: Task
-    input: Path
-    validation: Path | None
+    # The job's table, and any validation set. `scratch` is for copies of them.
+    tables: list[Blob]
+    scratch: Path
     # The task's, in its order.
     models: list[StoredModel]
     # The live version, if the new one must beat it.
     rival: StoredModel | None
-    checkpoints: Path
+    checkpoints: Files
     checkpoint_seconds: float
-    result: Path
+    result: Blob
     limits: Limits
+
+    @property
+    def input(self) -> Path:
+        return self.tables[0].place(self.scratch)
+
+    @property
+    def validation(self) -> Path | None:
+        return self.tables[1].place(self.scratch) if self.tables[1:] else None
 
 
 class Update(BaseModel):

@@ -1,12 +1,14 @@
 """A job's own process. It reads the job's files, and tells the runner what came of them."""
 
 import logging
+import tempfile
 from importlib import import_module
 
 from manyleaf.errors import ManyleafError
 from manyleaf.jobs.child import join_parent
 from manyleaf.jobs.messages import Message, Order, Update
 from manyleaf.jobs.work.reporter import Reporter
+from manyleaf.store.bucket import Bucket
 from manyleaf.tables.context import naming_setting
 from manyleaf.tables.limits import LimitError
 
@@ -14,7 +16,12 @@ from manyleaf.tables.limits import LimitError
 def main() -> None:
     reporter = Reporter(channel := join_parent())
     order = Order.model_validate_json(channel.receive())
+    Bucket.is_patient = True
+    # The runner removes this folder, however the process ends.
+    tempfile.tempdir = str(order.scratch)
     try:
+        for table in order.tables:
+            table.fetch(order.scratch)
         import_module(f"manyleaf.jobs.work.{order.task.kind}").run(order, order.task, reporter)
     except Exception as error:
         reporter.send(Message(update=Update(error=reason_for(error)), is_last=True))
@@ -28,8 +35,9 @@ def reason_for(error: Exception) -> str:
         return str(error)
     if isinstance(error, MemoryError):
         return "the job ran out of memory; use fewer rows, columns or outputs, or smaller trees"
-    if isinstance(error, OSError) and error.strerror:
-        return f"the server could not read or write the job's files: {error.strerror}"
+    if isinstance(error, OSError):
+        cause = error.strerror or "one is missing"
+        return f"the server could not read or write the job's files: {cause}"
     logging.getLogger("manyleaf.jobs").error("a job failed", exc_info=error)
     return f"the job failed unexpectedly ({type(error).__name__}); the server's log has more"
 

@@ -2,7 +2,11 @@
 
 import logging
 import threading
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
 
 from manyleaf.jobs.attempts import Attempt, SupersededError
 from manyleaf.jobs.child import Child
@@ -14,42 +18,55 @@ from manyleaf.jobs.records import JobRecords
 from manyleaf.jobs.settings import JobSettings
 from manyleaf.jobs.watch import StoppingError, columns_of, follow
 from manyleaf.logs import fields, request_id
-from manyleaf.store.errors import NotFoundError, StorageError
-from manyleaf.store.folder import ModelsFolder
+from manyleaf.store.errors import NotFoundError, StorageError, UnreachableError
+from manyleaf.store.files import new_key, scratch_for
 from manyleaf.store.names import CURRENT
 from manyleaf.store.registry import Registry
+from manyleaf.store.repository import Repository
 from manyleaf.store.versions import Origin, Version
 from manyleaf.tables.limits import Limits
 
 SECONDS_AFTER_FAULT = 0.5
+_Result = TypeVar("_Result")
 
 log = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, folder: ModelsFolder, settings: JobSettings, limits: Limits) -> None:
-        self.records = JobRecords(folder.database)
-        self.cleanup = Cleanup(folder)
-        self._folder, self._registry = folder, Registry(folder)
+    def __init__(self, repository: Repository, settings: JobSettings, limits: Limits) -> None:
+        self.records = JobRecords(repository.database)
+        self.cleanup = Cleanup(repository)
+        self._repository, self._registry = repository, Registry(repository)
         self._settings, self._limits = settings, limits
         self._stopping = threading.Event()
+        self._attempts: set[Attempt] = set()
         self._slots = threading.Semaphore(settings.concurrent_jobs)
 
     def run(self, job_id: str) -> bool:
-        """Whether the job has ended. It has not if the runner was stopped."""
+        """Until the job has ended or another worker has it. False if the runner was stopped."""
+        token, is_failing = new_key(), False
         with self._slots:
             while not self._stopping.is_set():
                 try:
                     with suppress(NotFoundError):
                         if not (job := self.records.get(job_id)).finished_at:
-                            self._try(job)
-                            continue
+                            if self._try(job, token) or self.records.get(job_id).finished_at:
+                                continue
+                            return True
                     self.cleanup.after(job_id)
                     return True
                 except Exception:
-                    log.exception("a job could not be recorded; trying again")
+                    if not is_failing:
+                        log.exception("a job could not be recorded; trying again")
+                    is_failing = True
                     self._stopping.wait(SECONDS_AFTER_FAULT)
         return False
+
+    def beat(self) -> None:
+        """Shows that the running jobs still have a worker."""
+        for attempt in [*self._attempts]:
+            with suppress(SupersededError, StorageError):
+                attempt.record()
 
     def stop(self) -> None:
         """Returns once the running jobs are back in the queue."""
@@ -57,28 +74,49 @@ class Runner:
         for _ in range(self._settings.concurrent_jobs):
             self._slots.acquire()
 
-    def _try(self, job: Job) -> None:
+    def _try(self, job: Job, token: str) -> bool:
+        """False if the job was not ours to take, or was taken from us."""
         request_id.set(job.request_id)
+        try:
+            self._attempts.add(attempt := Attempt(self._repository.database, job, token))
+        except SupersededError:
+            return False
+        try:
+            self._attempt(attempt)
+        except SupersededError:
+            return False
+        finally:
+            self._attempts.remove(attempt)
+        return True
+
+    def _attempt(self, attempt: Attempt) -> None:
+        job = attempt.job
         if job.attempts >= self._settings.max_job_attempts:
             reason = f"it was cut short {job.attempts} times; the last time, {job.interruption}"
-            self.records.finish(job.id, "failed", error=reason)
-            _log(job, "failed")
+            self._finish(attempt, "failed", error=reason, attempts=job.attempts)
             return
-        with suppress(SupersededError):
-            attempt = Attempt(self._folder.database, job)
-            _log(job, "started")
-            try:
-                self._run_process(attempt)
-            except StoppingError:
-                # An orderly stop is not the job's fault, so it does not count as an attempt.
-                attempt.record(status="queued", token=None, attempts=job.attempts)
-            except SupersededError:
-                raise
-            except Exception as error:
-                self._fail(attempt, reason_for(error))
+        _log(job, "started")
+        try:
+            with scratch_for(self._repository.root) as scratch:
+                self._run_process(attempt, scratch)
+        except StoppingError:
+            # An orderly stop is not the job's fault, so it does not count as an attempt.
+            attempt.record(status="queued", token=None, attempts=job.attempts)
+        except SupersededError:
+            raise
+        except Exception as error:
+            self._patiently(partial(self._fail, attempt, reason_for(error)))
 
-    def _run_process(self, attempt: Attempt) -> None:
-        order = self._order(attempt.job)
+    def _patiently(self, step: Callable[[], _Result]) -> _Result:
+        """Waits for a database or a store that is down, so that no finished work is lost."""
+        while True:
+            with suppress(UnreachableError):
+                return step()
+            if self._stopping.wait(SECONDS_AFTER_FAULT):
+                raise StoppingError
+
+    def _run_process(self, attempt: Attempt, scratch: Path) -> None:
+        order = self._patiently(partial(self._order, attempt.job, scratch))
         child = Child("manyleaf.jobs.process", self._settings.training_niceness)
         try:
             child.channel.send(order.model_dump_json().encode())
@@ -88,11 +126,14 @@ class Runner:
             # A service manager may signal every process at once, and reach the child first.
             if self._stopping.wait(SECONDS_AFTER_FAULT):
                 raise StoppingError from None
-            attempt.record(interruption=f"its process {child.close()}")
+            self._patiently(partial(attempt.record, interruption=f"its process {child.close()}"))
             _log(attempt.job, "was cut short")
             return
         finally:
             child.close()
+        self._patiently(partial(self._conclude, attempt, last, files))
+
+    def _conclude(self, attempt: Attempt, last: Message, files: list[bytes]) -> None:
         if last.update.error is not None:
             self._fail(attempt, last.update.error)
         elif last.trained is None:
@@ -100,21 +141,25 @@ class Runner:
         else:
             self._publish(attempt, last, *files)
 
-    def _order(self, job: Job) -> Order:
-        path, validation = self._folder.datasets.path, job.validation_dataset
+    def _order(self, job: Job, scratch: Path) -> Order:
+        tables = [
+            self._repository.datasets[key] for key in (job.dataset, job.validation_dataset) if key
+        ]
         rival = None
         if job.task.kind == "train" and job.task.promote == "if_better":
             entry = self._registry.entries(job.model).get(job.model)
             rival = self._stored(entry.aliases[CURRENT]) if entry else None
         return Order(
             task=job.task,
-            input=path(job.dataset),
-            validation=None if validation is None else path(validation),
+            tables=tables,
+            scratch=scratch,
             models=[self._stored(self._registry.resolve(name)) for name in job.task.uses],
             rival=rival,
-            checkpoints=self._folder.checkpoints / job.id / str(rival.number if rival else 0),
+            checkpoints=self._repository.checkpoints.within(
+                f"{job.id}/{rival.number if rival else 0}"
+            ),
             checkpoint_seconds=self._settings.checkpoint_seconds,
-            result=self._folder.results.path(job.id),
+            result=self._repository.results[job.id],
             limits=self._limits,
         )
 
@@ -133,6 +178,7 @@ class Runner:
         _log(job, "succeeded")
 
     def _fail(self, attempt: Attempt, reason: str) -> None:
+        attempt.check()
         # On a full disk, the first write fails and frees the room that the second needs.
         self.cleanup.drop_checkpoints(attempt.job.id)
         try:

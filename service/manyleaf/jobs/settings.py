@@ -1,14 +1,14 @@
 """The settings of jobs."""
 
-from pathlib import Path
-
 from pydantic import BaseModel, Field
 
 from manyleaf.tables.limits import Limits
 
 
 class JobSettings(BaseModel):
-    concurrent_jobs: int = Field(default=1, ge=1, description="Jobs that run at once.")
+    concurrent_jobs: int = Field(
+        default=1, ge=0, description="Jobs that this process runs at once."
+    )
     max_queued_jobs: int = Field(default=100, ge=1, description="Jobs that may wait their turn.")
     training_niceness: int = Field(
         default=19, ge=0, le=19, description="How far below the server's priority jobs run."
@@ -27,6 +27,12 @@ class JobSettings(BaseModel):
     checkpoint_seconds: float = Field(
         default=30, ge=0, description="Least time between a training's checkpoints."
     )
+    job_lease_seconds: float = Field(
+        default=20,
+        ge=0.1,
+        le=86_400,
+        description="Silence after which a shared worker's job is adopted.",
+    )
     keep_jobs_days: float = Field(
         default=30, gt=0, le=36_500, description="How long ended jobs and their files are kept."
     )
@@ -35,6 +41,7 @@ class JobSettings(BaseModel):
 class WorkerStart(BaseModel):
     """The first and only message to the job worker. It answers once its queue runs."""
 
-    models: Path
+    models: str
+    database_url: str | None
     settings: JobSettings
     limits: Limits

@@ -12,10 +12,12 @@ from manyleaf.jobs.attempts import Attempt
 from manyleaf.jobs.child import Child
 from manyleaf.jobs.messages import Message
 from manyleaf.jobs.settings import JobSettings
+from manyleaf.store.errors import UnreachableError
 
 SECONDS_BETWEEN_LOOKS = 0.05
 # A job that says nothing still has its time recorded.
 SECONDS_BETWEEN_RECORDS = 5.0
+_SECONDS_AWAY = 1.0
 _MEMORY_FOR_JOBS = 0.8
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -29,17 +31,23 @@ def follow(
 ) -> Message:
     """The process's last message. Raises EOFError if it dies first."""
     most_memory, recorded = memory_limit(settings), time.monotonic()
+    away_until = 0.0
     while not stopping.is_set():
+        message = None
         if child.channel.has_message(SECONDS_BETWEEN_LOOKS):
             message = Message.model_validate_json(child.channel.receive())
             if message.is_last:
                 return message
-            attempt.record(message.points, **columns_of(message))
-            recorded = time.monotonic()
-        elif time.monotonic() - recorded > SECONDS_BETWEEN_RECORDS:
-            attempt.record()
-            recorded = time.monotonic()
-        attempt.check()
+        # The job goes on while the database is down, and only its progress is lost.
+        if (now := time.monotonic()) >= away_until:
+            try:
+                if message or now - recorded > SECONDS_BETWEEN_RECORDS:
+                    message, recorded = message or Message(), now
+                    attempt.record(message.points, **columns_of(message))
+                else:
+                    attempt.check()
+            except UnreachableError:
+                away_until = time.monotonic() + _SECONDS_AWAY
         if attempt.seconds > settings.max_job_seconds:
             raise ManyleafError(
                 f"the job ran past the limit of {settings.max_job_seconds:g} seconds; set the "

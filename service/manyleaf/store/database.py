@@ -1,4 +1,4 @@
-"""The SQLite database: durable transactions, migrated when it is opened."""
+"""The database, on SQLite or PostgreSQL: durable transactions, migrated when it is opened."""
 
 import sqlite3
 import threading
@@ -8,27 +8,24 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from manyleaf.store.errors import FolderError, StorageError
+from manyleaf.errors import InputError
+from manyleaf.store.errors import RepositoryError, StorageError, UnreachableError
 from manyleaf.store.tables import REVISION
 
 LOCK_WAIT_SECONDS = 30
 RESERVE_BYTES = 1 << 20
+# A process that is paused inside a transaction holds up the others for no longer than this.
+_IDLE_SECONDS = 10
+# Any number that nothing else in the database takes a lock on.
+_WRITERS_LOCK = int.from_bytes(b"manyleaf", "big")
 
 
 class Database:
     """A transaction that a thread begins inside another is part of that one."""
 
-    def __init__(self, path: Path) -> None:
-        self._engine = sa.create_engine(
-            sa.URL.create("sqlite", database=str(path)),
-            connect_args={"timeout": LOCK_WAIT_SECONDS},
-            hide_parameters=True,
-            # Readers must not wait for the connections of writers that wait for the lock.
-            max_overflow=-1,
-        )
-        self._reserve = path.with_name("reserve")
-        self._thread = threading.local()
-        sa.event.listen(self._engine, "connect", _configure)
+    def __init__(self, engine: sa.Engine, begin_reading: str, begin_writing: str) -> None:
+        self._engine, self._thread = engine, threading.local()
+        self._begin_reading, self._begin_writing = begin_reading, begin_writing
         try:
             with self.reading() as connection:
                 is_current = _revision(connection) == REVISION
@@ -41,26 +38,20 @@ class Database:
 
     def reading(self) -> AbstractContextManager[sa.Connection]:
         """One consistent view, which never waits for a writer."""
-        return self._transaction("BEGIN")
+        return self._transaction(self._begin_reading)
 
     def writing(self) -> AbstractContextManager[sa.Connection]:
         """Holds the write lock from the start, so that what it reads stays true."""
-        return self._transaction("BEGIN IMMEDIATE")
+        return self._transaction(self._begin_writing)
 
     def keep_reserve(self) -> None:
-        """Holds some disk space, which a failed write frees, so that the failure can be recorded
-        and data sets can be deleted."""
-        with suppress(OSError):
-            if not self._reserve.exists() or self._reserve.stat().st_size < RESERVE_BYTES:
-                self._reserve.write_bytes(bytes(RESERVE_BYTES))
-
-    def copy_to(self, path: Path) -> None:
-        """As of one instant. Nobody waits for it."""
-        with self._transaction("") as connection:
-            connection.exec_driver_sql("VACUUM INTO ?", (str(path),))
+        """Sees to it that a full disk can still be recorded."""
 
     def close(self) -> None:
         self._engine.dispose()
+
+    def _failure(self, error: sa.exc.DBAPIError) -> Exception | None:
+        raise NotImplementedError
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[sa.Connection]:
@@ -72,12 +63,84 @@ class Database:
                 connection.exec_driver_sql(begin)
                 self._thread.connection = connection
                 yield connection
-        except sa.exc.OperationalError as error:
-            with suppress(OSError):
-                self._reserve.unlink()
-            raise StorageError(f"the database cannot be used now: {error.orig}") from error
+        except sa.exc.DBAPIError as error:
+            if failure := self._failure(error):
+                raise failure from error
+            raise
         finally:
             self._thread.connection = None
+
+
+class Sqlite(Database):
+    def __init__(self, path: Path) -> None:
+        engine = sa.create_engine(
+            sa.URL.create("sqlite", database=str(path)),
+            connect_args={"timeout": LOCK_WAIT_SECONDS},
+            hide_parameters=True,
+            # Readers must not wait for the connections of writers that wait for the lock.
+            max_overflow=-1,
+        )
+        self._reserve = path.with_name("reserve")
+        sa.event.listen(engine, "connect", _configure)
+        super().__init__(engine, "BEGIN", "BEGIN IMMEDIATE")
+
+    def keep_reserve(self) -> None:
+        """Holds some disk space, which a failed write frees, so that the failure can be recorded
+        and data sets can be deleted."""
+        with suppress(OSError):
+            if not self._reserve.exists() or self._reserve.stat().st_size < RESERVE_BYTES:
+                self._reserve.write_bytes(bytes(RESERVE_BYTES))
+
+    def _failure(self, error: sa.exc.DBAPIError) -> Exception | None:
+        if not isinstance(error, sa.exc.OperationalError):
+            return None
+        with suppress(OSError):
+            self._reserve.unlink()
+        return StorageError(f"the database cannot be used now: {error.orig}")
+
+
+class Postgres(Database):
+    """Writers take turns, as on SQLite, so the same reasoning holds on both."""
+
+    def __init__(self, url: str) -> None:
+        settings = {
+            "timezone": "UTC",
+            "lock_timeout": f"{LOCK_WAIT_SECONDS}s",
+            "idle_in_transaction_session_timeout": f"{_IDLE_SECONDS}s",
+        }
+        address = sa.make_url(url).set(drivername="postgresql+psycopg")
+        options = [
+            *address.normalized_query.get("options", ()),
+            *(f"-c {k}={v}" for k, v in settings.items()),
+        ]
+        engine = sa.create_engine(
+            address,
+            connect_args={
+                "connect_timeout": 3,
+                "tcp_user_timeout": 10_000,
+                "options": " ".join(options),
+            },
+            hide_parameters=True,
+            pool_pre_ping=True,
+            max_overflow=-1,
+        )
+        reading = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+        super().__init__(engine, reading, f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})")
+
+    def _failure(self, error: sa.exc.DBAPIError) -> Exception | None:
+        if isinstance(error, sa.exc.DataError):
+            return InputError(
+                "the request has a number too large, or a character, that the database cannot hold"
+            )
+        if (
+            isinstance(error, sa.exc.OperationalError | sa.exc.InternalError)
+            or error.connection_invalidated
+        ):
+            # Its own words would name the server and the user to any caller.
+            return UnreachableError(
+                f"the database cannot be used now ({type(error.orig).__name__})"
+            )
+        return None
 
 
 def _configure(connection: sqlite3.Connection, _record: object) -> None:
@@ -104,6 +167,6 @@ def _migrate(connection: sa.Connection) -> None:
     try:
         command.upgrade(settings, "head")
     except util.CommandError as error:
-        raise FolderError(
+        raise RepositoryError(
             f"its database was written by a later release ({error}); upgrade manyleaf"
         ) from error

@@ -7,15 +7,16 @@ A data set is "arriving" until its file is on disk, then "listed" until it is de
 import hashlib
 import reprlib
 from collections.abc import Collection
+from contextlib import suppress
 from datetime import datetime
-from pathlib import Path
 
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
-from manyleaf.store.errors import NotFoundError
-from manyleaf.store.files import Draft, check_room, new_key
-from manyleaf.store.folder import ModelsFolder
+from manyleaf.store.disk import Draft
+from manyleaf.store.errors import NotFoundError, UnreachableError
+from manyleaf.store.files import Blob, new_key
+from manyleaf.store.repository import Repository
 from manyleaf.store.tables import UNFINISHED, datasets, jobs, now
 
 _LISTED = datasets.c.state == "listed"
@@ -45,17 +46,23 @@ class Upload:
 
 
 class Datasets:
-    def __init__(self, folder: ModelsFolder) -> None:
-        self._database = folder.database
-        self._files = folder.datasets
+    def __init__(self, repository: Repository) -> None:
+        self._database = repository.database
+        self._files = repository.datasets
 
     def begin(self) -> Upload:
         """End it with `close`, whatever becomes of it."""
         key = new_key()
-        check_room(self.path(key).parent)
-        with self._database.writing() as connection:
-            connection.execute(datasets.insert().values(id=key, state="arriving", created_at=now()))
-        return Upload(key, self._files.draft(key))
+        upload = Upload(key, self._files[key].draft())
+        try:
+            with self._database.writing() as connection:
+                connection.execute(
+                    datasets.insert().values(id=key, state="arriving", created_at=now())
+                )
+        except BaseException:
+            upload.draft.close()
+            raise
+        return upload
 
     def keep(self, upload: Upload, name: str | None) -> Dataset:
         """Lists an upload whose draft has been committed."""
@@ -85,8 +92,8 @@ class Datasets:
         with self._database.reading() as connection:
             return list(map(_dataset, connection.execute(query.limit(limit).offset(offset))))
 
-    def path(self, key: str) -> Path:
-        return self._files.path(key)
+    def file(self, key: str) -> Blob:
+        return self._files[key]
 
     def delete(self, key: str) -> None:
         if not self._drop(datasets.c.id == key, _LISTED):
@@ -102,7 +109,7 @@ class Datasets:
         with self._database.reading() as connection:
             keys = connection.scalars(unused).all()
         for key in keys:
-            self._files.delete(key)
+            self._files[key].delete()
             with self._database.writing() as connection:
                 connection.execute(datasets.delete().where(datasets.c.id == key))
 
@@ -110,7 +117,9 @@ class Datasets:
         with self._database.writing() as connection:
             update = datasets.update().where(*conditions).values(state="dropped")
             dropped = connection.execute(update).rowcount
-        self.sweep()
+        # The regular cleanup will get to the file.
+        with suppress(UnreachableError):
+            self.sweep()
         return dropped
 
 

@@ -1,4 +1,4 @@
-"""What can go wrong in the models folder."""
+"""What can go wrong in the repository."""
 
 from manyleaf.errors import ManyleafError
 
@@ -11,8 +11,8 @@ class UnavailableError(ManyleafError):
     """A registered version whose file is missing or damaged."""
 
 
-class FolderError(ManyleafError):
-    """The models folder cannot be used."""
+class RepositoryError(ManyleafError):
+    """The repository cannot be used."""
 
 
 class ConflictError(ManyleafError):
@@ -21,3 +21,7 @@ class ConflictError(ManyleafError):
 
 class StorageError(ManyleafError):
     """The database cannot be read or written now, as on a full disk."""
+
+
+class UnreachableError(StorageError):
+    """The database server or the object store does not answer. It may again."""

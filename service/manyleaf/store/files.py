@@ -1,41 +1,94 @@
-"""A folder of files that survive a power cut once they are written."""
+"""The repository's files, in a folder or in a bucket. Keys come from the server, never a client."""
 
-import errno
 import hashlib
-import os
-import shutil
+import tempfile
 import uuid
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
+from manyleaf.store.bucket import Bucket
+from manyleaf.store.disk import Disk, Draft
 from manyleaf.store.errors import UnavailableError
-
-# Files leave this much of the disk to the database, which needs room even to delete them.
-SPARE_BYTES = 16 << 20
 
 
 def new_key() -> str:
     return uuid.uuid4().hex
 
 
-def make_folder(path: Path) -> None:
-    """For the server's user alone."""
-    path.mkdir(0o700, parents=True, exist_ok=True)
-    sync(path.parent)
+def is_bucket(root: str) -> bool:
+    return root.startswith("s3://")
 
 
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+@cache
+def _shelf(root: str) -> Disk | Bucket:
+    return Bucket(root) if is_bucket(root) else Disk(Path(root))
 
 
-def check_room(folder: Path) -> None:
-    if shutil.disk_usage(folder).free < SPARE_BYTES:
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+@dataclass(frozen=True)
+class Blob:
+    """One file. It appears whole or not at all, and an absent one raises FileNotFoundError."""
+
+    root: str
+    name: str
+
+    def draft(self) -> Draft:
+        return _shelf(self.root).draft(self.name)
+
+    def write(self, content: bytes) -> None:
+        with closing(self.draft()) as draft:
+            draft.write(content)
+            draft.commit()
+
+    def read(self) -> bytes:
+        return _shelf(self.root).read(self.name)
+
+    def delete(self) -> None:
+        _shelf(self.root).delete(self.name)
+
+    def place(self, scratch: Path) -> Path:
+        """Where the file is after `fetch`: in its own place, or as a copy in that folder."""
+        return _shelf(self.root).place(self.name, scratch)
+
+    def fetch(self, scratch: Path) -> Path:
+        _shelf(self.root).fetch(self.name, scratch)
+        return self.place(scratch)
+
+    @contextmanager
+    def local(self) -> Iterator[Path]:
+        with scratch_for(self.root) as scratch:
+            yield self.fetch(scratch)
+
+
+@contextmanager
+def scratch_for(root: str) -> Iterator[Path]:
+    """A folder for copies. Files on disk need none, and a container may not allow one."""
+    if not is_bucket(root):
+        yield Path(root)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+@dataclass(frozen=True)
+class Files:
+    root: str
+    folder: str
+    suffix: str = ""
+
+    def __getitem__(self, key: str) -> Blob:
+        return Blob(self.root, f"{self.folder}/{key}{self.suffix}")
+
+    def within(self, folder: str) -> "Files":
+        return Files(self.root, f"{self.folder}/{folder}", self.suffix)
+
+    def folders(self) -> list[str]:
+        return _shelf(self.root).folders_in(self.folder)
+
+    def clear(self) -> None:
+        _shelf(self.root).delete_folder(self.folder)
 
 
 @dataclass(frozen=True)
@@ -43,77 +96,17 @@ class Sealed:
     """A version's file, with the checksum that the registry has for it."""
 
     owner: str
-    path: Path
+    blob: Blob
     sha256: str
 
     def read(self) -> bytes:
         fault: str | None = "it is not the file that was registered, or is damaged"
         try:
-            if hashlib.sha256(content := self.path.read_bytes()).hexdigest() == self.sha256:
+            if hashlib.sha256(content := self.blob.read()).hexdigest() == self.sha256:
                 return content
         except OSError as error:
-            fault = error.strerror
+            fault = error.strerror or "there is no such file"
         raise UnavailableError(
-            f"{self.owner} cannot be loaded from {self.path.name}: {fault}. "
+            f"{self.owner} cannot be loaded from {Path(self.blob.name).name}: {fault}. "
             "Restore that file, or use another version"
         )
-
-
-class Draft:
-    """A file being written. It appears whole or not at all."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._unfinished = _unfinished(path)
-        self.stream = self._unfinished.open("wb")
-
-    def write(self, chunk: bytes | memoryview) -> None:
-        self.stream.write(chunk)
-        check_room(self._path.parent)
-
-    def commit(self) -> None:
-        """The file is on disk when this returns."""
-        self.stream.flush()
-        check_room(self._path.parent)
-        os.fsync(self.stream.fileno())
-        self._unfinished.replace(self._path)
-        sync(self._path.parent)
-
-    def close(self) -> None:
-        self._unfinished.unlink(missing_ok=True)
-        # On a full disk, closing fails just as the write before it did.
-        with suppress(OSError):
-            self.stream.close()
-
-
-class Files:
-    """Keys come from the server, never from a client."""
-
-    def __init__(self, folder: Path, suffix: str) -> None:
-        self._folder = folder
-        self._suffix = suffix
-
-    def prepare(self) -> None:
-        """Only while nothing else writes to the folder."""
-        make_folder(self._folder)
-        for unfinished in self._folder.glob("*.part"):
-            unfinished.unlink()
-
-    def path(self, key: str) -> Path:
-        return self._folder / f"{key}{self._suffix}"
-
-    def draft(self, key: str) -> Draft:
-        return Draft(self.path(key))
-
-    def write(self, key: str, content: bytes) -> None:
-        with closing(self.draft(key)) as draft:
-            draft.write(content)
-            draft.commit()
-
-    def delete(self, key: str) -> None:
-        self.path(key).unlink(missing_ok=True)
-        _unfinished(self.path(key)).unlink(missing_ok=True)
-
-
-def _unfinished(path: Path) -> Path:
-    return path.with_name(f"{path.name}.part")

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -12,10 +11,16 @@ import sqlalchemy as sa
 from manyleaf.model.model import Model
 from manyleaf.model.report import Report
 from manyleaf.store.aliases import promote
-from manyleaf.store.errors import ConflictError, NotFoundError, StorageError, UnavailableError
+from manyleaf.store.errors import (
+    ConflictError,
+    NotFoundError,
+    StorageError,
+    UnavailableError,
+    UnreachableError,
+)
 from manyleaf.store.files import Sealed, new_key
-from manyleaf.store.folder import ModelsFolder
 from manyleaf.store.names import check_model_name
+from manyleaf.store.repository import Repository
 from manyleaf.store.tables import (
     UNFINISHED,
     aliases,
@@ -49,10 +54,10 @@ class Staged(NamedTuple):
 
 
 class Registry:
-    def __init__(self, folder: ModelsFolder) -> None:
-        self.database = folder.database
-        self._files = folder.versions
-        self._row_hashes = folder.row_hashes
+    def __init__(self, repository: Repository) -> None:
+        self.database = repository.database
+        self._files = repository.versions
+        self._row_hashes = repository.row_hashes
 
     @contextmanager
     def changing(self) -> Iterator[sa.Connection]:
@@ -70,9 +75,9 @@ class Registry:
             due = now() + ABANDONED_AFTER
             connection.execute(leftovers.insert().values(file_key=key, due_at=due))
         try:
-            self._files.write(key, content)
+            self._files[key].write(content)
             if row_hashes:
-                self._row_hashes.write(key, row_hashes)
+                self._row_hashes[key].write(row_hashes)
             yield Staged(key, facts)
         finally:
             with suppress(StorageError):
@@ -86,7 +91,9 @@ class Registry:
             number = _take_next_number(connection, check_model_name(name))
             own = {"model": name, "version": number, "file_key": staged.key, "created_at": now()}
             connection.execute(versions.insert().values(own | staged.facts | vars(origin)))
-            connection.execute(leftovers.delete().where(leftovers.c.file_key == staged.key))
+            still_staged = leftovers.c.file_key == staged.key, leftovers.c.due_at > now()
+            if not connection.execute(leftovers.delete().where(*still_staged)).rowcount:
+                raise StorageError("the model's file waited too long to be registered; try again")
             version = Version(name, number, staged.key, origin.job)
             return version, promote(connection, version, promotion)
 
@@ -100,7 +107,8 @@ class Registry:
             if not is_forced and (use := _use_of(connection, version)):
                 raise ConflictError(f"{version} {use}; set force to delete it all the same")
             _delete(connection, [version])
-        self.sweep(now())
+        with suppress(UnreachableError):
+            self.sweep(now())
 
     def delete_model(self, name: str, *, is_forced: bool) -> None:
         """Its version numbers stay taken."""
@@ -110,7 +118,8 @@ class Registry:
                 raise ConflictError(f'"{name}" is being served; set force to delete every version')
             connection.execute(aliases.delete().where(aliases.c.model == name))
             _delete(connection, entry.versions.values())
-        self.sweep(now())
+        with suppress(UnreachableError):
+            self.sweep(now())
 
     def sweep(self, until: datetime) -> None:
         """Removes the files that are due by then."""
@@ -162,15 +171,13 @@ class Registry:
             Report.model_validate(row.report),
         )
 
-    def path(self, version: Version) -> Path:
-        return self._files.path(version.file_key)
-
     def files(self, version: Version) -> tuple[Sealed, Sealed | None]:
         """The model's, and that of its rows' hashes if they are known."""
         model, rows = self._row(version, versions.c.sha256, versions.c.rows_sha256)
-        rows_path = self._row_hashes.path(version.file_key)
-        owner = str(version)
-        return Sealed(owner, self.path(version), model), rows and Sealed(owner, rows_path, rows)
+        owner, key = str(version), version.file_key
+        return Sealed(owner, self._files[key], model), rows and Sealed(
+            owner, self._row_hashes[key], rows
+        )
 
     def read(self, version: Version) -> bytes:
         """The file exactly as it was registered, and so one that has passed every check."""
@@ -189,11 +196,12 @@ class Registry:
         return row
 
     def _remove(self, condition: sa.ColumnElement[bool]) -> None:
-        with self.database.reading() as connection:
+        # A commit whose answer was lost may still be on its way, holding the write lock.
+        with self.database.writing() as connection:
             keys = connection.scalars(sa.select(leftovers.c.file_key).where(condition)).all()
         for key in keys:
-            self._files.delete(key)
-            self._row_hashes.delete(key)
+            self._files[key].delete()
+            self._row_hashes[key].delete()
             with self.database.writing() as connection:
                 connection.execute(leftovers.delete().where(leftovers.c.file_key == key))
 

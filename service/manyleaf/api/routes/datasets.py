@@ -8,12 +8,14 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from manyleaf.api.bodies import has_form
+from manyleaf.api.copies import Copies
 from manyleaf.api.decoding import parse_fields
 from manyleaf.api.openapi import DATASET_BODY
 from manyleaf.api.problems import Problem, Refusal, documented
 from manyleaf.api.services import Shared
 from manyleaf.api.uploads import arriving, receive_form, receive_raw
 from manyleaf.store.datasets import Dataset
+from manyleaf.store.errors import UnavailableError
 from manyleaf.tables.description import Preview
 from manyleaf.tables.options import ReadOptions
 
@@ -60,13 +62,13 @@ async def upload_dataset(
         stored = await asyncio.to_thread(
             services.datasets.keep, arrivals.files["file"], name or None
         )
-    response.headers["Location"] = f"{PATH}/{stored.id}"
-    try:
-        preview = await services.inspectors.preview(
-            services.datasets.path(stored.id), ReadOptions()
-        )
-    except Refusal as refusal:
-        return NewDataset(**dict(stored), preview=None, problem=refusal.problem)
+        response.headers["Location"] = f"{PATH}/{stored.id}"
+        try:
+            preview = await services.inspectors.preview(
+                arrivals.files["file"].draft.path, ReadOptions()
+            )
+        except Refusal as refusal:
+            return NewDataset(**dict(stored), preview=None, problem=refusal.problem)
     return NewDataset(**dict(stored), preview=preview, problem=None)
 
 
@@ -87,13 +89,17 @@ def get_dataset(dataset_id: DatasetId, services: Shared) -> Dataset:
 
 @router.get(PATH + "/{id}/preview", responses=documented(404, 413, 422, 503))
 async def preview_dataset(
-    dataset_id: DatasetId, options: Annotated[ReadOptions, Query()], services: Shared
+    dataset_id: DatasetId,
+    options: Annotated[ReadOptions, Query()],
+    services: Shared,
+    copies: Copies,
 ) -> Preview:
     """The columns and kinds inferred from the table's first rows. Options are not remembered."""
     await asyncio.to_thread(services.datasets.get, dataset_id)
     try:
-        return await services.inspectors.preview(services.datasets.path(dataset_id), options)
-    except Refusal:
+        path = await asyncio.to_thread(copies.of, services.datasets.file(dataset_id))
+        return await services.inspectors.preview(path, options)
+    except (Refusal, UnavailableError):
         # It may have been deleted meanwhile.
         await asyncio.to_thread(services.datasets.get, dataset_id)
         raise

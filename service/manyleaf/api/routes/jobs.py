@@ -11,6 +11,7 @@ from fastapi.responses import FileResponse
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import BaseModel, ConfigDict, Field
 
+from manyleaf.api.copies import Copies
 from manyleaf.api.encoding import JSON, NPY, TABLE_TYPES
 from manyleaf.api.openapi import RESULT_FILE
 from manyleaf.api.problems import documented
@@ -18,7 +19,7 @@ from manyleaf.api.requests import ModelName
 from manyleaf.api.services import Services, Shared
 from manyleaf.jobs.job import CurvePoint, Job, Status
 from manyleaf.jobs.tasks import InspectTask, Kind, ScoreTask
-from manyleaf.store.errors import ConflictError, NotFoundError, StorageError, UnavailableError
+from manyleaf.store.errors import ConflictError, NotFoundError, StorageError, UnreachableError
 
 SECONDS_BETWEEN_EVENTS = 0.2
 _POINTS_AT_ONCE = 200
@@ -100,15 +101,14 @@ def _news(services: Services, job_id: str, after: int) -> tuple[Job, list[tuple[
     response_class=FileResponse,
     responses={200: {"content": RESULT_FILE}, **documented(409)},
 )
-def download_result(job_id: JobId, services: Shared) -> FileResponse:
+def download_result(job_id: JobId, services: Shared, copies: Copies) -> FileResponse:
     """The file of a scoring or inspecting job that has succeeded."""
     job = services.jobs.get(job_id)
     if not isinstance(job.task, ScoreTask | InspectTask):
         raise NotFoundError(f"a {job.kind} job has no file; only /score and /inspect make one")
     if job.status != "succeeded":
         raise ConflictError(f"the job's status is {job.status}; only one that succeeded has a file")
-    if not (path := services.folder.results.path(job.id)).exists():
-        raise UnavailableError("the job's file is gone; submit the job again")
+    path = copies.of(services.repository.results[job.id])
     name = f"{job.model}-{job.id}.{job.task.format}"
     return FileResponse(path, media_type=_MEDIA_TYPES[job.task.format], filename=name)
 
@@ -117,7 +117,8 @@ def download_result(job_id: JobId, services: Shared) -> FileResponse:
 def cancel_job(job_id: JobId, services: Shared) -> Job:
     """Stop a queued or running job. One that has already ended is returned as it is."""
     services.jobs.finish(services.jobs.get(job_id).id, "cancelled", result=None)
-    services.datasets.sweep()
+    with suppress(UnreachableError):
+        services.datasets.sweep()
     return get_job(job_id, services)
 
 

@@ -5,6 +5,7 @@ import asyncio
 from fastapi import APIRouter, Request, Response
 
 from manyleaf.api.bodies import INLINE_BYTES, has_form, read_body
+from manyleaf.api.copies import Copies
 from manyleaf.api.decoding import GZIP_MAGIC, parse_fields, parse_training
 from manyleaf.api.openapi import TRAIN_BODY
 from manyleaf.api.problems import Refusal, documented
@@ -29,7 +30,11 @@ router = APIRouter(tags=["jobs"])
     openapi_extra=TRAIN_BODY,
 )
 async def train(
-    request: Request, response: Response, services: Shared, idempotency_key: IdempotencyKey = None
+    request: Request,
+    response: Response,
+    services: Shared,
+    copies: Copies,
+    idempotency_key: IdempotencyKey = None,
 ) -> Job:
     """Queue a training job, and answer at once. Follow the job at `Location`."""
     if idempotency_key is None:
@@ -46,7 +51,7 @@ async def train(
         )
         receipt = receipt_for(idempotency_key, "train", asked, arrivals.digests())
         job = await asyncio.to_thread(services.jobs.made_for, receipt)
-        return accepted(job or await _submit(order, services, arrivals, receipt), response)
+        return accepted(job or await _submit(order, services, arrivals, copies, receipt), response)
 
 
 async def _receive_json(request: Request, services: Services, arrivals: Arrivals) -> TrainOrder:
@@ -65,7 +70,7 @@ async def _receive_json(request: Request, services: Services, arrivals: Arrivals
 
 
 async def _submit(
-    order: TrainOrder, services: Services, arrivals: Arrivals, receipt: Receipt
+    order: TrainOrder, services: Services, arrivals: Arrivals, copies: Copies, receipt: Receipt
 ) -> Job:
     name, task = await asyncio.to_thread(training_task, order, services.registry)
     table, validation = [await _dataset(order, file, services, arrivals) for file in FILES]
@@ -73,7 +78,13 @@ async def _submit(
     # Rows in the request were checked as it was parsed, if it named its own columns.
     unchecked = table or (rows if order.like else None), validation
     if any(unchecked):
-        paths = [services.datasets.path(key) if key else None for key in unchecked]
+        arrived = {own.id: own.draft.path for own in arrivals.files.values()}
+        paths = [
+            arrived.get(key) or await asyncio.to_thread(copies.of, services.datasets.file(key))
+            if key
+            else None
+            for key in unchecked
+        ]
         await services.inspectors.check_columns(task, *paths)
     if (table := table or rows) is None:
         raise Refusal(422, "file: this is required, unless dataset is given", field="file")

@@ -7,13 +7,12 @@ from manyleaf.jobs.messages import Message, Order
 from manyleaf.jobs.tasks import InspectTask
 from manyleaf.jobs.work.reporter import Reporter
 from manyleaf.jobs.work.stored import Stored
-from manyleaf.store.files import Draft
 
 
 def run(order: Order, task: InspectTask, reporter: Reporter) -> None:
     model = Stored(order.models[0]).model
     found = survey(model, order.input, task.options, order.limits, task.features, task.max_rows)
-    with closing(Draft(order.result)) as draft:
+    with closing(order.result.draft()) as draft:
         draft.stream.write(found.model_dump_json().encode())
         draft.commit()
     reporter.send(Message(is_last=True))

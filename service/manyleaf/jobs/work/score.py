@@ -8,11 +8,10 @@ from manyleaf.jobs.tasks import ScoreTask
 from manyleaf.jobs.work.reporter import Reporter
 from manyleaf.jobs.work.stored import Stored
 from manyleaf.model.scoring import Scored, score_file
-from manyleaf.store.files import Draft
 
 
 def run(order: Order, task: ScoreTask, reporter: Reporter) -> None:
-    with closing(Draft(order.result)) as draft:
+    with closing(order.result.draft()) as draft:
         scored = score_file(
             Stored(order.models[0]).model,
             order.input,

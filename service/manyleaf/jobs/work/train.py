@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-from pathlib import Path
 
 from manyleaf.jobs.job import Data
 from manyleaf.jobs.messages import Message, Order, Trained, Update
@@ -11,7 +10,7 @@ from manyleaf.jobs.work.compare import Mask
 from manyleaf.jobs.work.contest import Contest
 from manyleaf.jobs.work.reporter import Reporter
 from manyleaf.jobs.work.stored import Stored
-from manyleaf.store.files import Files, make_folder
+from manyleaf.store.files import Files
 from manyleaf.store.versions import Promotion
 from manyleaf.tables.context import in_validation_set
 from manyleaf.tables.examples import Examples
@@ -27,20 +26,18 @@ log = logging.getLogger(__name__)
 
 
 class _Checkpoints:
-    def __init__(self, folder: Path, seconds: float) -> None:
-        self.seconds = seconds
-        self._folder, self._files = folder, Files(folder, ".run")
+    def __init__(self, files: Files, seconds: float) -> None:
+        self._files, self.seconds = files, seconds
 
     def load(self, key: str) -> bytes | None:
         try:
-            return self._files.path(key).read_bytes()
+            return self._files[key].read()
         except OSError:
             return None
 
     def save(self, key: str, content: bytes) -> None:
         try:
-            make_folder(self._folder)
-            self._files.write(key, content)
+            self._files[key].write(content)
         except OSError as error:
             log.warning("a checkpoint could not be written; training goes on", exc_info=error)
 
