@@ -5,6 +5,27 @@ x-common: &common
   # Unlike the default driver, this one rotates its files.
   logging: {driver: local}
 
+# What the replicas and the workers of the shared profile have in common.
+x-shared: &shared
+  <<: *common
+  build: .
+  profiles: [shared]
+  init: true
+  stop_grace_period: 20s
+  read_only: true
+  # Uploads and jobs' tables pass through here.
+  volumes: [/tmp]
+  depends_on:
+    postgres: {condition: service_healthy}
+    store: {condition: service_healthy}
+
+x-shared-settings: &shared-settings
+  MANYLEAF_DATABASE_URL: postgresql://manyleaf:${SHARED_PASSWORD:-}@postgres/manyleaf
+  MANYLEAF_MODELS: s3://manyleaf
+  AWS_ENDPOINT: http://store:8333
+  AWS_ACCESS_KEY_ID: manyleaf
+  AWS_SECRET_ACCESS_KEY: ${SHARED_PASSWORD:-}
+
 services:
   manyleaf:
     <<: *common
@@ -61,6 +82,58 @@ services:
       - ./monitoring/grafana/dashboards:/etc/grafana/provisioning/dashboards:ro
     depends_on: [prometheus]
 
+  replica:
+    <<: *shared
+    deploy: {replicas: 2}
+    environment:
+      <<: *shared-settings
+      MANYLEAF_API_KEY: ${MANYLEAF_API_KEY:-}
+      MANYLEAF_PREDICT_KEY: ${MANYLEAF_PREDICT_KEY:-}
+      MANYLEAF_CONCURRENT_JOBS: 0
+    ports:
+      - "127.0.0.1:8001-8009:8000"
+
+  worker:
+    <<: *shared
+    command: [worker]
+    deploy: {replicas: 2}
+    environment: *shared-settings
+    healthcheck: {disable: true}
+
+  # It refuses to start with an empty password, and the store waits for it.
+  postgres:
+    <<: *common
+    image: postgres:17
+    profiles: [shared]
+    user: postgres
+    environment:
+      POSTGRES_USER: manyleaf
+      POSTGRES_PASSWORD: ${SHARED_PASSWORD:-}
+    volumes:
+      - database:/var/lib/postgresql/data
+    healthcheck:
+      test: [CMD, pg_isready, --host, 127.0.0.1]
+      interval: 5s
+
+  store:
+    <<: *common
+    image: chrislusf/seaweedfs:4.18
+    profiles: [shared]
+    # Only its S3 port checks a key, so the others stay on the container's loopback.
+    command: [server, -s3, -ip=127.0.0.1, -s3.ip.bind=0.0.0.0, -s3.port.iceberg=0, -master.telemetry=false]
+    # Its start script gives the volume to its own user, and then becomes that user.
+    cap_add: [CHOWN, SETGID, SETUID]
+    environment:
+      AWS_ACCESS_KEY_ID: manyleaf
+      AWS_SECRET_ACCESS_KEY: ${SHARED_PASSWORD:-}
+    volumes:
+      - store:/data
+    healthcheck:
+      test: [CMD-SHELL, "printf 's3.bucket.create -name manyleaf\\ns3.bucket.list\\n' | weed shell | grep -q manyleaf"]
+      interval: 10s
+    depends_on:
+      postgres: {condition: service_healthy}
+
 secrets:
   predict_key:
     environment: MANYLEAF_PREDICT_KEY
@@ -68,3 +141,5 @@ secrets:
 volumes:
   models:
   metrics:
+  database:
+  store:

@@ -28,6 +28,8 @@ class Suite(StrEnum):
     losses = "losses"
     serving = "serving"
     reading = "reading"
+    cluster = "cluster"
+    streaming = "streaming"
 
 
 def main(

@@ -18,6 +18,8 @@ compose() {
 
 diff <(compose config --services | sort) <(printf '%s\n' manyleaf prometheus)
 diff <(compose --profile grafana config --services | sort) <(printf '%s\n' grafana manyleaf prometheus)
+diff <(compose --profile shared config --services | sort) \
+    <(printf '%s\n' manyleaf postgres prometheus replica store worker)
 
 for key in MANYLEAF_API_KEY MANYLEAF_PREDICT_KEY; do
     if refusal=$(export "$key="; compose config --quiet 2>&1) || [[ $refusal != *$key* ]]; then
@@ -25,4 +27,4 @@ for key in MANYLEAF_API_KEY MANYLEAF_PREDICT_KEY; do
         exit 1
     fi
 done
-echo "docker-compose.yml is valid with and without Grafana, and needs both keys"
+echo "docker-compose.yml is valid with each profile, and needs both keys"

@@ -30,6 +30,12 @@ static inline double ml_soft_threshold(double value, double alpha) {
     return copysign(ML_MAX(fabs(value) - alpha, 0.0), value);
 }
 
+static inline void ml_add_up_block(ml_add_up add_up, void *block, int64_t size, ml_number type) {
+    if (add_up) {
+        add_up(&block, 1, size, type);
+    }
+}
+
 /* Some of the 256 values of a byte. */
 typedef struct {
     uint8_t bytes[ML_SET_BYTES];

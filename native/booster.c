@@ -31,7 +31,10 @@ static bool settings_are_valid(const ml_settings *settings, const ml_examples *t
         is_valid &= !ml_is_joint(training->heads[head].loss) || training->head_count == 1;
         ml_loss loss = training->heads[head].loss;
         is_valid &= !settings->sample_rates || loss == ML_LOGISTIC || loss == ML_SOFTMAX;
+        is_valid &=
+            !training->add_up || !(ml_is_joint(loss) || loss == ML_QUANTILE || loss == ML_HUBER);
     }
+    is_valid &= !training->add_up || !(settings->sample_rates || settings->leaf_shrinkage > 0);
     bool is_exact = settings->sketch == 0 || settings->sketch >= outputs;
     return is_valid && settings->learning_rate > 0 && settings->learning_rate <= 1 &&
            settings->reg_alpha >= 0 && settings->reg_lambda >= 0 &&
@@ -97,14 +100,16 @@ static bool set_up(ml_booster *booster, const ml_examples *training,
     ml_settings *settings = &booster->settings;
     ml_scoring *own = &booster->training, *held_out = &booster->validation;
     const ml_bins *bins = training->bins;
-    int64_t max_leaves = settle_max_leaves(settings, bins->rows);
+    int64_t all_rows = bins->rows;
+    ml_add_up_block(training->add_up, &all_rows, 1, ML_INT64);
+    int64_t max_leaves = settle_max_leaves(settings, all_rows);
     booster->tree = ml_tree_make(arena, (int32_t)max_leaves);
     int32_t max_nodes = booster->tree.max_nodes;
     own->objective = ml_objective_make(arena, training, true);
     if (settings->sample_rates) {
         ml_make_up_for_sampling(&own->objective, arena, settings->sample_rates, bins->rows);
     }
-    own->shards = ml_shards_make(arena, bins, max_nodes);
+    own->shards = ml_shards_make(arena, training, max_nodes);
     own->sketch = &booster->sketch;
     own->row_leaves = training->row_leaves;
     own->measures_out_of_bag = settings->measures_out_of_bag;
@@ -128,7 +133,7 @@ static bool set_up(ml_booster *booster, const ml_examples *training,
     if (validation) {
         held_out->objective = ml_objective_make(arena, validation, false);
         held_out->row_leaves = validation->row_leaves;
-        held_out->shards = ml_shards_make(arena, validation->bins, 1);
+        held_out->shards = ml_shards_make(arena, validation, 1);
         if (!arena->failed) {
             ml_scoring_init(held_out, arena, max_nodes, settings->threads);
         }
@@ -167,7 +172,7 @@ ml_status ml_booster_step(ml_booster *booster, ml_round *round) {
     }
     ml_totals totals = ml_totals_in(training->totals, outputs);
     ml_sketch_rescale(&booster->sketch, &booster->settings, totals.lane_magnitudes);
-    ml_grow(&booster->grower, booster->round);
+    ml_grow(&booster->grower, booster->round, (int32_t)*totals.sampled_rows);
     ml_leaves_fit(&booster->leaves, booster->team, ml_measures_in(totals.measures, outputs, 0));
     *round = (ml_round){ml_flatten(&booster->flat, &booster->leaves), booster->flat.values};
     booster->round++;

@@ -58,7 +58,7 @@ static void add_job(ml_grower *grower, int32_t built, int32_t sibling) {
     small = 3 * grower->settings->features_per_node <= 2 * grower->shards->bins->features
                 ? grower->histograms.rows_worth_keeping / 2
                 : small;
-    job.is_direct = sibling < 0 && job.search_built && !job.keep_built &&
+    job.is_direct = !grower->shards->add_up && sibling < 0 && job.search_built && !job.keep_built &&
                     (node->rows <= small || samples_sparsely(grower));
     grower->jobs[grower->job_count++] = job;
 }
@@ -162,13 +162,9 @@ static void search_jobs(ml_grower *grower) {
     grower->job_count = 0;
 }
 
-void ml_grow(ml_grower *grower, int32_t round) {
+void ml_grow(ml_grower *grower, int32_t round, int32_t rows) {
     uint64_t seed = grower->settings->seed, key = ml_round_key(seed, round, ML_DRAW_FEATURES);
     ml_search_start_tree(grower->search, ml_round_key(seed, round, ML_DRAW_TREE_FEATURES));
-    int32_t rows = 0;
-    for (int32_t shard = 0; shard < grower->shards->count; shard++) {
-        rows += grower->shards->shards[shard].spans[0].end;
-    }
     grower->tree->node_count = 0;
     add_job(grower, add_node(grower->tree, rows, 0, key), -1);
     search_jobs(grower);

@@ -27,6 +27,6 @@ typedef struct {
 void ml_grower_init(ml_grower *grower, ml_arena *arena, const ml_settings *settings,
                     const ml_shards *shards, const ml_sketch *sketch, ml_tree *tree, ml_team *team);
 /* Takes the rows in the shards' roots, and leaves them grouped by leaf. */
-void ml_grow(ml_grower *grower, int32_t round);
+void ml_grow(ml_grower *grower, int32_t round, int32_t rows);
 
 #endif

@@ -144,6 +144,7 @@ void ml_leaves_fit(ml_leaves *leaves, ml_team *team, ml_measures measures) {
             totals[at] += sums[at];
         }
     }
+    ml_add_up_block(leaves->shards->add_up, totals, size, ML_INT64);
     fit_values(leaves, team);
     for (int64_t leaf = 0; leaf < tree->leaf_count; leaf++, totals += leaves->sum_stride) {
         leaves->cover[tree->leaves[leaf]] = totals[2 * objective->columns] / leaves->weight_scale;

@@ -70,12 +70,12 @@ static void give_arrays(ml_loss_head *head, ml_arena *arena, int64_t rows, int32
     }
 }
 
-static void add_up_weights(ml_objective *objective, int64_t rows) {
+static void add_up_weights(ml_objective *objective, int64_t rows, double total_weight) {
     ML_EACH_HEAD(head, objective) {
         const float *cells = head->given.cell_weights;
         double *totals = objective->output_weights + head->first_output;
         for (int32_t output = 0; output < head->given.outputs; output++) {
-            totals[output] = cells ? 0.0 : objective->total_weight;
+            totals[output] = cells ? 0.0 : total_weight;
         }
         for (int64_t row = 0; cells && row < rows; row++) {
             double weight = objective->weights ? objective->weights[row] : 1.0;
@@ -98,6 +98,8 @@ ml_objective ml_objective_make(ml_arena *arena, const ml_examples *examples, boo
     for (int64_t row = 0; examples->weights && row < rows; row++) {
         objective.total_weight += examples->weights[row];
     }
+    double own_weight = objective.total_weight;
+    ml_add_up_block(examples->add_up, &objective.total_weight, 1, ML_DOUBLE);
     for (int32_t index = 0; index < objective.count; index++) {
         ml_head given = examples->heads[index];
         ml_loss_head *head = &objective.heads[index];
@@ -120,7 +122,8 @@ ml_objective ml_objective_make(ml_arena *arena, const ml_examples *examples, boo
     }
     objective.output_weights = ML_NEW(arena, double, objective.outputs);
     if (!arena->failed) {
-        add_up_weights(&objective, rows);
+        add_up_weights(&objective, rows, own_weight);
+        ml_add_up_block(examples->add_up, objective.output_weights, objective.outputs, ML_DOUBLE);
     }
     return objective;
 }

@@ -147,6 +147,12 @@ typedef struct {
     float *hessians;
 } ml_head;
 
+typedef enum { ML_INT32, ML_INT64, ML_DOUBLE } ml_number;
+
+/* Replaces each of `count` blocks of `size` numbers by its sum over all the boosters that share a
+ * training. They must all get the same sums. After a false, the booster's results mean nothing. */
+typedef bool (*ml_add_up)(void *const *blocks, int32_t count, int64_t size, ml_number type);
+
 /* A booster borrows all of this for its life, and updates the scores in place. */
 typedef struct {
     const ml_bins *bins;
@@ -155,6 +161,10 @@ typedef struct {
     int32_t head_count;
     /* [rows], or NULL. Gets each row's leaf in the newest tree; ~leaf if the tree saw the row. */
     int32_t *row_leaves;
+    /* Both NULL, unless other boosters have the rest of the rows. Then the settings must be the
+     * same for all, but for `threads`, and no loss may be joint or read a leaf's rows. */
+    ml_add_up add_up;
+    const int32_t *row_numbers; /* [rows], in the whole table */
 } ml_examples;
 
 /* docs/parameters.md explains most of these. The arrays are borrowed. */

@@ -12,7 +12,7 @@ void ml_scoring_init(ml_scoring *scoring, ml_arena *arena, int32_t max_nodes, in
     const ml_objective *objective = &scoring->objective;
     int32_t lanes = scoring->sketch ? scoring->sketch->criterion.lanes : 0;
     int32_t rows = scoring->shards.max_rows;
-    scoring->total_count = (ML_MEASURES + 2) * objective->outputs + 1 + lanes;
+    scoring->total_count = (ML_MEASURES + 2) * objective->outputs + 2 + lanes;
     scoring->totals = ML_NEW(arena, double, scoring->total_count);
     scoring->shard_stride = ml_round_up(scoring->total_count, ML_CACHE_LINE / sizeof(double));
     scoring->shard_totals = ML_NEW(arena, double, scoring->shards.count * scoring->shard_stride);
@@ -120,7 +120,9 @@ static void score_shard(void *context, int32_t index, int32_t worker) {
                     ML_MIN(objective->block_rows, shard->rows - done), totals);
     }
     if (job->measures) {
-        ml_shard_sample(shard, job->pass.share, job->pass.rates, job->pass.key);
+        ml_shard_sample(shard, scoring->shards.row_numbers, job->pass.share, job->pass.rates,
+                        job->pass.key);
+        *totals.sampled_rows = shard->spans[0].end;
     }
 }
 
@@ -143,6 +145,7 @@ void ml_scoring_run(ml_scoring *scoring, ml_team *team, ml_scoring_pass pass) {
             scoring->totals[at] += scoring->shard_totals[shard * scoring->shard_stride + at];
         }
     }
+    ml_add_up_block(scoring->shards.add_up, scoring->totals, scoring->total_count, ML_DOUBLE);
 }
 
 void ml_scoring_losses(const ml_scoring *scoring, double *losses) {

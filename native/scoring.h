@@ -37,13 +37,18 @@ typedef struct {
     double *measures;       /* [ML_MEASURES][outputs] */
     double *before, *after; /* [outputs], the losses of the rows out of the bag */
     double *out_of_bag_weight;
+    double *sampled_rows; /* for the next tree */
     double *lane_magnitudes;
 } ml_totals;
 
 static inline ml_totals ml_totals_in(double *all, int64_t outputs) {
     double *before = all + ML_MEASURES * outputs;
-    return (ml_totals){all, before, before + outputs, before + 2 * outputs,
-                       before + 2 * outputs + 1};
+    return (ml_totals){all,
+                       before,
+                       before + outputs,
+                       before + 2 * outputs,
+                       before + 2 * outputs + 1,
+                       before + 2 * outputs + 2};
 }
 
 /* What a pass applies, and which rows it leaves in the shards' roots for the next tree. */

@@ -31,6 +31,7 @@ struct ml_search {
     const ml_job *jobs;
     unit *units; /* [jobs][strips] */
     part *parts;
+    void **built;              /* [jobs], the histograms to add up with other boosters' */
     int32_t *tree_features;    /* [features_per_tree], ascending */
     uint8_t *allowed;          /* [jobs][SIDES][features], or NULL without feature sampling */
     int32_t *spare_strips;     /* [workers][max_strip_size] */
@@ -47,6 +48,7 @@ ml_search *ml_search_make(ml_arena *arena, const ml_settings *settings,
                       .team = team,
                       .units = ML_NEW(arena, unit, units),
                       .parts = ML_NEW(arena, part, units + settings->threads),
+                      .built = ML_NEW(arena, void *, max_jobs),
                       .spare_strips =
                           ML_NEW(arena, int32_t, settings->threads * histograms->max_strip_size),
                       .directs = ML_NEW(arena, ml_direct *, settings->threads),
@@ -122,6 +124,25 @@ static bool merge(unit *whole, int32_t *sums, const int32_t *part_sums, int64_t 
     return is_complete;
 }
 
+static void search_strip(const ml_search *search, int32_t index, int32_t strip_index,
+                         const int32_t *built, int32_t worker) {
+    const ml_histograms *histograms = search->histograms;
+    const ml_job *job = &search->jobs[index];
+    const ml_strip *strip = &histograms->strips[strip_index];
+    const ml_node *nodes = search->tree->nodes;
+    ml_split *best = search->units[index * histograms->strip_count + strip_index].best;
+    if (job->search_built) {
+        best[0] = ml_best_split(histograms, strip, built, allowed_features(search, index, 0),
+                                nodes[job->built].path, search->scratch[worker]);
+    }
+    if (job->sibling >= 0) {
+        int32_t *rest = ml_histogram_strip(histograms, nodes[job->sibling].slot, strip);
+        ml_current_kernels()->subtract_sums(rest, built, strip->size);
+        best[1] = ml_best_split(histograms, strip, rest, allowed_features(search, index, 1),
+                                nodes[job->sibling].path, search->scratch[worker]);
+    }
+}
+
 static void run_part(void *context, int32_t index, int32_t worker) {
     const ml_search *search = context;
     const ml_histograms *histograms = search->histograms;
@@ -137,10 +158,10 @@ static void run_part(void *context, int32_t index, int32_t worker) {
     }
     int32_t *kept = ml_histogram_strip(histograms, nodes[job->built].slot, strip);
     int32_t *spare = search->spare_strips + worker * histograms->max_strip_size;
-    ml_split_scratch split_scratch = search->scratch[worker];
+    bool is_shared = histograms->shards->add_up != NULL;
 
     /* The worker's own strip is already in its cache, so it is used whenever it can be. */
-    int32_t *built = whole->parts == 1 && job->keep_built ? kept : spare;
+    int32_t *built = whole->parts == 1 && (job->keep_built || is_shared) ? kept : spare;
     ml_histogram_build(histograms, strip, job->built, own->shards, worker, built);
     if (whole->parts > 1) {
         if (!merge(whole, kept, built, strip->size)) {
@@ -148,19 +169,28 @@ static void run_part(void *context, int32_t index, int32_t worker) {
         }
         built = kept;
     }
-    /* From here on only sums are read, never rows: this is where sums over other machines' rows
-     * would be added. */
-    if (job->search_built) {
-        whole->best[0] =
-            ml_best_split(histograms, strip, built, allowed_features(search, own->job, 0),
-                          nodes[job->built].path, split_scratch);
+    if (!is_shared) {
+        search_strip(search, own->job, own->strip, built, worker);
     }
-    if (job->sibling >= 0) {
-        int32_t *rest = ml_histogram_strip(histograms, nodes[job->sibling].slot, strip);
-        ml_current_kernels()->subtract_sums(rest, built, strip->size);
-        whole->best[1] =
-            ml_best_split(histograms, strip, rest, allowed_features(search, own->job, 1),
-                          nodes[job->sibling].path, split_scratch);
+}
+
+static void search_summed(void *context, int32_t index, int32_t worker) {
+    const ml_search *search = context;
+    int32_t job = index / search->histograms->strip_count,
+            strip = index % search->histograms->strip_count;
+    const int32_t *built = search->built[job];
+    search_strip(search, job, strip, built + search->histograms->strips[strip].offset, worker);
+}
+
+/* If the other boosters' sums do not come, no node gets a split. */
+static void search_with_others(ml_search *search, int32_t count) {
+    const ml_histograms *histograms = search->histograms;
+    for (int32_t job = 0; job < count; job++) {
+        int32_t slot = search->tree->nodes[search->jobs[job].built].slot;
+        search->built[job] = ml_histogram_strip(histograms, slot, histograms->strips);
+    }
+    if (histograms->shards->add_up(search->built, count, histograms->size, ML_INT32)) {
+        ml_team_run(search->team, search_summed, search, count * histograms->strip_count);
     }
 }
 
@@ -213,6 +243,9 @@ void ml_search_run(ml_search *search, ml_tree *tree, const ml_job *jobs, int32_t
         }
     }
     ml_team_run(search->team, run_part, search, plan_parts(search, count));
+    if (search->histograms->shards->add_up && count > 0) {
+        search_with_others(search, count);
+    }
 
     int32_t strips = search->histograms->strip_count;
     for (int32_t at = 0; at < count * SIDES; at++) {

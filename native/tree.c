@@ -38,8 +38,12 @@ static int32_t shard_count(int64_t rows) {
     return (int32_t)count;
 }
 
-ml_shards ml_shards_make(ml_arena *arena, const ml_bins *bins, int32_t max_nodes) {
-    ml_shards all = {.bins = bins, .count = shard_count(bins->rows)};
+ml_shards ml_shards_make(ml_arena *arena, const ml_examples *examples, int32_t max_nodes) {
+    const ml_bins *bins = examples->bins;
+    ml_shards all = {.bins = bins,
+                     .count = shard_count(bins->rows),
+                     .add_up = examples->add_up,
+                     .row_numbers = examples->row_numbers};
     all.max_rows = (int32_t)ml_divide_up(bins->rows, all.count);
     all.shards = ML_NEW(arena, ml_shard, all.count);
     for (int32_t index = 0; index < all.count && !arena->failed; index++) {
@@ -51,7 +55,8 @@ ml_shards ml_shards_make(ml_arena *arena, const ml_bins *bins, int32_t max_nodes
     return all;
 }
 
-void ml_shard_sample(ml_shard *shard, double share, const float *rates, uint64_t key) {
+void ml_shard_sample(ml_shard *shard, const int32_t *row_numbers, double share, const float *rates,
+                     uint64_t key) {
     int32_t rows = shard->rows, taken = 0;
     uint16_t *order = shard->order;
     if (share >= 1.0 && !rates) {
@@ -62,8 +67,9 @@ void ml_shard_sample(ml_shard *shard, double share, const float *rates, uint64_t
         double limit = ldexp(share, 53);
         for (int32_t row = 0; row < rows; row++) {
             order[taken] = order[rows - 1 - (row - taken)] = (uint16_t)row;
-            int64_t draw = (int64_t)(ml_hash(key, shard->first_row + row) >> 11);
-            taken += (double)draw < (rates ? limit * rates[shard->first_row + row] : limit);
+            int64_t at = shard->first_row + row;
+            int64_t draw = (int64_t)(ml_hash(key, row_numbers ? row_numbers[at] : at) >> 11);
+            taken += (double)draw < (rates ? limit * rates[at] : limit);
         }
     }
     shard->spans[0] = (ml_span){0, taken};

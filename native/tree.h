@@ -54,15 +54,18 @@ typedef struct {
     int32_t count;
     int32_t max_rows;
     ml_shard *shards;
+    ml_add_up add_up; /* as in ml_examples */
+    const int32_t *row_numbers;
 } ml_shards;
 
 ml_tree ml_tree_make(ml_arena *arena, int32_t max_leaves);
 /* Fills `by_level` and `leaves` once the tree is grown. */
 void ml_tree_finish(ml_tree *tree);
 
-ml_shards ml_shards_make(ml_arena *arena, const ml_bins *bins, int32_t max_nodes);
+ml_shards ml_shards_make(ml_arena *arena, const ml_examples *examples, int32_t max_nodes);
 /* Puts a share of the rows in the root, and the others behind them in `order`. */
-void ml_shard_sample(ml_shard *shard, double share, const float *rates, uint64_t key);
+void ml_shard_sample(ml_shard *shard, const int32_t *row_numbers, double share, const float *rates,
+                     uint64_t key);
 /* Parts the rows of `node` between its children. `spare` has room for the shard's rows. */
 void ml_shard_split(const ml_shard *shard, const ml_bins *bins, const ml_tree *tree, int32_t node,
                     uint16_t *spare);

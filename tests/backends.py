@@ -49,5 +49,8 @@ def names_in(models, folder):
     from obstore.store import S3Store
 
     return sorted(
-        own["path"].rpartition("/")[2] for own in S3Store.from_url(models, client_options={"allow_http": True}).list(folder).collect()
+        own["path"].rpartition("/")[2]
+        for own in S3Store.from_url(models, client_options={"allow_http": True})
+        .list(folder)
+        .collect()
     )

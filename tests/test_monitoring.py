@@ -80,11 +80,13 @@ def test_panels_fill_their_rows_once_and_use_the_provisioned_source():
 
 def test_compose_sets_only_real_settings():
     settings = {f"MANYLEAF_{name.upper()}" for name in Settings.model_fields}
-    assert COMPOSE["services"]["manyleaf"]["environment"].keys() <= settings
+    for service in "manyleaf", "replica", "worker":
+        names = COMPOSE["services"][service]["environment"]
+        assert {name for name in names if not name.startswith("AWS_")} <= settings
 
 
 def test_every_port_is_published_on_loopback():
-    ports = [port for service in COMPOSE["services"].values() for port in service["ports"]]
+    ports = [port for service in COMPOSE["services"].values() for port in service.get("ports", ())]
     assert {port.split(":")[0] for port in ports} == {"127.0.0.1"}
 
 
@@ -94,7 +96,7 @@ def test_prometheus_gets_the_predict_key_and_only_the_server_the_full_one():
     assert scrape["authorization"] == {"credentials_file": f"/run/secrets/{secret}"}
     assert COMPOSE["secrets"] == {secret: {"environment": "MANYLEAF_PREDICT_KEY"}}
     holders = [name for name, service in COMPOSE["services"].items() if "API_KEY" in str(service)]
-    assert holders == ["manyleaf"]
+    assert holders == ["manyleaf", "replica"]
 
 
 @pytest.mark.parametrize(("password", "output"), [("", ""), ("a $ecret", "started\n")])

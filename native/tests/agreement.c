@@ -331,9 +331,10 @@ static uint64_t solve(uint64_t seed, int32_t threads, int64_t histogram_bytes) {
     settings.histogram_bytes = histogram_bytes;
     ml_booster *booster;
     int32_t *row_leaves = ML_NEW(&arena, int32_t, matrix.rows);
-    REQUIRE(ml_booster_create(
-                &settings, &(ml_examples){bins, weights, heads[0], head_count, row_leaves},
-                &(ml_examples){bins, NULL, heads[1], head_count, NULL}, &booster) == ML_OK);
+    REQUIRE(
+        ml_booster_create(
+            &settings, &(ml_examples){bins, weights, heads[0], head_count, row_leaves, NULL, NULL},
+            &(ml_examples){bins, NULL, heads[1], head_count, NULL, NULL, NULL}, &booster) == ML_OK);
     int32_t *positions = ML_NEW(&arena, int32_t, outputs);
     double *units = ML_NEW(&arena, double, outputs), *limits = ML_NEW(&arena, double, 2 * outputs);
     for (int32_t output = 0; output < outputs; output++) {

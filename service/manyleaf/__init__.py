@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from manyleaf.errors import CancelledError, InputError, ManyleafError, ModelFileError
+from manyleaf.errors import CancelledError, ClusterError, InputError, ManyleafError, ModelFileError
 
 if TYPE_CHECKING:
     from manyleaf.client import Client
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 __all__ = [
     "CancelledError",
     "Client",
+    "ClusterError",
     "InputError",
     "ManyleafClassifier",
     "ManyleafError",

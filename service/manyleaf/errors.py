@@ -19,3 +19,7 @@ class CancelledError(ManyleafError):
 
 class MissingExtraError(InputError, ImportError):
     """A feature needs a library that is not installed."""
+
+
+class ClusterError(ManyleafError):
+    """A Dask cluster failed a training."""

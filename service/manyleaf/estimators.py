@@ -1,6 +1,7 @@
 """scikit-learn estimators. Their keyword arguments are the fields of Params."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from inspect import Parameter, Signature
 from typing import Any, ClassVar, Self
 
@@ -11,6 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, Regre
 from sklearn.utils.validation import check_is_fitted
 
 from manyleaf.errors import InputError
+from manyleaf.extras import import_extra
 from manyleaf.inspection.effects import by_gain
 from manyleaf.model.model import Model
 from manyleaf.sklearn_errors import worded_for_sklearn
@@ -80,27 +82,42 @@ class _Estimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
         """
         params, given = Params.parse(self.get_params()), _data_options(options)
         base = self._base(init_model)
-        chosen = inherited_options(base, given) if base and groups is None else given
-        with worded_for_sklearn(self, X, y):
-            schema, examples = examples_from_arrays(
-                X,
-                y,
-                sample_weight,
+        if _is_dask(X):
+            import_extra("distributed", "dask", "training on Dask")
+            from manyleaf.training.cluster import driver, refusals
+
+            if base or groups is not None:
+                raise refusals.refusal("init_model" if base else "groups")
+            self.model_ = driver.train_on_cluster(
+                driver.current_client(),
+                (X, y, sample_weight),
+                params,
+                given,
                 classify=self._classifies,
-                schema=base.schema if base else None,
-                options=chosen,
-                groups=groups,
+                validation=lambda own, *_: self._validation(eval_set, eval_groups, own, given),
+                on_progress=on_progress,
             )
-        examples = with_notes(examples, given, chosen) if base else examples
-        validation = self._validation(eval_set, eval_groups, schema, chosen)
-        self.model_ = train(
-            schema, examples, params, validation=validation, on_progress=on_progress, base=base
-        )
+        else:
+            chosen = inherited_options(base, given) if base and groups is None else given
+            with worded_for_sklearn(self, X, y):
+                schema, examples = examples_from_arrays(
+                    X,
+                    y,
+                    sample_weight,
+                    classify=self._classifies,
+                    schema=base.schema if base else None,
+                    options=chosen,
+                    groups=groups,
+                )
+            examples = with_notes(examples, given, chosen) if base else examples
+            validation = self._validation(eval_set, eval_groups, schema, chosen)
+            self.model_ = train(
+                schema, examples, params, validation=validation, on_progress=on_progress, base=base
+            )
+        schema = self.model_.schema
         is_flat = len(y.shape if hasattr(y, "shape") else np.asarray(y, object).shape) == 1
         # Several quantiles make more outputs than y has columns, and survival makes fewer.
-        is_one_number = len(self.model_.schema.outputs) == 1 and (
-            is_flat or len(schema.targets) > 1
-        )
+        is_one_number = len(schema.outputs) == 1 and (is_flat or len(schema.targets) > 1)
         self._answers_flat = is_flat if self._classifies else is_one_number
         return self
 
@@ -125,6 +142,7 @@ class _Estimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
         is_sequence = isinstance(eval_set, tuple | list)
         if not is_sequence or len(eval_set) not in (2, 3) or isinstance(eval_set[0], tuple):
             raise InputError("eval_set must be one (X, y) or (X, y, sample_weight)")
+        eval_set = [own.compute() if _is_dask(own) else own for own in eval_set]
         try:
             return examples_from_arrays(
                 *eval_set, classify=self._classifies, schema=schema, options=options, groups=groups
@@ -150,6 +168,8 @@ class _Estimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Any, rounds: int | None = None) -> NDArray[Any]:
         """Numbers, or the likeliest classes in their original values: (rows,) if y was, else a
         column for each output or target. With `rounds`, from only the first rounds."""
+        if _is_dask(X):
+            return _by_partition(partial(self.predict, rounds=rounds), X)
         return self._shaped(self._outputs(X, rounds))
 
     def staged_predict(self, X: Any) -> Iterator[NDArray[Any]]:
@@ -178,6 +198,17 @@ class _Estimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+
+def _is_dask(data: Any) -> bool:
+    return type(data) is not np.ndarray and hasattr(type(data), "__dask_graph__")
+
+
+def _by_partition(predict: Callable[[Any], NDArray[Any]], X: Any) -> NDArray[Any]:
+    from manyleaf.training.cluster.scoring import by_partition
+
+    answers: NDArray[Any] = by_partition(predict, X)
+    return answers
 
 
 def _data_options(options: dict[str, Any]) -> DataOptions:
@@ -236,6 +267,8 @@ class ManyleafClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any, rounds: int | None = None) -> NDArray[np.float64]:
         """A column for each class of a label column, or for each label of a 0/1 matrix."""
+        if _is_dask(X):
+            return _by_partition(partial(self.predict_proba, rounds=rounds), X)
         return self._outputs(X, rounds)
 
     def staged_predict_proba(self, X: Any) -> Iterator[NDArray[np.float64]]:

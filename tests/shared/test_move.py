@@ -12,6 +12,9 @@ pytestmark = [needs_servers, pytest.mark.shared]
 
 
 def state_of(server):
+    # A version says whether it is loaded.
+    for version in server.get("/models/m").json()["versions"]:
+        server.predict(f"m@{version['version']}", [[1, 2, 3]]).raise_for_status()
     paths = "/models/m", "/jobs", "/datasets"
     files = [server.get(f"/models/m/versions/{number}/file").content for number in (1, 2)]
     return [server.get(path).raise_for_status().json() for path in paths], files

@@ -129,7 +129,7 @@ def parse_training(body: bytes, limits: Limits) -> TrainOrder:
     document = parse_json(body)
     request = _validate(TrainRequest, document)
     rows = request.rows
-    if (rows is None) == (request.dataset is None):
+    if [rows, request.dataset, request.partitioned].count(None) != 2:
         detail = "give the table once: as rows, or as dataset, the id from POST /datasets"
         raise Refusal(422, detail, field="rows")
     if rows is not None:

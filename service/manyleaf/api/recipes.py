@@ -2,10 +2,13 @@
 
 from manyleaf.api.problems import Refusal
 from manyleaf.api.requests import TrainOrder
+from manyleaf.jobs.settings import JobSettings
 from manyleaf.jobs.tasks import Recipe, TrainTask
 from manyleaf.store.registry import Registry
 from manyleaf.store.versions import Version
 from manyleaf.tables.options import DataOptions
+from manyleaf.training.cluster.refusals import check_request, refusal
+from manyleaf.training.params import Params
 
 
 def training_task(order: TrainOrder, registry: Registry) -> tuple[str, TrainTask]:
@@ -28,10 +31,20 @@ def training_task(order: TrainOrder, registry: Registry) -> tuple[str, TrainTask
         options=DataOptions(**options),
         params=params,
         spelling=spelling,
+        partitioned=order.partitioned,
         init_model=None if order.init_model is None else str(registry.resolve(order.init_model)),
         promote=order.promote,
         force=order.force,
     )
+
+
+def check_partitioned(task: TrainTask, settings: JobSettings) -> None:
+    if not (settings.dask_scheduler and settings.dask_tables):
+        detail = "partitioned: the server needs MANYLEAF_DASK_SCHEDULER and MANYLEAF_DASK_TABLES"
+        raise Refusal(422, detail, field="partitioned")
+    if task.init_model or task.promote == "if_better":
+        raise refusal("init_model" if task.init_model else "promote if_better")
+    check_request(Params.parse(task.params), task.options)
 
 
 def _recipe_of(version: Version, registry: Registry, order: TrainOrder) -> Recipe:

@@ -29,6 +29,7 @@ FORCE = "Promote even if the inputs' or outputs' names, order or kinds change."
 _COVERAGE = "Add intervals that hold this share of the values, such as 0.9."
 _KEEP = "Input columns, such as an id, to carry through to the answer."
 _VERSION = '"name", "name@3" or "name@alias".'
+_FOLDER = "[A-Za-z0-9][A-Za-z0-9_.=-]*"
 _CELL = {"type": ["number", "boolean", "string", "null"]}
 _ROW = {
     "anyOf": [{"type": "array", "items": _CELL}, {"type": "object", "additionalProperties": _CELL}]
@@ -152,6 +153,13 @@ class TrainOrder(DataOptions):
         "and parameters stand in for those that this request leaves out.",
     )
     dataset: str | None = Field(default=None, description="A data set's id, in place of a table.")
+    partitioned: str | None = Field(
+        default=None,
+        max_length=200,
+        pattern=f"^{_FOLDER}(/{_FOLDER})*$",
+        description="In place of a table, a folder of Parquet files to train on with Dask, by its "
+        "name under MANYLEAF_DASK_TABLES.",
+    )
     validation_dataset: str | None = Field(
         default=None,
         description="A data set to stop on and to score, in place of rows held out from the table.",

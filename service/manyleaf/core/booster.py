@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from manyleaf.core.arrays import padded_rows, padded_width, pointer
 from manyleaf.core.bins import Bins
 from manyleaf.core.library import check, ffi, lib
+from manyleaf.core.peers import ALONE, Peers
 from manyleaf.core.trees import GrownTrees
 
 Loss = Literal[
@@ -125,17 +126,22 @@ class BinnedExamples:
         heads: Sequence[Head],
         weights: NDArray[np.float32] | None,
         row_leaves: NDArray[np.int32] | None = None,
+        peers: Peers = ALONE,
+        row_numbers: NDArray[np.int32] | None = None,
     ) -> None:
-        self.heads, self.features = heads, bins.features
+        self.heads, self.features, self.peers = heads, bins.features, peers
         self.outputs = sum(head.outputs for head in heads)
         structs = ffi.new("ml_head[]", [head.fields(bins.rows) for head in heads])
-        self._borrowed = bins, weights, structs, row_leaves
+        add_up = peers.add_up()
+        self._borrowed = bins, weights, structs, row_leaves, add_up, row_numbers
         fields = (
             bins.handle,
             pointer(weights, np.float32, (bins.rows,)),
             structs,
             len(heads),
             pointer(row_leaves, np.int32, (bins.rows,)),
+            add_up,
+            pointer(row_numbers, np.int32, (bins.rows,)),
         )
         self.struct = ffi.new("ml_examples *", fields)
 
@@ -157,7 +163,7 @@ class Booster:
     ) -> None:
         outputs = self._outputs = training.outputs
         self._borrowed = training, validation, output_weights, monotone, sample_rates
-        self.trees = GrownTrees(outputs)
+        self.trees, self._peers = GrownTrees(outputs), training.peers
         arrays = {
             "output_weights": pointer(output_weights, np.float64, (outputs,)),
             "sample_rates": pointer(sample_rates, np.float32, (training.heads[0].rows,)),
@@ -172,6 +178,7 @@ class Booster:
         )
         check(status, "training")
         self._handle = ffi.gc(made[0], lib.ml_booster_free)
+        self._peers.check()
 
     def close(self) -> None:
         ffi.release(self._handle)
@@ -180,6 +187,7 @@ class Booster:
     def step(self) -> NDArray[np.float64]:
         """Adds a tree, and returns the losses with it."""
         check(lib.ml_booster_step(self._handle, self._round), "training")
+        self._peers.check()
         self.trees.append(self._round.tree, self._round.values)
         return self.losses()
 

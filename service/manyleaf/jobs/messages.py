@@ -30,6 +30,8 @@ class Order(BaseModel):
     checkpoint_seconds: float
     result: Blob
     limits: Limits
+    dask_scheduler: str | None
+    dask_tables: str | None
 
     @property
     def input(self) -> Path:
@@ -55,7 +57,7 @@ class Trained(BaseModel):
     """The model file and its rows' hashes come next."""
 
     recipe: Recipe
-    data_sha256: str
+    data_sha256: str | None
     promotion: Promotion
 
 

@@ -161,6 +161,8 @@ class Runner:
             checkpoint_seconds=self._settings.checkpoint_seconds,
             result=self._repository.results[job.id],
             limits=self._limits,
+            dask_scheduler=self._settings.dask_scheduler,
+            dask_tables=self._settings.dask_tables,
         )
 
     def _stored(self, version: Version) -> StoredModel:

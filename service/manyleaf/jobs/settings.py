@@ -33,6 +33,12 @@ class JobSettings(BaseModel):
         le=86_400,
         description="Silence after which a shared worker's job is adopted.",
     )
+    dask_scheduler: str | None = Field(
+        default=None, description="The address of a Dask scheduler, for partitioned tables."
+    )
+    dask_tables: str | None = Field(
+        default=None, description="The folder or URL under which Dask's workers find those tables."
+    )
     keep_jobs_days: float = Field(
         default=30, gt=0, le=36_500, description="How long ended jobs and their files are kept."
     )

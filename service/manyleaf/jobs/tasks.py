@@ -28,6 +28,7 @@ class Recipe(BaseModel):
 
 class TrainTask(Recipe):
     kind: Literal["train"] = "train"
+    partitioned: str | None = None
     init_model: str | None = None
     promote: Promote = "never"
     force: bool = False

@@ -34,6 +34,7 @@ from manyleaf.tables.schema import Feature, FeatureKind, Schema, Spelling, Targe
 from manyleaf.tables.table import Table
 from manyleaf.tables.targets import (
     Answers,
+    Goal,
     LearnedTargets,
     check_target_count,
     encode_targets,
@@ -167,7 +168,8 @@ def _learn_targets(
     if source.named:
         names = [own or name for own, name in zip(source.names, names, strict=True)]
     columns = _target_columns(source, range(width), names, options.missing, classify)
-    return learn_targets(columns, "classification" if classify else "regression", limits)
+    goal: Goal = "classification" if classify else "regression"
+    return learn_targets(columns, options.task or goal, limits)
 
 
 def _validation(X: Any, Y: Any, schema: Schema) -> Examples:

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
+from manyleaf.core.peers import ALONE, Peers
+
 if TYPE_CHECKING:
     import polars as pl
 
@@ -42,6 +44,9 @@ class Examples:
     notes: DataNotes = field(default_factory=DataNotes)
     # (rows, targets), finite and not negative. They multiply `weights`.
     cell_weights: NDArray[np.float64] | None = None
+    # If other processes hold the rest of the table: they, and (rows,) places in the whole of it.
+    peers: Peers = ALONE
+    row_numbers: NDArray[np.int32] | None = None
 
 
 class Batch(NamedTuple):

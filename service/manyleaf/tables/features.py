@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from manyleaf.errors import InputError
+from manyleaf.tables import spill
 from manyleaf.tables.columns import Column, Values
 from manyleaf.tables.conventions import Conventions
 from manyleaf.tables.dates import are_numbered_days, dates_from_numbers, is_date_name
@@ -49,20 +50,21 @@ def learn_features(
     keep_all: bool,
 ) -> tuple[dict[int, Feature], Matrix, dict[int, str]]:
     """The features by position, their matrix, and why the other positions were left out."""
-    columns = {
-        i: Column(table.names[p], table.read(p), conventions) for i, p in enumerate(positions)
-    }
+
+    def column(index: int, source: Table) -> Column:
+        return Column(table.names[positions[index]], source.read(positions[index]), conventions)
+
+    columns = {index: column(index, table.empty or table) for index in range(len(positions))}
     matrix = table.matrix
     if matrix is None:
-        any_date = any(is_date_name(column.name) for column in columns.values())
-        matrix = _empty(table.rows, list(columns.values()), narrow=not (kinds or any_date))
+        narrow = not (kinds or any(is_date_name(own.name) for own in columns.values()))
+        matrix = _empty(table.rows, list(columns.values()), narrow, spills=bool(table.empty))
 
     def learn(index: int) -> Feature | str:
         position = positions[index]
         kind, categorical = kinds.get(position), position in table.categorical
-        learned = learn_feature(
-            columns[index], kind, limits, keep=keep_all, categorical=categorical
-        )
+        own = column(index, table) if table.empty else columns[index]
+        learned = learn_feature(own, kind, limits, keep=keep_all, categorical=categorical)
         del columns[index]
         if isinstance(learned, str):
             return learned
@@ -204,6 +206,7 @@ def check_not_codes(schema: Schema) -> None:
         raise error_at(None, name, f"{problem}; give the categories themselves, in named columns")
 
 
-def _empty(rows: int, columns: Sequence[Column], *, narrow: bool) -> Matrix:
+def _empty(rows: int, columns: Sequence[Column], narrow: bool, *, spills: bool = False) -> Matrix:
     narrow = narrow and all(column.fits_float32 for column in columns)
-    return np.empty((rows, len(columns)), np.float32 if narrow else np.float64, order="F")
+    shape, dtype = (rows, len(columns)), np.float32 if narrow else np.float64
+    return spill.on_disk(shape, dtype) if spills else np.empty(shape, dtype, order="F")

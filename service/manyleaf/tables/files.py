@@ -42,7 +42,13 @@ def read_examples(
         as_text.update(roles.targets)
     table = source.whole(roles.used, as_text, roles.features)
     conventions = source.request.conventions
-    return examples_from_table(table, roles, options, conventions, limits, findings=source.findings)
+    read = examples_from_table(table, roles, options, conventions, limits, findings=source.findings)
+    if table.empty:
+        import pyarrow
+
+        # It would keep the memory of the targets' columns all through training.
+        pyarrow.default_memory_pool().release_unused()
+    return read
 
 
 def check_columns(

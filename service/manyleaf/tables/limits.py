@@ -29,7 +29,7 @@ class Limits(BaseModel):
         default=200_000, gt=0, description="The most columns in a table, used or not."
     )
     max_cells: int = Field(
-        default=1_000_000_000, gt=0, description="The most rows times columns in a table."
+        default=2_000_000_000, gt=0, description="The most rows times columns in a table."
     )
     max_outputs: int = Field(
         default=MAX_OUTPUTS,

@@ -26,3 +26,5 @@ class Table:
     categorical: Collection[int] = ()
     # Room for the training features, in their order, in which a reader has put the plain ones.
     matrix: NDArray[Any] | None = None
+    # The columns with no rows, for a table so large that `read` goes to its file each time.
+    empty: "Table | None" = None

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from manyleaf.errors import InputError
+from manyleaf.tables import spill
 from manyleaf.tables.columns import Column, Values
 from manyleaf.tables.dictionary import Dictionary
 from manyleaf.tables.labels import classes_of, read_labels
@@ -83,7 +84,9 @@ def encode_targets(columns: Sequence[Column], schema: Schema) -> Answers:
 def _measurements(columns: Sequence[Column]) -> Answers:
     narrow = all(column.fits_float32 for column in columns)
     shape = len(columns[0]), len(columns)
-    values = np.empty(shape, np.float32 if narrow else np.float64, order="F")
+    dtype = np.float32 if narrow else np.float64
+    spills = columns[0].conventions.origin != "python" and spill.is_large(shape, dtype)
+    values = spill.on_disk(shape, dtype) if spills else np.empty(shape, dtype, order="F")
 
     def read(index: int) -> None:
         values[:, index] = columns[index].amounts()

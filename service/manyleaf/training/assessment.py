@@ -22,6 +22,7 @@ from manyleaf.training.subsets import Subset
 # To count, a score must beat the baseline's by this share, and by this over the root of the rows.
 _LEAST_GAIN, _CHANCE_GAIN = 0.01, 0.5
 _ROWS_TO_BE_WILD_AMONG, _MOST_WILD = 100, 3
+_POOLED_ROWS = 100_000
 # Losses whose one output is a guess at the target itself.
 _POINT_LOSSES = {"squared_error", "absolute_error", "huber", "poisson", "gamma", "tweedie"}
 
@@ -40,7 +41,7 @@ def assess(
     }
     findings = [*splits.findings, *selection.findings]
     # A plain run that scores nothing is not kept waiting for these.
-    if judge is not None or plan.recipe.preset != "plain":
+    if everything.peers.is_alone and (judge is not None or plan.recipe.preset != "plain"):
         fields["correlations"] = correlations(plan, everything)
         findings += [*near_copies(plan, everything), *_wild_targets(plan, everything)]
     if judge is None or raw is None:
@@ -52,19 +53,28 @@ def assess(
     scores, baseline = judge.scores(judged), judge.scores(None)
     fields |= {
         "held_out": splits.chosen_as or "out of bag",
-        "held_out_rows": len(rows),
+        "held_out_rows": rows.size,
         "loss": judge.loss(judged),
         "scores": scores,
         "baseline": baseline,
         "folds": _by_fold(selection, judge, judged) if len(splits.pairs) > 1 else {},
-        "metrics": Evaluation(plan, rows).all(answers),
-        "findings": (*_unlearned(scores, baseline, len(rows)), *findings),
+        "metrics": Evaluation(plan, rows).all(answers) if rows.peers.is_alone else {},
+        "findings": (*_unlearned(scores, baseline, rows.size), *findings),
     }
     margins = None
     if plan.schema.task == "regression" and _POINT_LOSSES.issuperset(plan.losses):
-        with np.errstate(over="ignore"):
-            margins = margins_of(rows.targets() - answers, rows.known())
+        margins = _margins(rows, answers)
     return report.model_copy(update=fields), margins
+
+
+@np.errstate(over="ignore")
+def _margins(rows: Subset, answers: Floats) -> Floats:
+    errors, known = rows.targets() - answers, rows.known()
+    if not rows.peers.is_alone:
+        errors = errors if known is None else np.where(known, errors, np.nan)
+        errors = rows.peers.pooled(errors[:: -(-rows.size // _POOLED_ROWS)])
+        known = ~np.isnan(errors)
+    return margins_of(errors, known)
 
 
 def _by_fold(selection: Selection, judge: Judge, raw: Floats) -> dict[str, Spread]:

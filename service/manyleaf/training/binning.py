@@ -27,9 +27,10 @@ class Binning:
         self.columns = Columns.of(stored)
         self._training_columns = Columns.of(trained) if self.columns.arrays["tables"].size else None
         sample = training.sample(_ROWS_FOR_EDGES, seed)
-        self._edges = find_edges(
-            training.examples.features, sample.rows, self.columns, max_bins, threads
-        )
+        matrix, rows = training.examples.features, sample.rows
+        if not training.peers.is_alone:
+            matrix, rows = training.peers.pooled(sample.features()), None
+        self._edges = find_edges(matrix, rows, self.columns, max_bins, threads)
         for index in self.columns.is_kind("category").nonzero()[0].tolist():
             self._edges.part_codes(index, len(schema.features[stored[index].input].categories))
 
@@ -51,7 +52,8 @@ class Binning:
             if feature.kind == "date":
                 kinds += _CALENDAR
                 instants = self._training.feature(index)
-                if (instants[np.isfinite(instants)] % _DAY_SECONDS).any():
+                has_times = (instants[np.isfinite(instants)] % _DAY_SECONDS).any()
+                if self._training.peers.total(has_times):
                     kinds.append("time_of_day")
             yield from ((Column(index, kind),) * 2 for kind in kinds)
 

@@ -21,7 +21,8 @@ _MOST_FINDINGS = 5
 
 
 def correlations(plan: Plan, rows: Subset) -> list[list[float]]:
-    if plan.schema.task == "multiclass" or not 1 < len(plan.schema.targets) <= _MOST_TARGETS:
+    is_small = 1 < len(plan.schema.targets) <= _MOST_TARGETS
+    if plan.schema.task == "multiclass" or not (is_small and rows.peers.is_alone):
         return []
     targets = _targets(rows.sample(_ROWS, 0))
     found: list[list[float]] = _pearson(targets, targets).round(3).tolist()

@@ -47,7 +47,7 @@ class Judge:
 
     def _losses(self, raw: Floats | None) -> list[Floats]:
         heads = [block.head(self.rows, raw) for block in self._blocks]
-        examples = BinnedExamples(self._bins, heads, self.rows.weights())
+        examples = BinnedExamples(self._bins, heads, self.rows.weights(), peers=self.rows.peers)
         settings = replace(self._plan.recipe.settings(1, 1), max_depth=1, sketch=1, leaf_outputs=0)
         booster = Booster(settings, examples, None, np.ones(examples.outputs))
         losses = booster.losses()[0] + self._floors

@@ -31,7 +31,8 @@ def profile_of(
     schema = model.schema
     width = len(schema.features) + len(schema.outputs)
     sample = rows.sample(min(max(_CELLS // width, _FEWEST_ROWS), _MOST_ROWS), 0)
-    matrix, is_category = sample.features(), np.array(schema.feature_kinds) == "category"
+    pooled, own = rows.peers.pooled, sample.features()
+    matrix, is_category = pooled(own), np.array(schema.feature_kinds) == "category"
     edges, (typical, spreads) = _edges(matrix, threads), _middles(matrix)
     # A feature that the sample has one value of may still be one that the trees use.
     is_constant = (edges[:, 0] == NO_EDGE) & (abs(typical) < NO_EDGE / 2)
@@ -39,7 +40,7 @@ def profile_of(
     edges[is_constant, :2] = value + np.maximum(abs(value), 1e-3) * _SAME_VALUE * [-1, 1]
     edges[np.array(schema.feature_kinds) == "boolean"] = [0.5, *[NO_EDGE] * (BINS - 2)]
     for feature in np.flatnonzero(is_category):
-        edges[feature] = _commonest(sample.feature(int(feature)))
+        edges[feature] = _commonest(pooled(sample.feature(int(feature))))
         typical[feature] = edges[feature, 0]
     features = _counted(matrix, edges, is_category)
 
@@ -48,11 +49,12 @@ def profile_of(
     if held_out and is_fair and len(held_out[1]) >= _FEWEST_HELD_OUT:
         answers = _thinned(held_out[1], len(sample))
     else:
-        answers = model.predict_encoded(matrix, threads)
+        answers = model.predict_encoded(own, threads)
+    answers = pooled(answers)
     if schema.task != "regression":
         answers = answers.clip(*_PROBABILITIES)
     outputs = _counted(answers, _edges(answers, threads), np.zeros(answers.shape[1], bool))
-    has_truth = held_out is not None and plan.losses[0] != "cox"
+    has_truth = rows.peers.is_alone and plan.losses[0] != "cox"
     calibration = _calibration(plan, *held_out) if held_out and has_truth else None
     return Profile(features, typical, spreads, outputs, calibration)
 

@@ -41,6 +41,7 @@ _RECIPES: dict[str, dict[str, Any]] = {
 # A round of per-output trees costs as much as this many of shared ones.
 _MOST_SEPARATE_TARGETS = 32
 _RELATED = 0.5
+_CELLS_FOR_A_RACE, _OTHER_CELLS = 1 << 28, 4
 # Setting one of these leaves a recipe no say in the others.
 _SETTLED_BY = {
     "max_depth": ("max_leaves",),
@@ -95,7 +96,7 @@ def contenders(plan: Plan, params: Params, rows: Subset, *, continues: bool) -> 
     for name, settings in recipes.items():
         own = {key: value for key, value in settings.items() if key not in settled}
         if "min_samples_leaf" in own:
-            fitting = min(own["min_samples_leaf"], 1 + len(rows) // 20)
+            fitting = min(own["min_samples_leaf"], 1 + rows.size // 20)
             own["min_samples_leaf"] = max(fitting, recipe.min_samples_leaf)
         lacks_its_point = any(
             key in settings and key not in own for key in ("linear_term", "output_groups")
@@ -103,4 +104,6 @@ def contenders(plan: Plan, params: Params, rows: Subset, *, continues: bool) -> 
         candidate = replace(recipe, **own)
         if not lacks_its_point and all(other.recipe != candidate for other in found.values()):
             found[name] = Plan(plan.schema, candidate)
-    return found
+    # Every recipe has its own scores for every row.
+    room = _CELLS_FOR_A_RACE // (rows.size * (len(plan.output_targets) + _OTHER_CELLS))
+    return dict(list(found.items())[: max(room, 1)])

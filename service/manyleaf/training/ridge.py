@@ -35,6 +35,7 @@ def linear_defect(plan: Plan, rows: Subset) -> str | None:
         and set(plan.losses) == {"squared_error"}
         and not callable(recipe.loss),
         "no monotone_constraints, which its slopes would not keep": not recipe.monotone_constraints,
+        "all the rows in one process": rows.peers.is_alone,
         "no principal_components": not recipe.principal_components,
         "every target in every row, and no weights by cell": rows.cell_weights() is None,
         f"from 1 to {MAX_TERMS:,} numeric features": 0

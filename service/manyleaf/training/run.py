@@ -181,9 +181,8 @@ class Run:
     def _setup(self, start: Start | None) -> Setup:
         groups, columns = len(self.plan.groups), self.fold.binning.columns
         # With a group for every thread, it is quicker to give each its own than to share them all.
-        settings = self.plan.recipe.settings(
-            len(columns), 1 if groups >= self.threads else self.threads
-        )
+        spreads = groups >= self.threads and self.fold.training.peers.is_alone
+        settings = self.plan.recipe.settings(len(columns), 1 if spreads else self.threads)
         sides = [
             Rows(subset, bins, subset.weights(), start[1](subset) if start else None)
             for subset, bins in zip(self.fold.sides, self.fold.bins, strict=True)
@@ -235,7 +234,7 @@ class Run:
                 stopping = EarlyStopping(
                     own / own.sum(),
                     recipe.n_iter_no_change,
-                    len(learner.setup.sides[-1].subset),
+                    learner.setup.sides[-1].subset.size,
                     freezes=recipe.freeze_outputs,
                 )
             else:

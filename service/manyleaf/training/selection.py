@@ -87,7 +87,7 @@ class Selection:
             members[0].models[0].curves,
             members[0].models[0].report.best_rounds,
         )
-        more = len(self.everything) / float(np.mean([len(fold.training) for fold in folds]))
+        more = self.everything.size / float(np.mean([fold.training.size for fold in folds]))
         del folds
         if not splits.refits:
             return _bagged(members)

@@ -54,6 +54,7 @@ def choose_splits(
     if (
         examples.groups is None
         and examples.times is None
+        and examples.peers.is_alone
         and (groups := copy_groups(everything)) is not None
     ):
         copies = len(everything) - len(np.unique(everything.take(groups)))

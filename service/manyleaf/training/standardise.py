@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from manyleaf.core.arrays import Selection
+from manyleaf.core.peers import ALONE, Peers
 
 # Blocks stay in the cache, and no temporary is as large as the targets.
 _BLOCK_CELLS = 1 << 15
@@ -21,6 +22,7 @@ def centre_and_scale(
     rows: Selection,
     weights: NDArray[np.float32] | None,
     cell_weights: NDArray[Any] | None,
+    peers: Peers = ALONE,
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Each column's weighted mean and standard deviation, over its known cells. A constant's
     deviation is 0. Both kinds of weights are of the selected rows."""
@@ -30,6 +32,7 @@ def centre_and_scale(
         if known is not None:
             block[~known[span].T] = np.nan
         low, high = np.fmin(low, np.fmin.reduce(block, 1)), np.fmax(high, np.fmax.reduce(block, 1))
+    low, high = peers.joined(low, np.fmin), peers.joined(high, np.fmax)
     low, high = np.where(low <= high, (low, high), 0.0)
     # Moments are taken within [-1, 1], where no offset swamps them and no square overflows.
     half_range = high / 2 - low / 2
@@ -46,6 +49,7 @@ def centre_and_scale(
         weighted = block if weights is None and cell_weights is None else block * shares
         sums[0] += shares.sum(axis=-1, dtype=np.float64)
         sums[1:] += weighted.sum(axis=1), np.einsum("ij,ij->i", weighted, block)
+    sums = peers.total(sums)
     mean, mean_square = sums[1:] / np.where(sums[0] > 0, sums[0], 1.0)
     spread = np.sqrt(np.maximum(mean_square - mean**2, _SMALLEST_SPREAD**2))
     return middle + mean * half_range, np.where(varies, spread * half_range, 0.0)

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from manyleaf.core.arrays import Selection
+from manyleaf.core.peers import Peers
 from manyleaf.errors import InputError
 from manyleaf.tables.examples import Examples
 
@@ -17,6 +19,8 @@ _MAX_WEIGHT = 1e10
 
 @dataclass(frozen=True)
 class Subset:
+    """Its length and its arrays are of this process's rows. Sums are over its peers' too."""
+
     examples: Examples
     rows: Selection
 
@@ -43,7 +47,8 @@ class Subset:
             known = cells > 0 if examples.known is None else examples.known & (cells > 0)
             known = known if excluded is None else known & ~excluded[:, None]
             # As for rows' weights, shares are scaled up.
-            cells = cells / min(1.0, cells[known].mean() if known.any() else 1.0)
+            total, count = examples.peers.total([cells[known].sum(), known.sum()])
+            cells = cells / min(1.0, total / count if count else 1.0)
             examples = replace(examples, known=known, cell_weights=cells)
         if examples.known is not None:
             counts &= examples.known.any(axis=1)
@@ -53,6 +58,18 @@ class Subset:
 
     def __len__(self) -> int:
         return len(self.examples.targets if self.rows is None else self.rows)
+
+    @property
+    def peers(self) -> Peers:
+        return self.examples.peers
+
+    @cached_property
+    def size(self) -> int:
+        return int(self.peers.total(len(self)))
+
+    def row_numbers(self) -> NDArray[np.int32] | None:
+        numbers = self.examples.row_numbers
+        return None if numbers is None else self.take(numbers)
 
     def take(self, by_row: NDArray[Any]) -> NDArray[Any]:
         return by_row if self.rows is None else by_row[self.rows]
@@ -77,7 +94,10 @@ class Subset:
 
     def known(self) -> NDArray[np.bool_] | None:
         known = self.examples.known
-        return None if known is None or (known := self.take(known)).all() else known
+        if known is None:
+            return None
+        known = self.take(known)
+        return known if self.peers.total(not known.all()) else None
 
     def for_targets(self, positions: NDArray[np.integer[Any]]) -> "Subset":
         """The same rows with some of the targets, which must be in order."""
@@ -108,7 +128,7 @@ class Subset:
     def class_sizes(self, target: int, classes: int) -> NDArray[np.float64]:
         """The weight of each class of a target."""
         ((column, weights),) = self.for_targets(np.array([target])).known_columns()
-        return np.bincount(column, weights, classes).astype(np.float64)
+        return self.peers.total(np.bincount(column, weights, classes).astype(np.float64))
 
     def column_sums(self, values: NDArray[Any]) -> NDArray[np.float64]:
         """Weighted sums of values with a column for each target, or one for all."""
@@ -116,10 +136,10 @@ class Subset:
         values = values if cells is None else values * cells
         if weights is None:
             is_count = values.dtype.kind in "biu"
-            return np.asarray(
-                values.sum(axis=0, dtype=np.int32 if is_count else np.float64), np.float64
-            )
-        return np.asarray(np.einsum("i,ij->j", weights, values, dtype=np.float64))
+            sums = values.sum(axis=0, dtype=np.int32 if is_count else np.float64)
+        else:
+            sums = np.einsum("i,ij->j", weights, values, dtype=np.float64)
+        return self.peers.total(np.asarray(sums, np.float64))
 
     def column_means(self, values: NDArray[Any]) -> NDArray[np.float64]:
         totals = self.column_sums(np.ones((len(self), 1), bool))
@@ -129,7 +149,7 @@ class Subset:
         """By target, whether any of its cells is known."""
         known = self.known()
         width = self.examples.targets.shape[1]
-        return np.ones(width, bool) if known is None else np.asarray(known.any(axis=0))
+        return np.ones(width, bool) if known is None else self.peers.total(known.any(axis=0))
 
     def weights(self) -> NDArray[np.float32] | None:
         """A weight counts as that many rows. Shares are first scaled up to a mean of one, or the
@@ -138,10 +158,21 @@ class Subset:
         if weights is None:
             return None
         weights = self.take(weights)
-        return (weights / min(1.0, weights.mean())).astype(np.float32)
+        return (weights / min(1.0, float(self.peers.total(weights.sum())) / self.size)).astype(
+            np.float32
+        )
 
     def sample(self, size: int, seed: int) -> "Subset":
-        return self if len(self) <= size else self.split(size, seed)[1]
+        """About that many rows in all, if there are peers."""
+        if self.size <= size:
+            return self
+        numbers, table = self.row_numbers(), int(self.peers.total(len(self.examples.targets)))
+        wanted = size if numbers is None else size * table // self.size
+        drawn = np.random.default_rng(seed).choice(
+            len(self) if numbers is None else table, wanted, replace=False
+        )
+        places = np.sort(drawn) if numbers is None else np.flatnonzero(np.isin(numbers, drawn))
+        return Subset(self.examples, places if self.rows is None else self.rows[places])
 
     def split(self, size: int, seed: int) -> tuple["Subset", "Subset"]:
         """The rest, and `size` rows drawn at random. Both keep their order."""

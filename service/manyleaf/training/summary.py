@@ -34,7 +34,7 @@ def model_of(run: Run) -> Model:
     metrics = {block.metric for track in run.tracks for block in track.learner.blocks}
     report = Report(
         params=plan.recipe.as_json(),
-        rows=len(run.fold.training),
+        rows=run.fold.training.size,
         rounds=round_count(parts),
         metric=metrics.pop() if len(metrics) == 1 else "loss",
         data=run.fold.training.examples.notes,

@@ -61,7 +61,8 @@ def train(
     plans = contenders(plan, params, everything, continues=base is not None)
     bounds = output_bounds(plan, everything, base)
     given = Subset.weighing_anything(validation) if validation else None
-    splits = choose_splits(plan, everything, given, can_cross=params.validation_fraction is None)
+    can_cross = params.validation_fraction is None and examples.peers.is_alone
+    splits = choose_splits(plan, everything, given, can_cross=can_cross)
     if not splits.chosen_as and (
         name := next((n for n in _NEED_HELD_OUT if getattr(recipe, n)), None)
     ):
@@ -94,7 +95,7 @@ def _plan(
     examples = rows.examples
     weights = examples.weights, examples.known, params.class_weight, params.majority_fraction
     situation = Situation(
-        rows=len(rows),
+        rows=rows.size,
         is_weighted=any(own is not None for own in weights),
         has_validation=has_validation,
         is_timed=examples.times is not None,

@@ -21,6 +21,8 @@ _CELLS_WORTH_SHARING = 1 << 21
 
 
 def runs_side_by_side(fold: Fold, plan: Plan, runs: int, threads: int) -> bool:
+    if not fold.training.peers.is_alone:
+        return False
     cells = len(fold.training) * (len(fold.binning.columns) + len(plan.output_targets))
     return runs > 1 and threads > 1 and cells * 2 < _CELLS_WORTH_SHARING * min(runs, 16) // threads
 

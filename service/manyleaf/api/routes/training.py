@@ -10,7 +10,7 @@ from manyleaf.api.decoding import GZIP_MAGIC, parse_fields, parse_training
 from manyleaf.api.openapi import TRAIN_BODY
 from manyleaf.api.problems import Refusal, documented
 from manyleaf.api.receipts import IdempotencyKey, accepted, receipt_for
-from manyleaf.api.recipes import training_task
+from manyleaf.api.recipes import check_partitioned, training_task
 from manyleaf.api.requests import TrainOrder
 from manyleaf.api.services import Services, Shared
 from manyleaf.api.uploads import Arrivals, arriving, receive_form
@@ -77,7 +77,12 @@ async def _submit(
     rows = arrivals.files["rows"].id if "rows" in arrivals.files else None
     # Rows in the request were checked as it was parsed, if it named its own columns.
     unchecked = table or (rows if order.like else None), validation
-    if any(unchecked):
+    if order.partitioned:
+        # Its request is kept in the place of a table.
+        if rows is None:
+            raise Refusal(422, "partitioned: send it as JSON, with no table", field="partitioned")
+        check_partitioned(task, services.settings)
+    elif any(unchecked):
         arrived = {own.id: own.draft.path for own in arrivals.files.values()}
         paths = [
             arrived.get(key) or await asyncio.to_thread(copies.of, services.datasets.file(key))

@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from manyleaf.jobs.channel import Channel
-from manyleaf.jobs.job import CurvePoint, Training
+from manyleaf.jobs.job import CurvePoint, Data, Training
 from manyleaf.jobs.messages import Message, Update
+from manyleaf.tables.examples import DataNotes
+from manyleaf.tables.schema import Schema
 from manyleaf.training.progress import Progress
 
 # Each update costs the server a database write.
@@ -28,6 +30,10 @@ class Reporter:
     def send(self, message: Message, *files: bytes) -> None:
         self._flush()
         self._channel.send(message.model_dump_json().encode(), *files)
+
+    def describe(self, schema: Schema, notes: DataNotes, rows: int) -> None:
+        sizes = {"features": len(schema.features), "outputs": len(schema.outputs), "rows": rows}
+        self.send(Message(update=Update(data=Data(**dict(notes), **sizes, task=schema.task))))
 
     def advance(self, update: Update) -> None:
         """It may wait, and give way to a later one."""

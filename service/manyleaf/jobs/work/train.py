@@ -3,7 +3,7 @@
 import hashlib
 import logging
 
-from manyleaf.jobs.job import Data
+from manyleaf.extras import import_extra
 from manyleaf.jobs.messages import Message, Order, Trained, Update
 from manyleaf.jobs.tasks import Recipe, TrainTask
 from manyleaf.jobs.work.compare import Mask
@@ -43,14 +43,21 @@ class _Checkpoints:
 
 
 def run(order: Order, task: TrainTask, reporter: Reporter) -> None:
+    if task.partitioned:
+        import_extra("distributed", "dask", "a partitioned table")
+        from manyleaf.jobs.work.partitioned import train_partitioned
+
+        model = train_partitioned(order, task, reporter)
+        recipe = _recipe(task, Params.parse(task.params))
+        trained = Trained(recipe=recipe, data_sha256=None, promotion=_unjudged(task))
+        reporter.send(Message(trained=trained, is_last=True), model.to_bytes(), b"")
+        return
     base = Stored(order.models[0]) if order.models else None
     params, base_model = Params.parse(task.params), base.model if base else None
     schema, examples = read_training(
         order.input, task.targets, task.options, order.limits, params, base_model, task.spelling
     )
-    sizes = {"features": len(schema.features), "outputs": len(schema.outputs)}
-    data = Data(**dict(examples.notes), **sizes, task=schema.task, rows=len(examples.targets))
-    reporter.send(Message(update=Update(data=data)))
+    reporter.describe(schema, examples.notes, len(examples.targets))
     validation, contest = None, None
     if order.validation is not None:
         with in_validation_set():
@@ -72,15 +79,19 @@ def run(order: Order, task: TrainTask, reporter: Reporter) -> None:
 
     promotion, comparison = contest.judge(model) if contest else (_unjudged(task), None)
     params = inherited_params(base_model, params) if base_model else params
-    used = params.model_dump(mode="json", exclude_none=True, exclude_unset=True)
     with order.input.open("rb") as table:
         trained = Trained(
-            recipe=Recipe(targets=task.targets, options=task.options, params=used),
+            recipe=_recipe(task, params),
             data_sha256=hashlib.file_digest(table, "sha256").hexdigest(),
             promotion=promotion,
         )
     last = Message(update=Update(comparison=comparison), trained=trained, is_last=True)
     reporter.send(last, model.to_bytes(), _row_hashes(examples, excluded, base))
+
+
+def _recipe(task: TrainTask, params: Params) -> Recipe:
+    used = params.model_dump(mode="json", exclude_none=True, exclude_unset=True)
+    return Recipe(targets=task.targets, options=task.options, params=used)
 
 
 def _unjudged(task: TrainTask) -> Promotion:

@@ -3,18 +3,21 @@
 from abc import abstractmethod
 from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from manyleaf.tables import spill
 from manyleaf.tables.frames import arrow_series
 from manyleaf.tables.names import unless_placeholder
 from manyleaf.tables.sources.arrow_sizes import file_batch_sizes, stream_batch_sizes
 from manyleaf.tables.sources.source import BATCH_CELLS, Request, Source, reading
 from manyleaf.tables.sources.streams import Stream
-from manyleaf.tables.table import Table
+from manyleaf.tables.table import Cells, Table
 
 
 class _Columnar(Source):
@@ -92,6 +95,17 @@ class Parquet(_Columnar):
             chunks = (group.column(i) for group in groups for i in range(metadata.num_columns))
             limits.check("max_cells", sum(chunk.num_values for chunk in chunks))
         return schema
+
+    def whole(
+        self, positions: Sequence[int], as_text: Collection[int], features: Sequence[int] = ()
+    ) -> Table:
+        def read(position: int) -> Cells:
+            return super(Parquet, self).whole([position], as_text).read(position)
+
+        if not (self.rows and spill.is_large((self.rows, len(features)), np.float32)):
+            return super().whole(positions, as_text, features)
+        empty = self._table(self._schema.empty_table().select(positions), positions)
+        return replace(empty, rows=self.rows, read=read, empty=empty)
 
     def _pieces(self, positions: Sequence[int], rows: int) -> Iterator[Any]:
         fields = [self._schema.field(position) for position in positions]

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from manyleaf.errors import InputError
+from manyleaf.tables import spill
 from manyleaf.tables.features import Matrix
 from manyleaf.tables.messages import rows_after
 from manyleaf.tables.sources import layout
@@ -149,9 +150,13 @@ class Delimited(Source):
         elif stream.size > BLOCK_BYTES:
             rows = int(rows * stream.size / BLOCK_BYTES * (4 if stream.compression else 1.2))
         rows = min(rows, max(len(filled) + more, self.request.limits.max_cells // len(self.names)))
-        # NumPy would ask for huge pages, and the first write to one claims all of it.
-        memory = mmap.mmap(-1, 8 * rows * filled.shape[1] or 1, access=mmap.ACCESS_COPY)
-        matrix = np.ndarray((rows, filled.shape[1]), np.float64, memory, order="F")
+        matrix: Matrix
+        if spill.is_large(shape := (rows, filled.shape[1]), np.float64):
+            matrix = spill.on_disk(shape, np.float64)
+        else:
+            # NumPy would ask for huge pages, and the first write to one claims all of it.
+            memory = mmap.mmap(-1, 8 * rows * shape[1] or 1, access=mmap.ACCESS_COPY)
+            matrix = np.ndarray(shape, np.float64, memory, order="F")
         matrix[: len(filled)] = filled
         return matrix
 

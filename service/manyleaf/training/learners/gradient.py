@@ -16,7 +16,16 @@ class GradientLearner(Learner):
         sides = []
         for floors, side in zip(self._floors, self.setup.sides, strict=False):
             heads = [block.head(side.subset, side.start) for block in self.blocks]
-            sides.append(BinnedExamples(side.bins, heads, side.weights))
+            sides.append(
+                BinnedExamples(
+                    side.bins,
+                    heads,
+                    side.weights,
+                    None,
+                    side.subset.peers,
+                    side.subset.row_numbers(),
+                )
+            )
             floors[:] = np.concatenate([block.floors(side.subset) for block in self.blocks])
         for block, span in self.spans:
             self._column_weights[span] *= block.balance

@@ -23,7 +23,11 @@ class SquaredError(Block):
 
     def _fit(self, training: Subset) -> None:
         self.offset, spread = centre_and_scale(
-            training.examples.targets, training.rows, training.weights(), training.cell_weights()
+            training.examples.targets,
+            training.rows,
+            training.weights(),
+            training.cell_weights(),
+            training.peers,
         )
         sizes = np.maximum(abs(self.offset), spread)
         if sizes.max() > _LARGEST_TARGET:

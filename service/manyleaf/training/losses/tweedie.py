@@ -21,7 +21,11 @@ class Tweedie(Block):
         self._power = {"poisson": 1.0, "gamma": 2.0}.get(loss, self.plan.recipe.tweedie_power)
         self._check(training)
         mean, spread = centre_and_scale(
-            training.examples.targets, training.rows, training.weights(), training.cell_weights()
+            training.examples.targets,
+            training.rows,
+            training.weights(),
+            training.cell_weights(),
+            training.peers,
         )
         self._mean = np.where(mean > 0, mean, _SMALLEST_MEAN)
         self.offset, self.counts = np.log(self._mean), spread > 0

@@ -1,0 +1,1 @@
+"""One model from rows that stay on the workers of a Dask cluster."""
