@@ -16,9 +16,9 @@ run: .venv/built
 # The tests start hundreds of processes, which are slow to start where Python saves no bytecode.
 test: .venv/test
 	$(BIN)/python -m compileall -q service
-	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
+	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile -m "not shared"
 
-# On PostgreSQL and S3. One at a time, as some of these tests stop the servers.
+# On PostgreSQL, S3 and Dask. One at a time, as some of these tests stop the servers.
 test-shared: .venv/test
 	tests/shared/services.sh $(BIN)/python -m pytest -q -m shared $(ARGS)
 

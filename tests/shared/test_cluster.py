@@ -22,6 +22,7 @@ from manyleaf.training.cluster import exchange
 from tests.api.serving import problem, serving
 from tests.jobs.processes import until
 
+pytestmark = pytest.mark.shared
 random = np.random.default_rng(0)
 X = np.where(random.random((6000, 9)) < 0.05, np.nan, random.normal(size=(6000, 9)))
 Y = np.nan_to_num(X) @ random.normal(size=(9, 5)) + random.normal(size=(6000, 5))
