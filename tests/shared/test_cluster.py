@@ -10,6 +10,7 @@ import distributed
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_matrix
 
 from manyleaf import (
     CancelledError,
@@ -143,6 +144,35 @@ def test_auto_races_and_scoring_maps_over_partitions(client):
 def test_what_cannot_work_is_refused_by_name(client, params, name):
     with pytest.raises(InputError, match=f"{name}.* cannot work across"):
         ManyleafRegressor(**params).fit(da.from_array(X), da.from_array(Y))
+
+
+def test_one_target_of_many_files(client, tmp_path):
+    dd.from_pandas(FRAME[[*"abc", "z"]], 12).to_parquet(tmp_path, write_index=False)
+    table = dd.read_parquet(tmp_path)
+    assert ManyleafRegressor(**PLAIN).fit(table[[*"abc"]], table.z).model_.report.rows == len(X)
+
+
+def test_dates_are_judged_on_whole_partitions(client):
+    moments = pd.date_range("2024-01-01", periods=len(X), freq="min") + pd.to_timedelta(
+        np.arange(len(X)) // 400 * 5, "D"
+    )
+    text = pd.DataFrame({"when": moments.strftime("%d/%m/%Y %H:%M")})
+    rows, z = dd.from_pandas(text, 1), dd.from_pandas(FRAME["z"], 1)
+    assert ManyleafRegressor(**PLAIN).fit(rows, z).model_.schema.spelling.day_first
+
+
+def test_sparse_chunks_are_refused(client):
+    with pytest.raises(InputError, match="sparse chunks"):
+        ManyleafRegressor().fit(da.from_array(X).map_blocks(csr_matrix), da.from_array(Y))
+
+
+def test_workers_may_be_threads_of_one_process():
+    settings = {"processes": False, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(n_workers=2, protocol="tcp://", **settings) as cluster,
+        distributed.Client(cluster) as own,
+    ):
+        check_same(own, ManyleafRegressor, PLAIN, (X, Y))
 
 
 def are_idle(client):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -63,9 +62,9 @@ class Subset:
     def peers(self) -> Peers:
         return self.examples.peers
 
-    @cached_property
+    @property
     def size(self) -> int:
-        return int(self.peers.total(len(self)))
+        return len(self) if self.peers.is_alone else int(self.peers.total(len(self)))
 
     def row_numbers(self) -> NDArray[np.int32] | None:
         numbers = self.examples.row_numbers

@@ -13,9 +13,12 @@ from manyleaf.tables.conventions import Conventions
 from manyleaf.tables.examples import DataNotes
 from manyleaf.tables.frames import table_from_frame
 from manyleaf.tables.limits import DEFAULT_LIMITS, MAX_CLASSES
+from manyleaf.tables.messages import PlacedError, error_at
 from manyleaf.tables.options import DataOptions
 from manyleaf.tables.schema import Schema, Spelling
+from manyleaf.tables.sparse import is_sparse
 from manyleaf.tables.targets import learn_targets
+from manyleaf.training.cluster.refusals import refusal
 
 # Enough to see that a column is a measurement, and not a few categories.
 _FIRST_ROWS = 1024
@@ -33,6 +36,8 @@ class Digest(NamedTuple):
 
 
 def digest(partition: Partition) -> Digest:
+    if any(map(is_sparse, partition)):
+        raise refusal("sparse chunks", "make them dense")
     X, y = (pd.DataFrame(own, copy=False) for own in partition[:2])
     return Digest(
         len(X),
@@ -47,7 +52,8 @@ def _distinct(column: Any, most: int) -> Any:
         if len(first) > _MOST_WORDS and (first > np.floor(first)).any():
             return pd.Series(first[:_MOST_WORDS], name=column.name)
     # Shuffled by value, so that the columns do not line up into rows.
-    distinct = column.drop_duplicates().iloc[:most]
+    distinct = column.drop_duplicates()
+    distinct = distinct.iloc[:: max(len(distinct) // most, 1)]
     return distinct.iloc[pd.util.hash_pandas_object(distinct, index=False).to_numpy().argsort()]
 
 
@@ -55,6 +61,16 @@ def learn_schema(
     digests: Sequence[Digest], options: DataOptions, classify: bool | None
 ) -> tuple[Schema, DataNotes]:
     """With `classify` None, the options or else the targets settle the task."""
+    try:
+        return _learned(digests, options, classify)
+    except PlacedError as error:
+        # Its row would be the digest's.
+        raise error_at(None, error.column, error.problem) from None
+
+
+def _learned(
+    digests: Sequence[Digest], options: DataOptions, classify: bool | None
+) -> tuple[Schema, DataNotes]:
     columns = [
         _united([own.features for own in digests]),
         _united([own.targets for own in digests]),

@@ -89,7 +89,8 @@ def _partitions(X: Any, y: Any, weights: Any) -> list[Any]:
         if not hasattr(data, "to_delayed"):
             raise InputError(f"X is a Dask collection, so {role} must be one too")
         if not hasattr(data, "chunks"):
-            return list(data.to_delayed())
+            # Optimising would join a narrow frame's partitions, and not a wide one's.
+            return list(data.to_delayed(optimize_graph=False))
         chunks: dict[int, Any] = dict.fromkeys(range(1, data.ndim), -1)
         if hasattr(X, "chunks") and X.shape[0] == data.shape[0]:
             chunks[0] = X.chunks[0]

@@ -21,7 +21,6 @@ from manyleaf.training.params import Params
 from manyleaf.training.progress import Progress
 from manyleaf.training.train import train
 
-_WHERE = " (rows are counted among one worker's)"
 # By a first member's task key, the rounds that its client has yet to hear of.
 _news: dict[str, list[Progress]] = {}
 
@@ -64,7 +63,7 @@ def take_part(
             )
     except InputError as error:
         # Its subclasses do not survive pickling.
-        raise InputError(f"{error}{_WHERE * str(error).startswith('row ')}") from None
+        raise InputError(f"on a Dask worker, which sees only its own rows: {error}") from None
     finally:
         del _news[key]
     return None if rank else (model.to_bytes(), news)
