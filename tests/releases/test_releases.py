@@ -20,7 +20,9 @@ from tests.api.serving import SERVE, serving
 from tests.store.samples import classifier
 
 HERE = Path(__file__).parent
-each_release = pytest.mark.parametrize("release", HERE.glob("[0-9]*"), ids=lambda own: own.name)
+each_release = pytest.mark.parametrize(
+    "release", sorted(HERE.glob("[0-9]*")), ids=lambda own: own.name
+)
 
 
 def state_of(server, release):
