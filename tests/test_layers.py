@@ -14,10 +14,11 @@ LAYERS = [
 def layers_imported_by(path):
     for node in ast.walk(ast.parse(path.read_text())):
         names = [own.name for own in node.names] if isinstance(node, ast.Import) else []
-        for name in [node.module] if isinstance(node, ast.ImportFrom) else names:
-            package, layer, *_ = f"{name}.__init__".split(".")
+        if isinstance(node, ast.ImportFrom):
+            names = [f"{node.module}.{own.name}" for own in node.names]
+        for package, layer, *_ in (f"{name}.__init__".split(".") for name in names):
             if package == "manyleaf":
-                yield layer
+                yield layer if any(PACKAGE.glob(f"{layer}*")) else "__init__"
 
 
 def test_no_layer_imports_a_later_one():
