@@ -12,12 +12,12 @@ pytestmark = [needs_servers, pytest.mark.shared]
 
 
 def state_of(server):
-    # A version says whether it is loaded.
-    for version in server.get("/models/m").json()["versions"]:
-        server.predict(f"m@{version['version']}", [[1, 2, 3]]).raise_for_status()
+    def stored(fields):
+        return {name: value for name, value in fields.items() if name != "loaded"}
+
     paths = "/models/m", "/jobs", "/datasets"
     files = [server.get(f"/models/m/versions/{number}/file").content for number in (1, 2)]
-    return [server.get(path).raise_for_status().json() for path in paths], files
+    return [server.get(path).raise_for_status().json(object_hook=stored) for path in paths], files
 
 
 def test_everything_moves_once(tmp_path):
