@@ -3,12 +3,12 @@
 import math
 from datetime import datetime, timedelta
 
+from manyleaf.tables.dates import SECONDS_A_DAY
 from manyleaf.tables.schema import Feature
 
 Cell = bool | float | str | None
 
 _EPOCH = datetime(1970, 1, 1)
-_DAY_SECONDS = 86_400
 _FIRST, _LAST = ((own - _EPOCH).total_seconds() for own in (datetime.min, datetime(9999, 12, 31)))
 
 
@@ -22,7 +22,7 @@ def cell_of(feature: Feature, value: float) -> Cell:
         return feature.categories[int(value)] if 0 <= value < len(feature.categories) else None
     if feature.kind == "boolean" and value in (0, 1):
         return value == 1
-    if feature.kind == "time" and 0 <= value < _DAY_SECONDS:
+    if feature.kind == "time" and 0 <= value < SECONDS_A_DAY:
         return (_EPOCH + timedelta(seconds=value)).time().isoformat()
     if feature.kind == "date" and _FIRST <= value <= _LAST:
         return (_EPOCH + timedelta(seconds=value)).isoformat(" ").removesuffix(" 00:00:00")

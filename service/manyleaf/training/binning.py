@@ -7,13 +7,13 @@ import numpy as np
 
 from manyleaf.core.bins import Bins, find_edges
 from manyleaf.core.columns import MAX_SET_CATEGORIES, Column, ColumnKind, Columns
+from manyleaf.tables.dates import SECONDS_A_DAY
 from manyleaf.tables.schema import Schema
 from manyleaf.training.category_statistics import TargetSignals, category_statistics
 from manyleaf.training.subsets import Subset
 
 # About 500 rows to a bin; more would hardly move an edge.
 _ROWS_FOR_EDGES = 1 << 17
-_DAY_SECONDS = 86_400
 _CALENDAR: tuple[ColumnKind, ...] = ("weekday", "day_of_month", "month", "day_of_year")
 
 
@@ -52,7 +52,7 @@ class Binning:
             if feature.kind == "date":
                 kinds += _CALENDAR
                 instants = self._training.feature(index)
-                has_times = (instants[np.isfinite(instants)] % _DAY_SECONDS).any()
+                has_times = (instants[np.isfinite(instants)] % SECONDS_A_DAY).any()
                 if self._training.peers.total(has_times):
                     kinds.append("time_of_day")
             yield from ((Column(index, kind),) * 2 for kind in kinds)

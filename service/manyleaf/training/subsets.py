@@ -64,7 +64,7 @@ class Subset:
 
     @property
     def size(self) -> int:
-        return len(self) if self.peers.is_alone else int(self.peers.total(len(self)))
+        return int(self.peers.total(len(self)))
 
     def row_numbers(self) -> NDArray[np.int32] | None:
         numbers = self.examples.row_numbers

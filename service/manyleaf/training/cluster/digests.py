@@ -51,9 +51,9 @@ def _distinct(column: Any, most: int) -> Any:
         first = np.unique(column.iloc[:_FIRST_ROWS].to_numpy(na_value=np.nan))
         if len(first) > _MOST_WORDS and (first > np.floor(first)).any():
             return pd.Series(first[:_MOST_WORDS], name=column.name)
-    # Shuffled by value, so that the columns do not line up into rows.
     distinct = column.drop_duplicates()
     distinct = distinct.iloc[:: max(len(distinct) // most, 1)]
+    # Shuffled by value, so that the columns do not line up into rows.
     return distinct.iloc[pd.util.hash_pandas_object(distinct, index=False).to_numpy().argsort()]
 
 
