@@ -1,29 +1,19 @@
 """manyleaf explain"""
 
-import sys
-from contextlib import nullcontext
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from manyleaf.cli.flags import READING_LIMITS, Kept, names, pairs, parse, with_flags
-from manyleaf.cli.paths import (
-    Destination,
-    TableFile,
-    check_destination,
-    format_of,
-    rereadable,
-    tidy_on_termination,
-)
+from manyleaf.cli.answers import Destination, Kept, answering, format_of, kept_names, print_notes
+from manyleaf.cli.flags import READING_FLAGS, names, pairs, parse, with_flags
+from manyleaf.cli.paths import TableFile
 from manyleaf.cli.remote import ModelSource, Url, model_from
 from manyleaf.errors import InputError
 from manyleaf.tables.limits import Limits
 from manyleaf.tables.options import ReadOptions
-from manyleaf.tables.output.destination import replacing
 
 
-@with_flags(ReadOptions.model_fields | READING_LIMITS)
+@with_flags(READING_FLAGS)
 def explain(
     source: ModelSource,
     file: TableFile,
@@ -47,21 +37,24 @@ def explain(
     options, limits = parse(ReadOptions, flags), parse(Limits, flags).for_streaming()
     if (format_ := format_of(out)) == "npy":
         raise InputError(".npy holds only numbers; choose another suffix for --out")
-    if out is not None:
-        check_destination(out, Path(source), file)
+    given = pairs("values", values) if values else None
 
     from manyleaf.model.driver_table import driver_frames
     from manyleaf.model.drivers import Question
+    from manyleaf.model.scoring import Scored
+    from manyleaf.tables.examples import Batch
     from manyleaf.tables.files import read_batches
     from manyleaf.tables.output.writers import write_table
 
-    model, given = model_from(source, url), pairs("values", values) if values else None
+    def noted(batch: Batch) -> Batch:
+        seen.findings = batch.findings
+        seen.unseen.update(batch.unseen)
+        return batch
+
     question = Question(top, names(outputs) if outputs else None, what_if or bool(given), given)
-    with (
-        tidy_on_termination(),
-        rereadable(file) as path,
-        nullcontext(sys.stdout.buffer) if out is None else replacing(out) as stream,
-    ):
-        batches = read_batches(path, model.schema, options, limits, names(keep or []))
-        write_table(driver_frames(model, batches, question), format_, stream)
-        stream.flush()
+    seen = Scored()
+    with answering(source, file, out) as (path, stream):
+        model = model_from(source, url)
+        batches = read_batches(path, model.schema, options, limits, kept_names(keep))
+        write_table(driver_frames(model, map(noted, batches), question), format_, stream)
+    print_notes(seen.findings, seen.unseen)

@@ -13,15 +13,13 @@ from pydantic.fields import FieldInfo
 from manyleaf.errors import InputError
 from manyleaf.tables.limits import Limits
 from manyleaf.tables.messages import show
+from manyleaf.tables.options import ReadOptions
 
 _Command = Callable[..., None]
 _Model = TypeVar("_Model", bound=BaseModel)
 
-Kept = Annotated[
-    list[str] | None,
-    typer.Option(help="Input columns, such as an id, to carry through.", metavar="A,B"),
-]
-READING_LIMITS = {
+# For the commands that read a table for a model.
+READING_FLAGS = ReadOptions.model_fields | {
     name: field
     for name, field in Limits.model_fields.items()
     if name in ("max_bytes", "max_rows", "max_columns", "max_cells", "max_json_depth")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from manyleaf.cli.flags import READING_LIMITS, names, parse, with_flags
+from manyleaf.cli.flags import READING_FLAGS, names, parse, with_flags
 from manyleaf.cli.paths import rereadable, tidy_on_termination
 from manyleaf.cli.remote import ModelSource, Url, model_from
 from manyleaf.errors import InputError
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _TITLES = {"gain": "gain", "shap": "mean |SHAP|", "permutation": "the error added by shuffling"}
 
 
-@with_flags(ReadOptions.model_fields | READING_LIMITS)
+@with_flags(READING_FLAGS)
 def inspect(
     source: ModelSource,
     file: Annotated[

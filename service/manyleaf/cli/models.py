@@ -12,6 +12,5 @@ def models(url: Url = None) -> None:
 
 
 def aliases_line(name: str, aliases: dict[str, int]) -> str:
-    return printable(
-        f"{name}: {', '.join(f'{alias} is {own}' for alias, own in sorted(aliases.items()))}"
-    )
+    listed = ", ".join(f"{alias} is {version}" for alias, version in sorted(aliases.items()))
+    return printable(f"{name}: {listed}")

@@ -13,12 +13,7 @@ from typing import Annotated
 import typer
 
 from manyleaf.errors import InputError
-from manyleaf.tables.output.formats import SUFFIXES, FileFormat
 
-Destination = Annotated[
-    Path | None,
-    typer.Option(help="Where to write, in the format that its suffix names.", metavar="FILE"),
-]
 TableFile = Annotated[
     Path,
     typer.Argument(
@@ -62,11 +57,3 @@ def check_destination(out: Path, *inputs: Path) -> None:
         raise InputError(f"--out {out} is also an input; choose another name")
     if not (out.exists() or (out.parent.is_dir() and os.access(out.parent, os.W_OK))):
         raise InputError(f"cannot write --out {out}: {out.parent} is not a writable folder")
-
-
-def format_of(out: Path | None) -> FileFormat:
-    if out is None or not out.suffix:
-        return "csv"
-    if out.suffix.lower() not in SUFFIXES:
-        raise InputError(f"--out {out}: cannot write {out.suffix}; use {', '.join(SUFFIXES)}")
-    return SUFFIXES[out.suffix.lower()]

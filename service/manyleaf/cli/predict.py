@@ -1,34 +1,20 @@
 """manyleaf predict"""
 
-import sys
-from collections import Counter
-from contextlib import nullcontext
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from manyleaf.cli.flags import READING_LIMITS, Kept, names, parse, with_flags
-from manyleaf.cli.paths import (
-    Destination,
-    TableFile,
-    check_destination,
-    format_of,
-    rereadable,
-    tidy_on_termination,
-)
+from manyleaf.cli.answers import Destination, Kept, answering, format_of, kept_names, print_notes
+from manyleaf.cli.flags import READING_FLAGS, parse, with_flags
+from manyleaf.cli.paths import TableFile
 from manyleaf.cli.remote import ModelSource, Url, connect, model_from
 from manyleaf.errors import InputError
 from manyleaf.tables.limits import Limits
-from manyleaf.tables.messages import count, printable, show
 from manyleaf.tables.options import ReadOptions
-from manyleaf.tables.output.destination import replacing
 from manyleaf.tables.output.formats import FileFormat
 
-_FEATURES_LISTED = 8
 
-
-@with_flags(ReadOptions.model_fields | READING_LIMITS)
+@with_flags(READING_FLAGS)
 def predict(
     source: ModelSource,
     file: TableFile,
@@ -49,48 +35,21 @@ def predict(
 ) -> None:
     """Write a model's predictions for a table: CSV on standard output, or a file."""
     options, limits = parse(ReadOptions, flags), parse(Limits, flags).for_streaming()
-    kept_names = list(dict.fromkeys(names(keep or [])))
-    format_ = format_ or format_of(out)
-    if format_ == "npy" and (kept_names or out is None or out.is_fifo()):
+    kept, format_ = kept_names(keep), format_ or format_of(out)
+    if format_ == "npy" and (kept or out is None or out.is_fifo()):
         raise InputError(".npy holds only predictions and needs a file; give --out and no --keep")
-    if out is not None:
-        check_destination(out, Path(source), file)
 
-    with (
-        tidy_on_termination(),
-        rereadable(file) as path,
-        nullcontext(sys.stdout.buffer) if out is None else replacing(out) as stream,
-    ):
+    asked: dict[str, Any] = {"keep": kept, "coverage": coverage}
+    with answering(source, file, out) as (path, stream):
         if url is None:
             from manyleaf.model.scoring import score_file
 
+            model = model_from(source, None)
             scored: Any = score_file(
-                model_from(source, None),
-                path,
-                options,
-                limits,
-                stream,
-                format_,
-                keep=kept_names,
-                coverage=coverage,
-                n_jobs=n_jobs,
+                model, path, options, limits, stream, format_, **asked, n_jobs=n_jobs
             )
         else:
-            asked = options.model_dump(exclude_unset=True) | {
-                "keep": kept_names,
-                "coverage": coverage,
-            }
+            asked |= options.model_dump(exclude_unset=True)
             with connect(url) as client:
                 scored = client.score(source, path, stream, format_, **asked).result
-        stream.flush()
-    unseen = [_unseen_note(Counter(scored.unseen))] if scored.unseen else []
-    for note in [*scored.findings, *unseen]:
-        print(printable(f"note: {note}"), file=sys.stderr)
-
-
-def _unseen_note(unseen: Counter[str]) -> str:
-    listed = [f"{n:,} in {show(name)}" for name, n in unseen.most_common(_FEATURES_LISTED)]
-    if len(unseen) > _FEATURES_LISTED:
-        listed.append(f"the rest in {count(len(unseen) - _FEATURES_LISTED, 'other column')}")
-    cells = count(unseen.total(), "cell")
-    return f"{cells} had a category unseen in training, read as missing: {', '.join(listed)}"
+    print_notes(scored.findings, scored.unseen)

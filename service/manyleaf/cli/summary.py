@@ -1,4 +1,4 @@
-"""What `manyleaf train` prints about the model that it made."""
+"""What `manyleaf train` and `manyleaf inspect` print about a model."""
 
 from collections.abc import Iterator
 

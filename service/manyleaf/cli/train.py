@@ -1,6 +1,6 @@
 """manyleaf train"""
 
-from contextlib import ExitStack
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -17,6 +17,7 @@ from manyleaf.training.params import Params
 
 if TYPE_CHECKING:
     from manyleaf import Model
+    from manyleaf.jobs.job import Job
 
 
 @with_flags(DataOptions.model_fields | Params.model_fields | Limits.model_fields)
@@ -55,31 +56,33 @@ def train(
         )
         lines = [*summary(trained, rows)]
     else:
-        with tidy_on_termination(), ExitStack() as stack:
-            client = stack.enter_context(connect(url))
-            table, held_out = (
-                own and stack.enter_context(rereadable(own)) for own in (file, validation)
-            )
-            order: dict[str, Any] = options.model_dump(exclude_unset=True) | {
-                "init_model": init_model
-            }
-            asked = params.model_dump(mode="json", exclude_unset=True)
-            job = client.train(
-                str(model),
-                table,
-                names(targets),
-                asked,
-                validation=held_out,
-                promote=promote,
-                **order,
-            )
-            trained = client.download(f"{job.model}@{job.version}")
+        order = options.model_dump(exclude_unset=True) | {
+            "model": model,
+            "targets": names(targets),
+            "params": params.model_dump(mode="json", exclude_unset=True),
+            "init_model": init_model,
+            "promote": promote,
+        }
+        trained, job = _train_there(url, file, validation, order)
         lines = [*summary(trained, job.data.rows if job.data else 0)]
         lines.append(f"Published: {job.model}@{job.version}; {job.live_reason}")
     if out is not None:
         trained.save(out)
         lines.append(f"Saved: {out}")
     print(*map(printable, lines), sep="\n")
+
+
+def _train_there(
+    url: str, file: Path, validation: Path | None, order: dict[str, Any]
+) -> tuple["Model", "Job"]:
+    with (
+        tidy_on_termination(),
+        connect(url) as client,
+        rereadable(file) as table,
+        rereadable(validation) if validation else nullcontext() as held_out,
+    ):
+        job = client.train(table=table, validation=held_out, **order)
+        return client.download(f"{job.model}@{job.version}"), job
 
 
 def _train_here(
