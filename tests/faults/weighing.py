@@ -4,11 +4,11 @@ import numpy as np
 import psutil
 
 from manyleaf.tables.options import DataOptions
-from manyleaf.tables.rows import examples_from_rows
 from manyleaf.training.params import Params
 from manyleaf.training.train import train
 from tests.faults.form import MIB
 from tests.store.samples import FEATURES, QUICK
+from tests.tables.json_rows import examples_from_rows
 
 
 def private_bytes(pid):

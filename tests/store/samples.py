@@ -5,9 +5,9 @@ import numpy as np
 from manyleaf.model.model import Model
 from manyleaf.store.versions import Origin, Promotion
 from manyleaf.tables.options import DataOptions
-from manyleaf.tables.rows import examples_from_rows
 from manyleaf.training.params import Params
 from manyleaf.training.train import train
+from tests.tables.json_rows import examples_from_rows
 
 FEATURES = ["a", "b", "c"]
 TARGETS = ["y", "z"]

@@ -330,3 +330,10 @@ print(*sys.modules)
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "numpy" in loaded
     assert not {"polars", "pandas", "pyarrow", "scipy", "sklearn"} & set(loaded)
+
+
+@pytest.mark.parametrize(("name", "label"), [("\ud800", "b"), ("x", "\ud800")])
+def test_half_a_surrogate_pair_is_refused(name, label):
+    X = pd.DataFrame([[1], [2]], columns=pd.Index([name], dtype=object))
+    with pytest.raises(InputError, match="not valid Unicode"):
+        examples_from_arrays(X, ["a", label], classify=True)

@@ -4,7 +4,7 @@ import pytest
 
 from manyleaf.tables.files import read_examples
 from manyleaf.tables.options import DataOptions
-from manyleaf.tables.rows import examples_from_rows
+from tests.tables.json_rows import examples_from_rows
 
 CLASSIFY = DataOptions(task="multiclass")
 

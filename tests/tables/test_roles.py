@@ -4,7 +4,7 @@ import pytest
 
 from manyleaf.errors import InputError
 from manyleaf.tables.options import DataOptions
-from manyleaf.tables.rows import examples_from_rows
+from tests.tables.json_rows import examples_from_rows
 
 COLUMNS = ["id", "a", "b", "weight", "price"]
 

@@ -6,8 +6,9 @@ from numpy.testing import assert_array_equal
 
 from manyleaf.errors import InputError
 from manyleaf.tables.options import DataOptions
-from manyleaf.tables.rows import examples_from_rows, matrix_from_rows
+from manyleaf.tables.rows import matrix_from_rows
 from manyleaf.tables.schema import Feature, Schema, Target
+from tests.tables.json_rows import examples_from_rows
 
 NAMES = ["a", "b", "c"]
 
@@ -155,7 +156,6 @@ def test_arrays_without_columns_are_numbered():
         ([[1, 2], [10**400, 3]], ["x", "y"], 'row 2, column "x": an integer of over 300'),
         ([[1, 2], [1]], ["x", "y"], 'row 2, column "y": the row ends early'),
         ([[1, 2, 3]], ["x", "x", "y"], '"x": the name appears twice'),
-        ([[1, 2]], ["\ud800", "y"], "not valid Unicode"),
         ([3], None, "row 1: expected an array"),
         ([{"x": 1, "y": 2}, {"y": 3}], None, 'row 2, column "x": not found'),
         ([{"y": 2}, {"x": 1, "y": 3}], None, 'row 1, column "x": not found'),

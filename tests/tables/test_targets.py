@@ -6,7 +6,7 @@ import pytest
 from manyleaf.errors import InputError
 from manyleaf.tables.limits import MAX_CLASSES, MAX_OUTPUTS
 from manyleaf.tables.options import DataOptions
-from manyleaf.tables.rows import examples_from_rows
+from tests.tables.json_rows import examples_from_rows
 
 
 def learn(task=None, **targets):
@@ -87,7 +87,6 @@ def test_class_positions_lead_back_to_the_original_values(seed):
         ("multilabel", {"y": [0, 1], "z": [None, None]}, 'column "z": the target has no values'),
         (None, {"y": ["a", "a"]}, 'only one class, "a"'),
         ("multiclass", {"y": ["a=b", "c"], "y=a": ["b", "d"]}, '"y=a=b" appears twice'),
-        ("multiclass", {"y": ["a", "\ud800"]}, "not valid Unicode"),
         ("multiclass", {"y": [n / 7 for n in range(40)]}, "use regression"),
         ("multiclass", {"y": list(range(MAX_CLASSES + 1))}, "over the limit of 5,000 classes"),
         ("multiclass", {name: list(range(4000)) for name in "uvw"}, "over the limit of 10,000"),

@@ -3,12 +3,12 @@ import pytest
 
 from manyleaf.tables.examples import Examples
 from manyleaf.tables.options import DataOptions
-from manyleaf.tables.rows import examples_from_rows
 from manyleaf.training.comparison import error_ratio, measure
 from manyleaf.training.fingerprints import row_hashes
 from manyleaf.training.params import Params
 from manyleaf.training.subsets import Subset
 from manyleaf.training.train import train
+from tests.tables.json_rows import examples_from_rows
 
 
 def test_stored_row_hashes_never_change():

@@ -20,7 +20,8 @@ from manyleaf.tables.json_checks import check_json
 from manyleaf.tables.limits import Limits
 from manyleaf.tables.messages import show
 from manyleaf.tables.roles import assign_roles
-from manyleaf.tables.rows import Rows, first_row_names
+from manyleaf.tables.row_shapes import first_row_names
+from manyleaf.tables.rows import Rows
 
 GZIP_MAGIC = b"\x1f\x8b"
 

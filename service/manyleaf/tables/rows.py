@@ -1,8 +1,7 @@
-"""Rows of parsed JSON: arrays or objects. Prediction from them needs only NumPy."""
+"""Rows of parsed JSON: arrays or objects, as a model's inputs. This needs only NumPy."""
 
 import struct
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from itertools import starmap
 from operator import itemgetter
@@ -15,24 +14,15 @@ from pydantic_core import SchemaValidator, ValidationError, core_schema
 from manyleaf.tables.arrays import feature_matrix
 from manyleaf.tables.conventions import not_a
 from manyleaf.tables.dictionary import UNSEEN, word_of
-from manyleaf.tables.examples import Examples
 from manyleaf.tables.features import check_not_codes
-from manyleaf.tables.learning import examples_from_table, training_conventions
-from manyleaf.tables.limits import DEFAULT_LIMITS, Limits
 from manyleaf.tables.messages import error_at, show
-from manyleaf.tables.names import check_names, find, positions_of, unless_placeholder
-from manyleaf.tables.options import DataOptions
-from manyleaf.tables.roles import assign_roles
+from manyleaf.tables.names import check_names, find, positions_of
 from manyleaf.tables.row_cells import CellError, CellReader
 from manyleaf.tables.row_shapes import (
     absent_key,
     check_all,
     check_arrays,
-    keys_of,
-    table_from_arrays,
-    table_from_objects,
 )
-from manyleaf.tables.row_shapes import first_row_names as first_row_names
 from manyleaf.tables.schema import FeatureKind, Schema
 
 _FLOAT64 = np.dtype(np.float64)
@@ -177,26 +167,6 @@ def matrix_from_rows(
     unseen: dict[str, int] | None = None,
 ) -> NDArray[np.float64]:
     return RowReader(schema).matrix(rows, columns, unseen)
-
-
-def examples_from_rows(
-    rows: Sequence[Any],
-    columns: Sequence[str] | None,
-    targets: Sequence[str],
-    options: DataOptions,
-    limits: Limits = DEFAULT_LIMITS,
-) -> tuple[Schema, Examples]:
-    """Training rows and their Schema. Arrays without `columns` have column_1 onward."""
-    names = first_row_names(rows, columns)
-    if type(rows[0]) is dict:
-        table = table_from_objects(rows, keys_of(rows, limits), complete=True)
-    else:
-        table = table_from_arrays(rows, names, named=columns is not None)
-    table = replace(table, names=list(map(unless_placeholder, table.names)))
-    conventions = training_conventions(options)
-    conventions.origin = "json"
-    roles = assign_roles(table.names, targets, options, named=table.named)
-    return examples_from_table(table, roles, options, conventions, limits)
 
 
 def _picker(keys: Sequence[str] | Sequence[int]) -> Callable[[Any], tuple[Any, ...]]:
