@@ -16,7 +16,7 @@ from manyleaf.extras import import_extra
 from manyleaf.inspection.effects import by_gain
 from manyleaf.model.model import Model
 from manyleaf.sklearn_errors import worded_for_sklearn
-from manyleaf.tables.arrays import examples_from_arrays
+from manyleaf.tables.array_examples import examples_from_arrays
 from manyleaf.tables.examples import Examples
 from manyleaf.tables.options import DataOptions
 from manyleaf.tables.schema import Schema

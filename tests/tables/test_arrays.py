@@ -13,8 +13,10 @@ from numpy.testing import assert_array_equal
 from scipy.sparse import coo_array, csc_matrix, csr_matrix
 
 from manyleaf.errors import InputError
-from manyleaf.tables.arrays import examples_from_arrays, feature_matrix
+from manyleaf.tables.array_examples import examples_from_arrays
+from manyleaf.tables.arrays import feature_matrix
 from manyleaf.tables.options import DataOptions
+from manyleaf.tables.schema import Feature, Schema, Spelling, Target
 from tests.tables.saving import TARGETS, assert_same, learn, sales
 
 X = np.array([[1.5, 10], [np.nan, 20], [-np.inf, 30]])
@@ -320,8 +322,8 @@ def test_arrays_and_json_rows_import_no_frame_library():
     stored = learn(sales().write_csv(), TARGETS)[0].model_dump_json()
     code = f"""
 import sys, numpy
-from manyleaf.tables import arrays, rows, schema
-arrays.examples_from_arrays(numpy.eye(3), [1, 2, 3], [1, 1, 2], classify=True)
+from manyleaf.tables import array_examples, rows, schema
+array_examples.examples_from_arrays(numpy.eye(3), [1, 2, 3], [1, 1, 2], classify=True)
 model = schema.Schema.model_validate_json({stored!r})
 rows.matrix_from_rows([["31 Jan 2024", "9:30", "Oslo", 701, "yes", "1,5", None]], model)
 rows.matrix_from_rows(numpy.array([[20240131, numpy.nan, 1, 701, 1, 1, 1]]), model)
@@ -337,3 +339,14 @@ def test_half_a_surrogate_pair_is_refused(name, label):
     X = pd.DataFrame([[1], [2]], columns=pd.Index([name], dtype=object))
     with pytest.raises(InputError, match="not valid Unicode"):
         examples_from_arrays(X, ["a", label], classify=True)
+
+
+def test_a_mark_of_codes_means_nothing_without_categories():
+    spelling = Spelling(missing=("-1",), imported=True, coded=True)
+    schema = Schema(
+        task="regression",
+        features=[Feature(name="x")],
+        targets=[Target(name="y")],
+        spelling=spelling,
+    )
+    np.testing.assert_array_equal(feature_matrix([[2], [-1]], schema), [[2], [np.nan]])

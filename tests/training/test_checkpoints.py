@@ -7,7 +7,7 @@ import pytest
 
 from manyleaf import Model
 from manyleaf.core.booster import Booster
-from manyleaf.tables.arrays import examples_from_arrays
+from manyleaf.tables.array_examples import examples_from_arrays
 from manyleaf.tables.options import DataOptions
 from manyleaf.training.params import Params
 from manyleaf.training.train import train

@@ -12,7 +12,7 @@ from manyleaf.errors import InputError
 from manyleaf.model.drivers import dense, with_each
 from manyleaf.model.model import Model
 from manyleaf.tables.decoding import Cell, cell_of
-from manyleaf.tables.roles import check_has_rows
+from manyleaf.tables.limits import check_has_rows
 from manyleaf.tables.schema import FeatureKind
 
 Floats = NDArray[np.float64]

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from manyleaf.errors import InputError
 from manyleaf.tables.cells import cells_from_array
-from manyleaf.tables.features import Matrix
 from manyleaf.tables.frames import table_from_frame
+from manyleaf.tables.matrix import Matrix
 from manyleaf.tables.messages import count, error_at
 from manyleaf.tables.schema import default_names
 from manyleaf.tables.sparse import is_sparse

@@ -1,12 +1,12 @@
-"""A table's input columns as one matrix of floats."""
+"""Learns a training table's features: their kinds and categories, and which to leave out."""
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from manyleaf.errors import InputError
 from manyleaf.tables import spill
@@ -14,13 +14,12 @@ from manyleaf.tables.columns import Column, Values
 from manyleaf.tables.conventions import Conventions
 from manyleaf.tables.dates import are_numbered_days, dates_from_numbers, is_date_name
 from manyleaf.tables.dictionary import plain_spelling, word_of
-from manyleaf.tables.limits import MAX_FEATURES, Limits
+from manyleaf.tables.limits import Limits
+from manyleaf.tables.matrix import Matrix, float_type
 from manyleaf.tables.messages import error_at, show
 from manyleaf.tables.options import KindOption
-from manyleaf.tables.schema import Feature, FeatureKind, Schema
-from manyleaf.tables.table import Table
-
-Matrix = NDArray[np.floating[Any]]
+from manyleaf.tables.schema import Feature, FeatureKind
+from manyleaf.tables.table import Cells, LargeTable, Table
 
 NO_NAME = "it has no name, like a saved row index"
 _IDENTIFIER = "nearly every row has its own text, like an identifier or free text"
@@ -31,13 +30,6 @@ _WHOLE_AS_FLOAT = re.compile(r"-?(?:0|[1-9][0-9]*)\.0").fullmatch
 class Learned(NamedTuple):
     feature: Feature
     values: NDArray[Any]
-
-
-def check_feature_count(width: int) -> None:
-    if width == 0:
-        raise InputError("there are no feature columns; give at least one besides the targets")
-    if width > MAX_FEATURES:
-        raise InputError(f"{width:,} features are over the limit of {MAX_FEATURES:,}; use fewer")
 
 
 def learn_features(
@@ -51,27 +43,34 @@ def learn_features(
 ) -> tuple[dict[int, Feature], Matrix, dict[int, str]]:
     """The features by position, their matrix, and why the other positions were left out."""
 
-    def column(index: int, source: Table) -> Column:
-        return Column(table.names[positions[index]], source.read(positions[index]), conventions)
+    def column(position: int, read: Callable[[int], Cells]) -> Column:
+        return Column(table.names[position], read(position), conventions)
 
-    columns = {index: column(index, table.empty or table) for index in range(len(positions))}
-    matrix = table.matrix
-    if matrix is None:
-        narrow = not (kinds or any(is_date_name(own.name) for own in columns.values()))
-        matrix = _empty(table.rows, list(columns.values()), narrow, spills=bool(table.empty))
+    def dtype_for(columns: Iterable[Column]) -> DTypeLike:
+        may_have_dates = kinds or any(is_date_name(table.names[p]) for p in positions)
+        return np.float64 if may_have_dates else float_type(columns)
+
+    shape, matrix = (table.rows, len(positions)), table.matrix
+    held: dict[int, Column] = {}
+    if isinstance(table, LargeTable):
+        matrix = spill.on_disk(shape, dtype_for(column(p, table.read_empty) for p in positions))
+    else:
+        held = {position: column(position, table.read) for position in positions}
+        if matrix is None:
+            matrix = np.empty(shape, dtype_for(held.values()), order="F")
 
     def learn(index: int) -> Feature | str:
         position = positions[index]
         kind, categorical = kinds.get(position), position in table.categorical
-        own = column(index, table) if table.empty else columns[index]
+        own = held[position] if position in held else column(position, table.read)
         learned = learn_feature(own, kind, limits, keep=keep_all, categorical=categorical)
-        del columns[index]
+        held.pop(position, None)
         if isinstance(learned, str):
             return learned
         matrix[:, index] = learned.values
         return learned.feature
 
-    results = conventions.each(len(columns), learn, table.rows)
+    results = conventions.each(len(positions), learn, table.rows)
     found = {index: result for index, result in enumerate(results) if isinstance(result, Feature)}
     left_out = {positions[i]: result for i, result in enumerate(results) if isinstance(result, str)}
     if not found:
@@ -163,50 +162,3 @@ def _categories(column: Column, values: Values) -> tuple[str, ...]:
 def _if_oddly_cased(word: str) -> str:
     usual = word.lower(), word.upper(), word.title(), word.capitalize()
     return "" if word in usual else " ".join(word.rstrip(".").split())
-
-
-def matrix_from_table(
-    table: Table,
-    positions: Sequence[int],
-    schema: Schema,
-    conventions: Conventions,
-    unseen: dict[str, int] | None = None,
-) -> Matrix:
-    """Encodes the model's features, found at these positions. Adds to the counts in `unseen`."""
-    features = schema.features
-    columns = [
-        Column(feature.name, table.read(position), conventions)
-        for feature, position in zip(features, positions, strict=True)
-    ]
-    if not (table.named or table.categorical) and {own.storage for own in columns} == {"number"}:
-        check_not_codes(schema)
-    matrix = _empty(table.rows, columns, narrow="date" not in schema.feature_kinds)
-
-    def encode(index: int) -> int:
-        column, feature, strangers = columns[index], features[index], 0
-        if feature.kind == "category":
-            matrix[:, index], strangers = column.positions(feature.dictionary, column.values())
-        else:
-            matrix[:, index] = column.read(feature.kind)
-        return strangers
-
-    for feature, strangers in zip(
-        features, conventions.each(len(columns) if table.rows else 0, encode), strict=False
-    ):
-        if strangers and unseen is not None:
-            unseen[feature.name] = unseen.get(feature.name, 0) + strangers
-    return matrix
-
-
-def check_not_codes(schema: Schema) -> None:
-    """For rows of nothing but numbers, with no names."""
-    if schema.spelling.coded:
-        name = next(own.name for own in schema.features if own.kind == "category")
-        problem = "the model's library would read these numbers as its own codes for categories"
-        raise error_at(None, name, f"{problem}; give the categories themselves, in named columns")
-
-
-def _empty(rows: int, columns: Sequence[Column], narrow: bool, *, spills: bool = False) -> Matrix:
-    narrow = narrow and all(column.fits_float32 for column in columns)
-    shape, dtype = (rows, len(columns)), np.float32 if narrow else np.float64
-    return spill.on_disk(shape, dtype) if spills else np.empty(shape, dtype, order="F")

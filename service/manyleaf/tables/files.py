@@ -9,14 +9,14 @@ from manyleaf.tables.columns import Column
 from manyleaf.tables.conventions import Conventions
 from manyleaf.tables.description import Preview
 from manyleaf.tables.examples import Batch, Examples
-from manyleaf.tables.features import matrix_from_table
 from manyleaf.tables.learning import examples_from_table, training_conventions
-from manyleaf.tables.limits import DEFAULT_LIMITS, Limits
+from manyleaf.tables.limits import DEFAULT_LIMITS, Limits, check_has_rows
+from manyleaf.tables.matrix import matrix_from_table
 from manyleaf.tables.messages import rows_after
 from manyleaf.tables.names import check_names, feature_positions, find, positions_of
 from manyleaf.tables.options import DataOptions, ReadOptions
 from manyleaf.tables.previews import describe
-from manyleaf.tables.roles import Roles, assign_roles, check_has_rows
+from manyleaf.tables.roles import Roles, assign_roles
 from manyleaf.tables.row_facts import fact_positions, with_row_facts
 from manyleaf.tables.schema import Schema, Spelling
 from manyleaf.tables.sources.formats import open_source
@@ -43,11 +43,7 @@ def read_examples(
     table = source.whole(roles.used, as_text, roles.features)
     conventions = source.request.conventions
     read = examples_from_table(table, roles, options, conventions, limits, findings=source.findings)
-    if table.empty:
-        import pyarrow
-
-        # It would keep the memory of the targets' columns all through training.
-        pyarrow.default_memory_pool().release_unused()
+    source.release()
     return read
 
 

@@ -7,7 +7,7 @@ from itertools import filterfalse
 import numpy as np
 
 from manyleaf.tables.dictionary import plain_spelling
-from manyleaf.tables.features import Matrix
+from manyleaf.tables.matrix import Matrix
 from manyleaf.tables.messages import show, show_some
 from manyleaf.tables.schema import Schema, first_repeated
 from manyleaf.tables.targets import Answers

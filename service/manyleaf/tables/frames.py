@@ -9,7 +9,7 @@ import numpy as np
 from manyleaf.errors import InputError
 from manyleaf.tables.cells import cells_from_array, cells_from_list
 from manyleaf.tables.names import check_names, unless_placeholder
-from manyleaf.tables.schema import Schema, default_names
+from manyleaf.tables.schema import default_names
 from manyleaf.tables.table import Cells, Table
 
 
@@ -37,17 +37,6 @@ def table_from_frame(data: Any) -> Table | None:
         return None
     categorical = [pa.types.is_dictionary(column.type) for _, column in pairs]
     return _table(pairs, len(data), lambda _, column: arrow_series(column), categorical)
-
-
-def as_others_label(data: Any, schema: Schema) -> Any:
-    """A pandas frame whose labels are not text, as the library of an imported model saw it."""
-    pd = sys.modules.get("pandas")
-    if not (pd and isinstance(data, pd.DataFrame)) or all(type(own) is str for own in data):
-        return data
-    if schema.unnamed:
-        return data.set_axis(range(data.shape[1]), axis=1)
-    names = [" ".join(map(str, own)) if type(own) is tuple else str(own) for own in data]
-    return data.set_axis(names, axis=1) if set(names) & set(schema.feature_names) else data
 
 
 def arrow_series(column: Any) -> Any:

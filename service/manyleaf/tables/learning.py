@@ -12,9 +12,9 @@ from manyleaf.tables.conventions import Conventions
 from manyleaf.tables.examples import DataNotes, Examples
 from manyleaf.tables.features import learn_features
 from manyleaf.tables.findings import find_all
-from manyleaf.tables.limits import Limits
+from manyleaf.tables.limits import Limits, check_has_rows
 from manyleaf.tables.options import DataOptions
-from manyleaf.tables.roles import Roles, check_has_rows
+from manyleaf.tables.roles import Roles
 from manyleaf.tables.row_facts import check_divisible, sorting_date, with_row_facts
 from manyleaf.tables.schema import Feature, Schema, Spelling
 from manyleaf.tables.table import Table

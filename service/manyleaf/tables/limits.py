@@ -1,4 +1,4 @@
-"""The largest tables accepted. Each limit is far above real use."""
+"""The sizes of table accepted. Each upper limit is far above real use."""
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -67,3 +67,22 @@ class Limits(BaseModel):
 
 
 DEFAULT_LIMITS = Limits()
+
+
+def check_has_rows(rows: int) -> None:
+    if rows == 0:
+        raise InputError("there are no rows to train on; give at least one")
+
+
+def check_feature_count(width: int) -> None:
+    if width == 0:
+        raise InputError("there are no feature columns; give at least one besides the targets")
+    if width > MAX_FEATURES:
+        raise InputError(f"{width:,} features are over the limit of {MAX_FEATURES:,}; use fewer")
+
+
+def check_target_count(width: int) -> None:
+    if width == 0:
+        raise InputError("there are no targets; name at least one column to predict")
+    if width > MAX_OUTPUTS:
+        raise InputError(f"{width:,} targets are over the limit of {MAX_OUTPUTS:,}; use fewer")

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from manyleaf.errors import InputError
-from manyleaf.tables.features import NO_NAME, check_feature_count
+from manyleaf.tables.features import NO_NAME
+from manyleaf.tables.limits import check_feature_count, check_target_count
 from manyleaf.tables.messages import error_at
 from manyleaf.tables.names import check_names, positions_of
 from manyleaf.tables.options import DataOptions, KindOption
 from manyleaf.tables.row_facts import weighted_targets
-from manyleaf.tables.targets import check_target_count
 
 # A time or group column can be a feature as well, or be ignored as one.
 _SHARED = {
@@ -32,17 +32,12 @@ class Roles:
     features: list[int]
     # With the names that the user gave them.
     targets: dict[int, str]
-    weights: int | None
     times: int | None
     groups: int | None
     kinds: dict[int, KindOption]
     left_out: dict[int, str]
-    cell_weights: list[int]
-
-    @property
-    def used(self) -> list[int]:
-        special = {self.weights, self.times, self.groups, *self.cell_weights}
-        return sorted({*self.features, *self.targets, *(p for p in special if p is not None)})
+    # Every column that must be read, the weights too.
+    used: list[int]
 
 
 def assign_roles(
@@ -88,23 +83,13 @@ def roles_among(
         for position, name in enumerate(names)
         if position not in kept
     }
-    weights, times, groups = (
-        next(iter(found[option]), None)
-        for option in ("weight_column", "time_column", "group_column")
-    )
-    named_targets = dict(zip(found["targets"], targets, strict=True))
+    facts = "weight_column", "cell_weight_columns", "time_column", "group_column"
     return Roles(
-        features,
-        named_targets,
-        weights,
-        times,
-        groups,
-        kinds,
-        left_out,
-        found["cell_weight_columns"],
+        features=features,
+        targets=dict(zip(found["targets"], targets, strict=True)),
+        times=next(iter(found["time_column"]), None),
+        groups=next(iter(found["group_column"]), None),
+        kinds=kinds,
+        left_out=left_out,
+        used=sorted(kept.union(*(found[option] for option in facts))),
     )
-
-
-def check_has_rows(rows: int) -> None:
-    if rows == 0:
-        raise InputError("there are no rows to train on; give at least one")

@@ -12,7 +12,8 @@ from manyleaf.tables.columns import Column
 from manyleaf.tables.conventions import Conventions
 from manyleaf.tables.dictionary import word_of
 from manyleaf.tables.examples import Examples
-from manyleaf.tables.features import Matrix, read_as
+from manyleaf.tables.features import read_as
+from manyleaf.tables.matrix import Matrix
 from manyleaf.tables.messages import error_at, show, show_some
 from manyleaf.tables.names import find
 from manyleaf.tables.options import DataOptions, KindOption

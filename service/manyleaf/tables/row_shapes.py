@@ -7,9 +7,8 @@ from typing import Any
 
 from manyleaf.errors import InputError
 from manyleaf.tables.cells import cells_from_list
-from manyleaf.tables.limits import Limits
+from manyleaf.tables.limits import Limits, check_has_rows
 from manyleaf.tables.messages import PlacedError, count, error_at, nearest_hint, show, show_some
-from manyleaf.tables.roles import check_has_rows
 from manyleaf.tables.schema import default_names
 from manyleaf.tables.table import Cells, Table
 

@@ -14,7 +14,7 @@ from pydantic_core import SchemaValidator, ValidationError, core_schema
 from manyleaf.tables.arrays import feature_matrix
 from manyleaf.tables.conventions import not_a
 from manyleaf.tables.dictionary import UNSEEN, word_of
-from manyleaf.tables.features import check_not_codes
+from manyleaf.tables.imported import check_not_codes
 from manyleaf.tables.messages import error_at, show
 from manyleaf.tables.names import check_names, find, positions_of
 from manyleaf.tables.row_cells import CellError, CellReader
@@ -54,7 +54,9 @@ class RowReader:
         ]
         numeric = [kind in ("number", "boolean") for kind in schema.feature_kinds]
         self._numeric = np.flatnonzero(numeric).tolist()
-        self._coded = [position for position, is_numeric in enumerate(numeric) if not is_numeric]
+        self._not_numeric = [
+            position for position, is_numeric in enumerate(numeric) if not is_numeric
+        ]
 
     def matrix(
         self, rows: Rows, columns: Sequence[str] | None = None, unseen: dict[str, int] | None = None
@@ -68,6 +70,7 @@ class RowReader:
             # The rows are all as wide as the first, so it has every fault of shape that they have.
             self.matrix(rows[:1].tolist(), columns)
             if self._schema.spelling.coded:
+                # An array has lost the names that tell categories from a library's codes.
                 return self.matrix(rows.tolist(), columns, unseen)
             chosen = rows if columns is None else rows.take(positions_of(names, columns), axis=1)
             return np.asarray(feature_matrix(chosen, self._schema, unseen), np.float64)
@@ -84,12 +87,12 @@ class RowReader:
             positions = positions_of(names, columns)
             check_arrays(rows, columns)
             rows = list(map(_picker(positions), rows))
-        if self._coded:
+        if self._not_numeric:
             if rows is given:
                 check_arrays(rows, names)
                 if self._schema.spelling.coded and set(map(type, rows[0])) <= {int, float}:
                     check_not_codes(self._schema)
-            rows = self._converted(rows, self._coded, unseen)
+            rows = self._converted(rows, self._not_numeric, unseen)
         try:
             packed = bytearray().join(starmap(self._pack, rows))
         except (struct.error, TypeError, OverflowError):

@@ -41,6 +41,10 @@ def default_names(width: int) -> tuple[str, ...]:
     return tuple(f"column_{number}" for number in range(1, width + 1))
 
 
+def default_target_names(width: int) -> list[str]:
+    return ["target"] if width == 1 else [f"target_{number}" for number in range(1, width + 1)]
+
+
 def label_text(label: Label) -> str:
     """A class as output names and CSV files spell it."""
     return str(label).lower() if isinstance(label, bool) else str(label)

@@ -26,5 +26,11 @@ class Table:
     categorical: Collection[int] = ()
     # Room for the training features, in their order, in which a reader has put the plain ones.
     matrix: NDArray[Any] | None = None
-    # The columns with no rows, for a table so large that `read` goes to its file each time.
-    empty: "Table | None" = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LargeTable(Table):
+    """Too large to hold, so `read` goes to its file each time."""
+
+    # A column with no rows, which shows its type without reading it.
+    read_empty: Callable[[int], Cells]

@@ -11,7 +11,8 @@ from manyleaf.tables import spill
 from manyleaf.tables.columns import Column, Values
 from manyleaf.tables.dictionary import Dictionary
 from manyleaf.tables.labels import classes_of, read_labels
-from manyleaf.tables.limits import MAX_OUTPUTS, Limits
+from manyleaf.tables.limits import Limits
+from manyleaf.tables.matrix import float_type
 from manyleaf.tables.messages import PlacedError, error_at, show, show_some
 from manyleaf.tables.schema import Label, Schema, Target, Task, label_text
 
@@ -34,13 +35,6 @@ class LearnedTargets(NamedTuple):
     task: Task
     targets: tuple[Target, ...]
     answers: Answers
-
-
-def check_target_count(width: int) -> None:
-    if width == 0:
-        raise InputError("there are no targets; name at least one column to predict")
-    if width > MAX_OUTPUTS:
-        raise InputError(f"{width:,} targets are over the limit of {MAX_OUTPUTS:,}; use fewer")
 
 
 def learn_targets(columns: Sequence[Column], goal: Goal, limits: Limits) -> LearnedTargets:
@@ -82,9 +76,7 @@ def encode_targets(columns: Sequence[Column], schema: Schema) -> Answers:
 
 
 def _measurements(columns: Sequence[Column]) -> Answers:
-    narrow = all(column.fits_float32 for column in columns)
-    shape = len(columns[0]), len(columns)
-    dtype = np.float32 if narrow else np.float64
+    shape, dtype = (len(columns[0]), len(columns)), float_type(columns)
     spills = columns[0].conventions.origin != "python" and spill.is_large(shape, dtype)
     values = spill.on_disk(shape, dtype) if spills else np.empty(shape, dtype, order="F")
 

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from manyleaf.errors import InputError
-from manyleaf.tables.arrays import examples_from_arrays
+from manyleaf.tables.array_examples import examples_from_arrays
 from manyleaf.tables.files import read_batches, read_examples
 from manyleaf.tables.sources import delimited
 from tests.tables.saving import TARGETS, assert_same, learn, matrix, sales, saved, workbook

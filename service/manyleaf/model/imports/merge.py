@@ -17,9 +17,17 @@ from manyleaf.model.model import Model
 from manyleaf.model.parts import round_count
 from manyleaf.model.report import Curves, Report
 from manyleaf.tables.dictionary import word_of
-from manyleaf.tables.features import check_feature_count
+from manyleaf.tables.limits import check_feature_count
 from manyleaf.tables.messages import count, show
-from manyleaf.tables.schema import Feature, Schema, Spelling, Target, Task, default_names
+from manyleaf.tables.schema import (
+    Feature,
+    Schema,
+    Spelling,
+    Target,
+    Task,
+    default_names,
+    default_target_names,
+)
 
 
 def merged(
@@ -108,9 +116,7 @@ def _schema(
     if names is None and len(usual_names) == len(classes):
         names = usual_names
     if names is None:
-        names = (
-            ["target"] if len(classes) == 1 else [f"target_{n + 1}" for n in range(len(classes))]
-        )
+        names = default_target_names(len(classes))
     if len(names) != len(classes):
         raise InputError(
             f"the models predict {count(len(classes), 'target')}; give that many names"

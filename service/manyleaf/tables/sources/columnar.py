@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,7 +16,7 @@ from manyleaf.tables.names import unless_placeholder
 from manyleaf.tables.sources.arrow_sizes import file_batch_sizes, stream_batch_sizes
 from manyleaf.tables.sources.source import BATCH_CELLS, Request, Source, reading
 from manyleaf.tables.sources.streams import Stream
-from manyleaf.tables.table import Cells, Table
+from manyleaf.tables.table import Cells, LargeTable, Table
 
 
 class _Columnar(Source):
@@ -105,7 +104,13 @@ class Parquet(_Columnar):
         if not (self.rows and spill.is_large((self.rows, len(features)), np.float32)):
             return super().whole(positions, as_text, features)
         empty = self._table(self._schema.empty_table().select(positions), positions)
-        return replace(empty, rows=self.rows, read=read, empty=empty)
+        return LargeTable(
+            self.names, self.rows, read, categorical=self.categorical, read_empty=empty.read
+        )
+
+    def release(self) -> None:
+        # The pool would keep the memory of the targets' columns all through training.
+        pa.default_memory_pool().release_unused()
 
     def _pieces(self, positions: Sequence[int], rows: int) -> Iterator[Any]:
         fields = [self._schema.field(position) for position in positions]

@@ -13,10 +13,9 @@ import polars as pl
 
 from manyleaf.errors import InputError
 from manyleaf.tables import spill
-from manyleaf.tables.features import Matrix
+from manyleaf.tables.matrix import Matrix
 from manyleaf.tables.messages import rows_after
 from manyleaf.tables.sources import layout
-from manyleaf.tables.sources.decoding import TextStream
 from manyleaf.tables.sources.plain_numbers import PlainNumbers
 from manyleaf.tables.sources.records import (
     find_separator,
@@ -27,6 +26,7 @@ from manyleaf.tables.sources.records import (
 )
 from manyleaf.tables.sources.source import Request, Source, reading
 from manyleaf.tables.sources.streams import read_ahead
+from manyleaf.tables.sources.text_stream import TextStream
 from manyleaf.tables.table import Cells, Table
 
 BLOCK_BYTES = 8 << 20

@@ -3,9 +3,9 @@
 import re
 
 from manyleaf.errors import InputError
-from manyleaf.tables.sources.decoding import TextStream
 from manyleaf.tables.sources.source import Request, Source
 from manyleaf.tables.sources.streams import File, Stream
+from manyleaf.tables.sources.text_stream import TextStream
 
 # A CSV header such as [id],[price] or {a},{b} is not JSON.
 _JSON = re.compile(rb'\s*(?:\{\s*["}]|\[\s*[\[{\]])').match

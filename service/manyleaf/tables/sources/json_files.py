@@ -16,9 +16,9 @@ from manyleaf.tables.limits import Limits
 from manyleaf.tables.messages import error_at, rows_after, show_some
 from manyleaf.tables.names import find, unless_placeholder
 from manyleaf.tables.schema import default_names
-from manyleaf.tables.sources.decoding import TextStream
 from manyleaf.tables.sources.source import Request, Source
 from manyleaf.tables.sources.streams import read_ahead
+from manyleaf.tables.sources.text_stream import TextStream
 from manyleaf.tables.table import Cells, Table
 
 if TYPE_CHECKING:

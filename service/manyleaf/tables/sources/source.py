@@ -64,6 +64,9 @@ class Source(ABC):
         tables = list(self.batches(positions, as_text))
         return tables[0] if len(tables) == 1 else self.joined(tables)
 
+    def release(self) -> None:  # noqa: B027
+        """Gives back the memory that reading took, once the Tables have been used."""
+
     def joined(self, tables: Sequence[Table]) -> Table:
         def read(position: int) -> Cells:
             parts = [pl.Series(table.read(position)) for table in tables]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from manyleaf.core.columns import MAX_SET_CATEGORIES
-from manyleaf.tables.arrays import examples_from_arrays
+from manyleaf.tables.array_examples import examples_from_arrays
 from manyleaf.tables.columns import Column
 from manyleaf.tables.conventions import Conventions
 from manyleaf.tables.examples import DataNotes

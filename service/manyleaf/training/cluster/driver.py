@@ -15,8 +15,8 @@ from manyleaf.core.library import lib
 from manyleaf.errors import CancelledError, ClusterError, InputError
 from manyleaf.model.model import Model
 from manyleaf.tables.examples import DataNotes, Examples
+from manyleaf.tables.limits import check_has_rows
 from manyleaf.tables.options import DataOptions
-from manyleaf.tables.roles import check_has_rows
 from manyleaf.tables.schema import Schema
 from manyleaf.training.cluster.digests import digest, learn_schema
 from manyleaf.training.cluster.exchange import open_inbox

@@ -11,7 +11,7 @@ import pandas as pd
 from distributed import get_worker, secede
 
 from manyleaf.errors import InputError
-from manyleaf.tables.arrays import examples_from_arrays
+from manyleaf.tables.array_examples import examples_from_arrays
 from manyleaf.tables.examples import DataNotes, Examples
 from manyleaf.tables.options import DataOptions
 from manyleaf.tables.schema import Schema
