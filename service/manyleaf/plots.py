@@ -8,8 +8,8 @@ import numpy as np
 
 from manyleaf import inspection
 from manyleaf.extras import import_extra
-from manyleaf.model.drivers import positions_among
 from manyleaf.model.model import model_of
+from manyleaf.tables.names import positions_among
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

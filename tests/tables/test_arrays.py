@@ -349,4 +349,4 @@ def test_a_mark_of_codes_means_nothing_without_categories():
         targets=[Target(name="y")],
         spelling=spelling,
     )
-    np.testing.assert_array_equal(feature_matrix([[2], [-1]], schema), [[2], [np.nan]])
+    assert_array_equal(feature_matrix([[2], [-1]], schema), [[2], [np.nan]])

@@ -5,10 +5,10 @@ from typing import Any
 from manyleaf.errors import InputError
 from manyleaf.inspection import effects
 from manyleaf.model.drift import Comparer, Counts, Drift
-from manyleaf.model.drivers import positions_among
 from manyleaf.model.model import model_of
 from manyleaf.tables.array_examples import examples_from_arrays
 from manyleaf.tables.arrays import feature_matrix
+from manyleaf.tables.names import positions_among
 
 
 def importance(

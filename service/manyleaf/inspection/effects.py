@@ -9,11 +9,12 @@ from pydantic_core import core_schema
 
 from manyleaf.core.forest import Part
 from manyleaf.errors import InputError
-from manyleaf.model.drivers import dense, with_each
 from manyleaf.model.model import Model
+from manyleaf.model.what_if import with_each
 from manyleaf.tables.decoding import Cell, cell_of
 from manyleaf.tables.limits import check_has_rows
 from manyleaf.tables.schema import FeatureKind
+from manyleaf.tables.sparse import dense
 
 Floats = NDArray[np.float64]
 Measure = Literal["gain", "shap", "permutation"]

@@ -3,9 +3,9 @@
 import numpy as np
 
 from manyleaf.inspection.effects import Importance, by_gain, sampled, table_of
-from manyleaf.model.drivers import dense
 from manyleaf.model.model import Model
 from manyleaf.tables.examples import Examples
+from manyleaf.tables.sparse import dense
 from manyleaf.training.comparison import scoring_plan
 from manyleaf.training.evaluation import Evaluation
 from manyleaf.training.subsets import Subset

@@ -7,9 +7,9 @@ from pydantic import BaseModel, Field
 
 from manyleaf.errors import InputError
 from manyleaf.inspection import effects
-from manyleaf.model.drivers import positions_among
 from manyleaf.model.model import Model
 from manyleaf.tables.limits import Limits
+from manyleaf.tables.names import positions_among
 from manyleaf.tables.options import DataOptions, ReadOptions
 
 DEPENDENCES = 8

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import TypedDict
 
-from manyleaf.core.histograms import NO_EDGE
 from manyleaf.errors import InputError
+from manyleaf.model.what_if import CELLS_AT_ONCE, settings_for, with_each
 from manyleaf.tables.decoding import Cell, cell_of
-from manyleaf.tables.messages import PlacedError, nearest_hint, show
-from manyleaf.tables.rows import matrix_from_rows
+from manyleaf.tables.names import positions_among
+from manyleaf.tables.sparse import dense
 
 if TYPE_CHECKING:
     from manyleaf.model.model import Model
@@ -21,7 +21,6 @@ Floats = NDArray[np.float64]
 Units = Literal["prediction", "log odds", "logit", "log"]
 
 _UNITS: dict[str, Units] = {"logistic": "log odds", "softmax": "logit", "exp": "log"}
-_CELLS_AT_ONCE = 1 << 21
 # Up to this many, taking the largest again and again is quicker than sorting.
 _FEW_DRIVERS = 10
 
@@ -89,15 +88,14 @@ class Explainer:
         self.outputs = [schema.outputs[at] for at in self._chosen]
         links = [kind for kind, size in model.output_map.links for _ in range(size)]
         self.units = [_UNITS.get(links[at], "prediction") for at in self._chosen]
-        # By feature, the encoded value that it is set to.
-        self.settings = _settings(model, question.values) if question.is_what_if else None
+        self.settings = settings_for(model, question.values) if question.is_what_if else None
         varied, outputs = len(self.settings or schema.features), len(schema.outputs)
         self.drivers_for_a_row = min(top, varied) * len(self.outputs)
         self.cells_for_a_row = varied * max(outputs, len(schema.features) * question.is_what_if)
 
     def find(self, matrix: Any) -> Iterator[Found]:
         """In blocks of bounded memory; no rows are one block."""
-        step = min(max(_CELLS_AT_ONCE // self.cells_for_a_row, 1), 4096)
+        step = min(max(CELLS_AT_ONCE // self.cells_for_a_row, 1), 4096)
         for start in range(0, max(matrix.shape[0], 1), step):
             rows = dense(matrix[start : start + step])
             answers = self._model.predict_encoded(rows, self._n_jobs)[:, self._chosen]
@@ -144,81 +142,6 @@ class Explainer:
         changes = np.concatenate([own[..., self._chosen] for own in changed], 1) - answers[:, None]
         places, largest = _largest(changes, self._top)
         return Found(rows, {"prediction": answers}, varied[places], largest)
-
-
-def with_each(
-    model: "Model", rows: Floats, features: NDArray[np.intp], values: Floats, n_jobs: int | None
-) -> Iterator[Floats]:
-    """The answers with each feature in turn at its value: (rows, some of those, outputs)."""
-    outputs = len(model.schema.outputs)
-    step = max(_CELLS_AT_ONCE // (max(len(rows), 1) * max(rows.shape[1], outputs)), 1)
-    for block in (slice(start, start + step) for start in range(0, len(values), step)):
-        variants = rows[:, None].repeat(count := len(values[block]), axis=1)
-        variants[:, range(count), features[block]] = values[block]
-        answers = model.predict_encoded(variants.reshape(-1, rows.shape[1]), n_jobs)
-        yield answers.reshape(len(rows), count, outputs)
-
-
-def dense(matrix: Any) -> Floats:
-    return np.asarray(matrix if isinstance(matrix, np.ndarray) else matrix.toarray(), np.float64)
-
-
-def positions_among(names: Sequence[str], known: Sequence[str], role: str) -> list[int]:
-    names = [names] if isinstance(names, str) else list(dict.fromkeys(names))
-    places = {name: place for place, name in enumerate(known)}
-    for name in names:
-        if name not in places:
-            hint = nearest_hint(str(name), known)
-            raise InputError(f"the model has no {role} {show(name)}{hint}; give one of its names")
-    if not names:
-        raise InputError(f"no {role} is named; give at least one, or leave the list out")
-    return [places[name] for name in names]
-
-
-def _settings(model: "Model", values: Mapping[str, Any] | Sequence[str] | None) -> dict[int, float]:
-    schema = model.schema
-    names = schema.feature_names if values is None else values
-    varied = positions_among(
-        list(names) if isinstance(names, Mapping) else names, schema.feature_names, "feature"
-    )
-    if isinstance(values, Mapping):
-        row = {name: _plain(values.get(name)) for name in schema.feature_names}
-        unseen: dict[str, int] = {}
-        try:
-            encoded = matrix_from_rows([row], schema, None, unseen)[0, varied]
-        except PlacedError as error:
-            raise InputError(f"the value for {show(error.column)}: {error.problem}") from None
-        for name in unseen:
-            hint = nearest_hint(str(row[name]), schema.features[list(row).index(name)].categories)
-            raise InputError(
-                f"training never saw {show(row[name])} in {show(name)}{hint}; "
-                "give one of its categories, or null for a missing value"
-            )
-        return dict(zip(varied, encoded.tolist(), strict=True))
-    if model.profile is None:
-        raise InputError("this model does not know its features' typical values; give the values")
-    return dict(zip(varied, _typical(model)[varied].tolist(), strict=True))
-
-
-def _typical(model: "Model") -> Floats:
-    stored = (
-        model.profile.typical if model.profile else np.full(len(model.schema.features), NO_EDGE)
-    )
-    return np.where(stored == NO_EDGE, np.nan, stored)
-
-
-def typical_cells(model: "Model") -> dict[str, Cell]:
-    pairs = zip(model.schema.features, _typical(model).tolist(), strict=True)
-    return {feature.name: cell_of(feature, value) for feature, value in pairs}
-
-
-def _plain(value: Any) -> Any:
-    """A Python caller's value, as JSON would have it."""
-    if isinstance(value, np.datetime64):
-        return str(value)
-    if hasattr(value, "isoformat"):
-        return value.isoformat()
-    return value.item() if isinstance(value, np.generic) else value
 
 
 def _sorted_as_answers(model: "Model", values: Floats) -> Floats:

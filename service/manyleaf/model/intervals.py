@@ -50,11 +50,8 @@ class Intervals:
                 "coverage needs a model that predicts one number for each target, and that had "
                 "held-out rows; train it with early_stopping, cv_folds or a validation set"
             )
-        self._predict, self._bounds, self._margins = (
-            predict,
-            output_map.bounds,
-            margins[level_of(coverage)],
-        )
+        self._predict, self._bounds = predict, output_map.bounds
+        self._margins = margins[level_of(coverage)]
         if (self._margins < 0).any():
             name = schema.outputs[self._margins.argmin()]
             raise InputError(

@@ -138,13 +138,8 @@ class Model:
         kept = {name: getattr(self.report, name) for name in ("params", "rows", "metric", "data")}
         report = Report(rounds=round_count(parts), **kept)
         profile = self.profile and self.profile.without_answers()
-        changes: dict[str, Any] = {
-            "parts": parts,
-            "report": report,
-            "margins": None,
-            "profile": profile,
-        }
-        return Model(*self._contents()._replace(**changes))
+        contents = self._contents()
+        return Model(*contents._replace(parts=parts, report=report, margins=None, profile=profile))
 
     def _raw(
         self, parts: Sequence[Part], output_map: OutputMap, matrix: Any, n_jobs: int | None

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from manyleaf.errors import InputError
-from manyleaf.tables.messages import count, error_at, nearest_hint, show_some
+from manyleaf.tables.messages import count, error_at, nearest_hint, show, show_some
 from manyleaf.tables.schema import Schema, default_names, first_repeated
 
 # NumPy starts a header with #.
@@ -93,3 +93,15 @@ def check_width(width: int, wanted: Sequence[str], role: str) -> None:
             f"the data has {count(width, 'column')}, but the model expects "
             f"{count(len(wanted), role)}; give {show_some(wanted)}, in that order"
         )
+
+
+def positions_among(names: Sequence[str], known: Sequence[str], role: str) -> list[int]:
+    names = [names] if isinstance(names, str) else list(dict.fromkeys(names))
+    places = {name: place for place, name in enumerate(known)}
+    for name in names:
+        if name not in places:
+            hint = nearest_hint(str(name), known)
+            raise InputError(f"the model has no {role} {show(name)}{hint}; give one of its names")
+    if not names:
+        raise InputError(f"no {role} is named; give at least one, or leave the list out")
+    return [places[name] for name in names]

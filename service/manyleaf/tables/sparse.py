@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from manyleaf.errors import InputError
 
@@ -32,3 +33,7 @@ def canonical(matrix: Any) -> Any:
         columns = columns.copy()
         columns.sum_duplicates()
     return columns
+
+
+def dense(matrix: Any) -> NDArray[np.float64]:
+    return np.asarray(matrix if isinstance(matrix, np.ndarray) else matrix.toarray(), np.float64)

@@ -9,8 +9,8 @@ from manyleaf.api.problems import documented
 from manyleaf.api.services import Shared
 from manyleaf.inspection import effects, tree
 from manyleaf.model.drift import Counts, Drift
-from manyleaf.model.drivers import typical_cells
 from manyleaf.model.profile import CALIBRATION_FIELDS
+from manyleaf.model.what_if import typical_cells
 from manyleaf.store.errors import ConflictError
 from manyleaf.tables.decoding import Cell
 from manyleaf.tables.limits import MAX_FEATURES, MAX_OUTPUTS

@@ -97,10 +97,8 @@ def _parts(
         if mixing is not None:
             pairs = np.flatnonzero(mixing[own].any(axis=0))
             scale, own = scale[:, None] * mixing[own][:, pairs], pairs
-        outputs, leaves = (
-            (own + first_output).astype(np.int32),
-            DenseLeaves.copied_from(values / unit),
-        )
+        outputs = (own + first_output).astype(np.int32)
+        leaves = DenseLeaves.copied_from(values / unit)
         yield Part(trees, leaves, outputs, np.ascontiguousarray(scale), averages=source.averages)
 
 

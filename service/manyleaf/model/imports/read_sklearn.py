@@ -34,14 +34,12 @@ def from_object(model: Any) -> Foreign:
         offset=np.zeros(0),
         classes=[own.tolist() for own in (classes if isinstance(classes, list) else [classes])],
     )
-    read = (
-        _binned
-        if isinstance(model, _BINNED)
-        else _boosted
-        if isinstance(model, _BOOSTED)
-        else _forest
-    )
-    read(model, foreign)
+    if isinstance(model, _BINNED):
+        _binned(model, foreign)
+    elif isinstance(model, _BOOSTED):
+        _boosted(model, foreign)
+    else:
+        _forest(model, foreign)
     return foreign
 
 

@@ -104,11 +104,8 @@ def _tree(tree: dict[str, Any], weight: float) -> Tree:
         # XGBoost lists the categories that go right.
         sets[int(node)] = listed[start : start + size]
         if left[node] >= 0:
-            left[node], right[node], missing_left[node] = (
-                right[node],
-                left[node],
-                ~missing_left[node],
-            )
+            left[node], right[node] = right[node], left[node]
+            missing_left[node] = ~missing_left[node]
     return Tree(
         left=left,
         right=right,
