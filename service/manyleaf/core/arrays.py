@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from manyleaf.core.library import ffi, lib
 
+Floats = NDArray[np.float64]
 # Ascending positions of rows in a matrix. None is all of them.
 Selection = NDArray[np.int64] | None
 # Bytes that lie together: an array must be C-contiguous.

@@ -3,10 +3,10 @@
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, Field, GetPydanticSchema, PlainSerializer, WithJsonSchema
 from pydantic_core import core_schema
 
+from manyleaf.core.arrays import Floats
 from manyleaf.core.forest import Part
 from manyleaf.errors import InputError
 from manyleaf.model.model import Model
@@ -16,7 +16,6 @@ from manyleaf.tables.limits import check_has_rows
 from manyleaf.tables.schema import FeatureKind
 from manyleaf.tables.sparse import dense
 
-Floats = NDArray[np.float64]
 Measure = Literal["gain", "shap", "permutation"]
 Grid = Annotated[
     Floats,

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from manyleaf.core.arrays import Floats
 from manyleaf.core.forest import OutputMap
 from manyleaf.model.intervals import margins_of
 from manyleaf.model.report import Report, Spread
@@ -12,7 +13,6 @@ from manyleaf.tables.messages import show, show_some
 from manyleaf.training.correlation import correlations, near_copies
 from manyleaf.training.evaluation import Evaluation
 from manyleaf.training.judge import Judge
-from manyleaf.training.losses.block import Floats
 from manyleaf.training.metrics import LOWEST_PROBABILITY
 from manyleaf.training.plan import Plan
 from manyleaf.training.selection import Selection

@@ -4,13 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from manyleaf.core.arrays import Floats
 from manyleaf.core.linear import Linear
 from manyleaf.model.model import Model
 from manyleaf.model.parts import round_count, united
-
-Floats = NDArray[np.float64]
 
 _STEPS = 8
 # A model makes the blend larger and slower, so it must lower the loss by this share to get in.

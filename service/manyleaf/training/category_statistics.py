@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from manyleaf.core.arrays import Floats
 from manyleaf.core.columns import Column
 from manyleaf.tables.schema import Schema
 from manyleaf.training.standardise import centre_and_scale
 from manyleaf.training.subsets import Subset
-
-Floats = NDArray[np.float64]
 
 MAX_SIGNALS = 8
 _BLOCK_CELLS = 1 << 20

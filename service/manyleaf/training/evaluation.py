@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from manyleaf.core.arrays import Floats
 from manyleaf.errors import InputError
 from manyleaf.model.report import Metric
 from manyleaf.training import metrics
 from manyleaf.training.plan import Plan
 from manyleaf.training.subsets import Subset
-
-Floats = NDArray[np.float64]
 
 _OF_NUMBERS = ("rmse", "mae", "r2")
 _BY_LOSS = {

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from manyleaf.core.arrays import Floats
 from manyleaf.core.bins import Bins, find_edges
 from manyleaf.core.booster import BinnedExamples, Booster
 from manyleaf.core.columns import Columns
-from manyleaf.training.losses.block import Floats
 from manyleaf.training.losses.choice import fit_blocks
 from manyleaf.training.plan import Plan
 from manyleaf.training.subsets import Subset

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from manyleaf.core.arrays import Floats
+
 Cells = NDArray[Any]
-Floats = NDArray[np.float64]
 
 LOWEST_PROBABILITY = 1e-7
 _NDCG_PLACES = 10

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from manyleaf.core.arrays import Floats
 from manyleaf.core.bins import find_edges
 from manyleaf.core.columns import Columns
 from manyleaf.core.histograms import BINS, NO_EDGE, Binner, Histograms
 from manyleaf.model.model import Model
 from manyleaf.model.profile import CALIBRATION_GROUPS, Profile
 from manyleaf.training.evaluation import truth_by_output
-from manyleaf.training.losses.block import Floats
 from manyleaf.training.plan import Plan
 from manyleaf.training.subsets import Subset
 

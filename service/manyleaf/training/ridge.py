@@ -3,15 +3,13 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
+from manyleaf.core.arrays import Floats
 from manyleaf.core.linear import Linear
 from manyleaf.tables.schema import Schema
 from manyleaf.training.plan import Plan
 from manyleaf.training.standardise import centre_and_scale
 from manyleaf.training.subsets import Subset
-
-Floats = NDArray[np.float64]
 
 # The fit takes time in the square of the features.
 MAX_TERMS = 1000

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from manyleaf.core.arrays import Memory
+from manyleaf.core.arrays import Floats, Memory
 from manyleaf.core.columns import Columns
 from manyleaf.core.forest import Forest, OutputMap, Part
 from manyleaf.model.model import Model
@@ -22,7 +22,6 @@ from manyleaf.training.learners.custom import CustomLearner
 from manyleaf.training.learners.forest import ForestLearner
 from manyleaf.training.learners.gradient import GradientLearner
 from manyleaf.training.learners.learner import Learner, Rows, Setup
-from manyleaf.training.losses.block import Floats
 from manyleaf.training.losses.choice import fit_blocks
 from manyleaf.training.plan import Plan
 from manyleaf.training.progress import OutputLosses, Stage

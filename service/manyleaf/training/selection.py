@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from manyleaf.core.arrays import Floats
 from manyleaf.errors import CancelledError
 from manyleaf.model.model import Model
 from manyleaf.model.report import Attempt, Curves
@@ -16,7 +17,6 @@ from manyleaf.training.blending import PRICE_OF_A_MEMBER, blend, choose_shares
 from manyleaf.training.checkpoints import Checkpoints
 from manyleaf.training.fold import Fold
 from manyleaf.training.judge import Judge
-from manyleaf.training.losses.block import Floats
 from manyleaf.training.plan import Plan
 from manyleaf.training.progress import OnProgress, Progress
 from manyleaf.training.race import Rules, attempt, race

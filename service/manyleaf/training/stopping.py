@@ -5,7 +5,8 @@ from abc import ABC, abstractmethod
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from manyleaf.core.arrays import Floats
+
 Mask = NDArray[np.bool_]
 
 # A smaller fall in the overall loss is float32 rounding, and no reason to go on.

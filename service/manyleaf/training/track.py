@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from manyleaf.core.arrays import Memory
+from manyleaf.core.arrays import Floats, Memory
 from manyleaf.training.learners.learner import Learner
-from manyleaf.training.losses.block import Floats
 from manyleaf.training.stopping import Stopping
 
 

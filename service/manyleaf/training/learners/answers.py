@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from manyleaf.core.arrays import Floats
 from manyleaf.core.forest import LinkKind, OutputMap
 from manyleaf.training.learners.learner import Rows
-from manyleaf.training.losses.block import Block, Floats
+from manyleaf.training.losses.block import Block
 from manyleaf.training.metrics import LOWEST_PROBABILITY
 
 

@@ -6,11 +6,11 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from manyleaf.core.arrays import Floats
 from manyleaf.core.booster import BinnedExamples, Head
 from manyleaf.errors import InputError
 from manyleaf.training.learners.answers import Truth
 from manyleaf.training.learners.learner import Learner
-from manyleaf.training.losses.block import Floats
 
 # Sums of squares of these must fit a float32.
 _LARGEST = 1e15

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from manyleaf.core.arrays import Floats
 from manyleaf.core.booster import BinnedExamples, Head
 from manyleaf.core.forest import Part
 from manyleaf.training.learners.answers import Truth
 from manyleaf.training.learners.learner import Learner
-from manyleaf.training.losses.block import Floats
 
 
 class ForestLearner(Learner):

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from manyleaf.core.arrays import Floats
 from manyleaf.core.booster import BinnedExamples
 from manyleaf.training.learners.learner import Learner
-from manyleaf.training.losses.block import Floats
 
 
 class GradientLearner(Learner):

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from manyleaf.core.arrays import Memory
+from manyleaf.core.arrays import Floats, Memory
 from manyleaf.core.bins import Bins
 from manyleaf.core.booster import BinnedExamples, Booster, Settings
 from manyleaf.core.forest import Part
 from manyleaf.errors import InputError
-from manyleaf.training.losses.block import Block, Floats
+from manyleaf.training.losses.block import Block
 from manyleaf.training.plan import Plan
 from manyleaf.training.subsets import Subset
 

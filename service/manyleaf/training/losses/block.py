@@ -3,12 +3,11 @@ from abc import ABC, abstractmethod
 import numpy as np
 from numpy.typing import NDArray
 
+from manyleaf.core.arrays import Floats
 from manyleaf.core.booster import Head
 from manyleaf.tables.messages import error_at, show
 from manyleaf.training.plan import Plan, Positions
 from manyleaf.training.subsets import Subset
-
-Floats = NDArray[np.float64]
 
 
 class Block(ABC):

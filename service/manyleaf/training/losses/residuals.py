@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from manyleaf.core.arrays import Floats
 from manyleaf.core.booster import Head
 from manyleaf.errors import InputError
 from manyleaf.model.report import Components
 from manyleaf.tables.messages import error_at
-from manyleaf.training.losses.block import Block, Floats
+from manyleaf.training.losses.block import Block
 from manyleaf.training.standardise import centre_and_scale, write_residuals
 from manyleaf.training.subsets import Subset
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from manyleaf.core.arrays import Floats
 from manyleaf.core.booster import Head
-from manyleaf.training.losses.block import Block, Floats
+from manyleaf.training.losses.block import Block
 from manyleaf.training.standardise import centre_and_scale
 from manyleaf.training.subsets import Subset
 
