@@ -20,12 +20,20 @@ from manyleaf.tables.array_examples import examples_from_arrays
 from manyleaf.tables.examples import Examples
 from manyleaf.tables.options import DataOptions
 from manyleaf.tables.schema import Schema
-from manyleaf.training import metrics
+from manyleaf.training.cluster.refusals import refusal
+from manyleaf.training.cluster.scoring import by_partition
+from manyleaf.training.comparison import scoring_plan
 from manyleaf.training.continuation import inherited_options, with_notes
+from manyleaf.training.evaluation import Evaluation
 from manyleaf.training.params import Params
 from manyleaf.training.progress import OnProgress
 from manyleaf.training.subsets import Subset
 from manyleaf.training.train import train
+
+# X, y and sample_weight.
+_Table = tuple[Any, Any, Any]
+# Encodes the eval_set, if there is one, as the training rows were.
+_HeldOut = Callable[[Schema, DataOptions], Examples | None]
 
 _DEFAULTS = {name: field.default for name, field in Params.model_fields.items()}
 # The data options that mean something for a frame or an array.
@@ -81,38 +89,16 @@ class _Estimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
         after each round, and cancels by returning True. `options` are data options like `kinds`.
         """
         params, given = Params.parse(self.get_params()), _data_options(options)
-        base = self._base(init_model)
+        base, table = self._base(init_model), (X, y, sample_weight)
+        held_out = partial(self._validation, eval_set, eval_groups)
         if _is_dask(X):
             import_extra("distributed", "dask", "training on Dask")
-            from manyleaf.training.cluster import driver, refusals
-
             if base or groups is not None:
-                raise refusals.refusal("init_model" if base else "groups")
-            self.model_ = driver.train_on_cluster(
-                driver.current_client(),
-                (X, y, sample_weight),
-                params,
-                given,
-                classify=self._classifies,
-                validation=lambda own, *_: self._validation(eval_set, eval_groups, own, given),
-                on_progress=on_progress,
-            )
+                raise refusal("init_model" if base else "groups")
+            self.model_ = self._train_on_dask(table, params, given, held_out, on_progress)
         else:
-            chosen = inherited_options(base, given) if base and groups is None else given
-            with worded_for_sklearn(self, X, y):
-                schema, examples = examples_from_arrays(
-                    X,
-                    y,
-                    sample_weight,
-                    classify=self._classifies,
-                    schema=base.schema if base else None,
-                    options=chosen,
-                    groups=groups,
-                )
-            examples = with_notes(examples, given, chosen) if base else examples
-            validation = self._validation(eval_set, eval_groups, schema, chosen)
-            self.model_ = train(
-                schema, examples, params, validation=validation, on_progress=on_progress, base=base
+            self.model_ = self._train_here(
+                table, params, given, held_out, on_progress, groups, base
             )
         schema = self.model_.schema
         is_flat = len(y.shape if hasattr(y, "shape") else np.asarray(y, object).shape) == 1
@@ -120,6 +106,51 @@ class _Estimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
         is_one_number = len(schema.outputs) == 1 and (is_flat or len(schema.targets) > 1)
         self._answers_flat = is_flat if self._classifies else is_one_number
         return self
+
+    def _train_here(
+        self,
+        table: _Table,
+        params: Params,
+        given: DataOptions,
+        held_out: _HeldOut,
+        on_progress: OnProgress | None,
+        groups: Any,
+        base: Model | None,
+    ) -> Model:
+        options = inherited_options(base, given) if base and groups is None else given
+        with worded_for_sklearn(self, *table[:2]):
+            schema, examples = examples_from_arrays(
+                *table,
+                classify=self._classifies,
+                schema=base.schema if base else None,
+                options=options,
+                groups=groups,
+            )
+        examples = with_notes(examples, given, options) if base else examples
+        validation = held_out(schema, options)
+        return train(
+            schema, examples, params, validation=validation, on_progress=on_progress, base=base
+        )
+
+    def _train_on_dask(
+        self,
+        table: _Table,
+        params: Params,
+        options: DataOptions,
+        held_out: _HeldOut,
+        on_progress: OnProgress | None,
+    ) -> Model:
+        from manyleaf.training.cluster.driver import current_client, train_on_cluster
+
+        return train_on_cluster(
+            current_client(),
+            table,
+            params,
+            options,
+            classify=self._classifies,
+            validation=lambda schema, *_: held_out(schema, options),
+            on_progress=on_progress,
+        )
 
     def _base(self, init_model: "Model | _Estimator | None") -> Model | None:
         base = getattr(init_model, "model_", init_model)
@@ -169,7 +200,7 @@ class _Estimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
         """Numbers, or the likeliest classes in their original values: (rows,) if y was, else a
         column for each output or target. With `rounds`, from only the first rounds."""
         if _is_dask(X):
-            return _by_partition(partial(self.predict, rounds=rounds), X)
+            return by_partition(partial(self.predict, rounds=rounds), X)
         return self._shaped(self._outputs(X, rounds))
 
     def staged_predict(self, X: Any) -> Iterator[NDArray[Any]]:
@@ -204,13 +235,6 @@ def _is_dask(data: Any) -> bool:
     return type(data) is not np.ndarray and hasattr(type(data), "__dask_graph__")
 
 
-def _by_partition(predict: Callable[[Any], NDArray[Any]], X: Any) -> NDArray[Any]:
-    from manyleaf.training.cluster.scoring import by_partition
-
-    answers: NDArray[Any] = by_partition(predict, X)
-    return answers
-
-
 def _data_options(options: dict[str, Any]) -> DataOptions:
     for name in options.keys() - _OPTIONS:
         raise InputError(
@@ -235,23 +259,14 @@ class ManyleafRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R²; for quantiles the negative pinball loss, and for survival the concordance."""
-        schema, params = self._model().schema, self.model_.report.params
-        if params["loss"] not in ("quantile", "cox"):
+        model = self._model()
+        if (loss := model.report.params["loss"]) not in ("quantile", "cox"):
             return float(super().score(X, y, sample_weight))
-        rows = Subset.weighing_anything(
-            examples_from_arrays(X, y, sample_weight, classify=False, schema=schema)[1]
-        )
-        answers, truth = self.model_.predict_encoded(rows.features(), self.n_jobs), rows.targets()
-        weights = None if (own := rows.weights()) is None else own[:, None]
-        if params["loss"] == "cox":
-            return float(metrics.concordance(truth[:, :1], truth[:, 1:], answers, weights)[0])
-        levels = np.array(params["quantiles"])
-        if (cells := rows.cell_weights()) is not None:
-            weights = cells.repeat(len(levels), axis=1) * (1 if weights is None else weights)
-        losses = metrics.pinball(
-            truth.repeat(len(levels), axis=1), answers, weights, np.tile(levels, truth.shape[1])
-        )
-        return -float(np.nanmean(losses))
+        _, examples = examples_from_arrays(X, y, sample_weight, classify=False, schema=model.schema)
+        rows = Subset.weighing_anything(examples)
+        answers = model.predict_encoded(rows.features(), self.n_jobs)
+        errors = Evaluation(scoring_plan(model, rows), rows).errors(answers)
+        return float(1 - errors[0] if loss == "cox" else -np.nanmean(errors))
 
 
 class ManyleafClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
@@ -268,7 +283,7 @@ class ManyleafClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     def predict_proba(self, X: Any, rounds: int | None = None) -> NDArray[np.float64]:
         """A column for each class of a label column, or for each label of a 0/1 matrix."""
         if _is_dask(X):
-            return _by_partition(partial(self.predict_proba, rounds=rounds), X)
+            return by_partition(partial(self.predict_proba, rounds=rounds), X)
         return self._outputs(X, rounds)
 
     def staged_predict_proba(self, X: Any) -> Iterator[NDArray[np.float64]]:

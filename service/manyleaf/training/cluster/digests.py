@@ -15,7 +15,7 @@ from manyleaf.tables.frames import table_from_frame
 from manyleaf.tables.limits import DEFAULT_LIMITS, MAX_CLASSES
 from manyleaf.tables.messages import PlacedError, error_at
 from manyleaf.tables.options import DataOptions
-from manyleaf.tables.schema import Schema, Spelling
+from manyleaf.tables.schema import Schema, Spelling, Task
 from manyleaf.tables.sparse import is_sparse
 from manyleaf.tables.targets import learn_targets
 from manyleaf.training.cluster.refusals import refusal
@@ -83,13 +83,17 @@ def _learned(
     )
     is_inferred = classify is None and options.task is None
     if classify is None:
-        table, conventions = table_from_frame(Y), Conventions(options, Spelling())
-        assert table is not None
-        targets = [Column(name, table.read(at), conventions) for at, name in enumerate(table.names)]
-        classify = learn_targets(targets, options.task, DEFAULT_LIMITS).task != "regression"
+        classify = (options.task or _inferred_task(Y, options)) != "regression"
     unordered = options.model_copy(update={"time_column": ""})
     schema, examples = examples_from_arrays(X, Y, classify=classify, options=unordered)
     return schema, DataNotes(left_out=examples.notes.left_out, task_inferred=is_inferred)
+
+
+def _inferred_task(Y: Any, options: DataOptions) -> Task:
+    table, conventions = table_from_frame(Y), Conventions(options, Spelling())
+    assert table is not None
+    targets = [Column(name, table.read(at), conventions) for at, name in enumerate(table.names)]
+    return learn_targets(targets, None, DEFAULT_LIMITS).task
 
 
 def _united(partitions: Sequence[Sequence[Any]]) -> list[Any]:
