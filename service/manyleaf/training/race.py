@@ -36,10 +36,7 @@ class Rules(NamedTuple):
 
 
 def race(
-    field: Sequence[Trial],
-    rules: Rules,
-    on_step: Callable[[Run], None],
-    record: Callable[[Trial], Attempt],
+    field: Sequence[Trial], rules: Rules, on_step: Callable[[Run], None], usual: Plan
 ) -> tuple[list[Trial], list[Attempt]]:
     """The trials that were run to their end, or to the deadline, and a record of the others."""
     live, dropped = list(field), []
@@ -60,13 +57,14 @@ def race(
             if len(live) > 1 and rules.finishers:
                 pace = (time.monotonic() - began) / step
                 for trial in _losers(live, rounds, cuts, rules.finishers, rules.goal, pace):
-                    dropped.append(record(trial))
+                    dropped.append(attempt(trial, usual, 0.0))
                     live.remove(trial)
                     trial.abandon()
     return live, dropped
 
 
 def attempt(trial: Trial, usual: Plan, weight: float) -> Attempt:
+    """It lists the settings in which the trial differs from the `usual` plan."""
     own, shared = trial.plan.recipe.as_json(), usual.recipe.as_json()
     loss = trial.loss_after(trial.rounds)
     return Attempt(

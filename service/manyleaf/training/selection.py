@@ -1,35 +1,28 @@
 """Searches and races recipes on the folds, blends the best, and fits them again on all rows."""
 
-import math
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 
 from manyleaf.core.arrays import Floats
-from manyleaf.errors import CancelledError
 from manyleaf.model.model import Model
 from manyleaf.model.report import Attempt, Curves
 from manyleaf.training.blending import PRICE_OF_A_MEMBER, blend, choose_shares
-from manyleaf.training.checkpoints import Checkpoints
 from manyleaf.training.fold import Fold
 from manyleaf.training.judge import Judge
 from manyleaf.training.plan import Plan
-from manyleaf.training.progress import OnProgress, Progress
-from manyleaf.training.race import Rules, attempt, race
-from manyleaf.training.run import Run
+from manyleaf.training.race import Rules, attempt
+from manyleaf.training.schedule import Schedule
 from manyleaf.training.search import search
 from manyleaf.training.splits import Splits
 from manyleaf.training.subsets import Subset
-from manyleaf.training.trial import Trial, runs_side_by_side
+from manyleaf.training.trial import Trial, split_threads
 
 _FINISHERS = {"plain": 1, "auto": 3, "best": 5}
-# Of a time limit. The rest is for scoring, blending and compiling the model.
-_TIME_FOR_ROUNDS = 0.85
-# Of that, what may go into preparing more folds, and more recipes.
+# Of the time for rounds, what may go into preparing more folds, and more recipes.
 _TIME_FOR_FOLDS, _TIME_FOR_ENTRIES = 0.03, 0.1
 _NO_TIME_TO_REFIT = "time_limit left no time to fit again on all rows"
 # A refit's work, and a searched trial's, over that of a race on one fold.
@@ -55,10 +48,7 @@ class Selection:
     everything: Subset
     threads: int
     base: Model | None
-    on_progress: OnProgress | None
-    checkpoints: Checkpoints | None
-    # By time.monotonic.
-    began: float
+    schedule: Schedule
     attempts: list[Attempt] = field(default_factory=list)
     findings: list[str] = field(default_factory=list)
     has_refitted: bool = False
@@ -68,7 +58,6 @@ class Selection:
     # Those of the largest member's first fold.
     curves: Curves = field(init=False)
     best_rounds: dict[str, int] = field(init=False)
-    _fraction: float = 0.0
 
     def fit(self, plans: Mapping[str, Plan], settled: set[str]) -> Model:
         recipe, folds = self.plan.recipe, self._folds()
@@ -83,10 +72,8 @@ class Selection:
             found = self._search(folds, settled, searching / work)
             plans = found | dict(plans) if recipe.preset != "plain" else found or plans
         members = self._choose(plans, folds, (searching + len(folds)) / work)
-        self.curves, self.best_rounds = (
-            members[0].models[0].curves,
-            members[0].models[0].report.best_rounds,
-        )
+        self.curves = members[0].models[0].curves
+        self.best_rounds = members[0].models[0].report.best_rounds
         more = self.everything.size / float(np.mean([fold.training.size for fold in folds]))
         del folds
         if not splits.refits:
@@ -101,7 +88,7 @@ class Selection:
         """Under a time limit, only as many as leave time to use them."""
         folds: list[Fold] = []
         for pair in self.splits.pairs:
-            if folds and time.monotonic() > self._deadline(_TIME_FOR_FOLDS):
+            if folds and time.monotonic() > self.schedule.deadline(_TIME_FOR_FOLDS):
                 self.findings.append(f"time_limit left time for {len(folds)} of the folds")
                 self.splits = self.splits._replace(pairs=self.splits.pairs[: len(folds)])
                 break
@@ -110,15 +97,17 @@ class Selection:
 
     def _search(self, folds: Sequence[Fold], settled: set[str], end: float) -> dict[str, Plan]:
         """The best few of the trials, which go on to the race."""
-        recipe, deadline = self.plan.recipe, self._deadline(end)
-        workers, threads = self._split_threads(folds[0], self.plan, len(folds))
+        recipe, deadline = self.plan.recipe, self.schedule.deadline(end)
+        workers, threads = split_threads(self.threads, folds[0], self.plan, len(folds))
 
         def evaluate(name: str, plan: Plan) -> float | None:
             if time.monotonic() >= deadline:
                 return None
             with closing(Trial("search", name, plan, folds, threads, self.base)) as trial:
                 own_end = end * (len(self.attempts) + 1) / recipe.search_trials
-                self._race([trial], Rules(None, deadline, workers), recipe.n_estimators, own_end)
+                self.schedule.race(
+                    [trial], Rules(None, deadline, workers), recipe.n_estimators, own_end
+                )
             self.attempts.append(attempt(trial, self.plan, 0.0))
             return self.attempts[-1].loss
 
@@ -128,20 +117,19 @@ class Selection:
     def _choose(self, plans: Mapping[str, Plan], folds: Sequence[Fold], end: float) -> list[Member]:
         """The blend's members, the largest share first."""
         recipe = self.plan.recipe
-        most = _FINISHERS[recipe.preset]
+        most, runs = _FINISHERS[recipe.preset], len(plans) * len(folds)
         with ExitStack() as stack:
-            workers, threads = self._split_threads(folds[0], self.plan, len(plans) * len(folds))
+            workers, threads = split_threads(self.threads, folds[0], self.plan, runs)
             entrants: list[Trial] = []
-            last_entry = (start := time.monotonic()) + _TIME_FOR_ENTRIES * (
-                self._deadline(end) - start
-            )
+            start, goal = time.monotonic(), self.schedule.deadline(end)
+            last_entry = start + _TIME_FOR_ENTRIES * (goal - start)
             for name, plan in plans.items():
                 if not entrants or time.monotonic() < last_entry:
                     trial = Trial("fit", name, plan, folds, threads, self.base)
                     entrants.append(stack.enter_context(closing(trial)))
             # A race that is still going at its own end does more with the refit's time.
-            rules = Rules(most, self._deadline(1.0), workers, self._deadline(end))
-            finishers, dropped = self._race(entrants, rules, recipe.n_estimators, end)
+            rules = Rules(most, self.schedule.deadline(1.0), workers, goal)
+            finishers, dropped = self.schedule.race(entrants, rules, recipe.n_estimators, end)
         models, shares = [trial.models() for trial in finishers], np.ones(1)
         if self.judge is not None:
             scores = [self._pooled(own, folds, self.judge.rows) for own in models]
@@ -172,15 +160,13 @@ class Selection:
 
     def _refit(self, members: Sequence[Member], more: float) -> Model | None:
         """`more` is how many times a fold's rows there are. None if time runs out."""
-        if time.monotonic() >= self._deadline(1.0):
+        if time.monotonic() >= self.schedule.deadline(1.0):
             self.findings.append(_NO_TIME_TO_REFIT)
             return None
-        fold, limit = (
-            Fold(self.plan, self.everything, None, self.threads),
-            self.plan.recipe.n_estimators,
-        )
+        fold = Fold(self.plan, self.everything, None, self.threads)
+        limit = self.plan.recipe.n_estimators
         with ExitStack() as stack:
-            workers, threads = self._split_threads(fold, self.plan, len(members))
+            workers, threads = split_threads(self.threads, fold, self.plan, len(members))
             trials, most = [], 1
             for member in members:
                 # More rows bear more rounds, about in proportion.
@@ -191,65 +177,17 @@ class Selection:
                 most = max(most, *map(max, rounds))
                 trial = Trial("refit", member.name, member.plan, [fold], threads, self.base, rounds)
                 trials.append(stack.enter_context(closing(trial)))
-            self._race(trials, Rules(None, self._deadline(1.0), workers), most, 1.0)
+            self.schedule.race(trials, Rules(None, self.schedule.deadline(1.0), workers), most, 1.0)
         if any(trial.is_running for trial in trials):
             self.findings.append(_NO_TIME_TO_REFIT)
             return None
         self.has_refitted = True
         return blend([trial.models()[0] for trial in trials], [member.share for member in members])
 
-    def _deadline(self, fraction: float) -> float:
-        return self.began + (self.plan.recipe.time_limit or math.inf) * _TIME_FOR_ROUNDS * fraction
-
-    def _split_threads(self, fold: Fold, plan: Plan, runs: int) -> tuple[int, int]:
-        return (
-            (self.threads, 1)
-            if runs_side_by_side(fold, plan, runs, self.threads)
-            else (1, self.threads)
-        )
-
-    def _race(
-        self, trials: Sequence[Trial], rules: Rules, limit: int, end: float
-    ) -> tuple[list[Trial], list[Attempt]]:
-        if self.checkpoints is not None:
-            for trial in trials:
-                trial.keep_in(self.checkpoints, self.began)
-        start, began = self._fraction, time.monotonic()
-
-        def on_step(run: Run) -> None:
-            timed = (
-                (time.monotonic() - began) / max(rules.deadline - began, 1e-9)
-                if rules.deadline < math.inf
-                else 0
-            )
-            self._fraction = max(
-                self._fraction, start + (end - start) * min(1, max(run.rounds / limit, timed))
-            )
-            if self.on_progress is None:
-                return
-            progress = Progress(
-                *run.label,
-                run.rounds,
-                limit,
-                self._fraction,
-                *run.losses,
-                min(run.restored_rounds, run.rounds),
-                self.plan.model_schema.outputs,
-                partial(run.by_output, run.rounds),
-            )
-            if self.on_progress(progress):
-                raise CancelledError(f"training was cancelled in round {run.rounds}")
-
-        outcome = race(trials, rules, on_step, lambda trial: attempt(trial, self.plan, 0.0))
-        self._fraction = end
-        return outcome
-
     def _pooled(self, models: Sequence[Model], folds: Sequence[Fold], rows: Subset) -> Floats:
         """Each held-out row's raw scores, from the models that were not fitted on it."""
-        total, counts = (
-            np.zeros((len(rows), len(models[0].schema.outputs))),
-            np.zeros((len(rows), 1)),
-        )
+        total = np.zeros((len(rows), len(models[0].schema.outputs)))
+        counts = np.zeros((len(rows), 1))
         for model, fold in zip(models, folds, strict=True):
             own = fold.sides[-1]
             places = slice(None) if own is rows else rows.positions().searchsorted(own.positions())

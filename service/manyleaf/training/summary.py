@@ -19,7 +19,7 @@ _VALIDATION, _OUT_OF_BAG = 1, 2
 _CURVE_CELLS, _FEWEST_CURVE_POINTS = 1 << 13, 12
 
 
-def model_of(run: Run) -> Model:
+def finished_model(run: Run) -> Model:
     """It takes the run's trees, so it can be called only once."""
     plan, base, columns = run.plan, run.base, run.fold.binning.columns
     parts = [track.learner.part(track.stopping.kept()) for track in run.tracks]
@@ -42,7 +42,7 @@ def model_of(run: Run) -> Model:
         adaboost=_votes(plan, run.tracks),
         components=_components(run.tracks),
     )
-    return Model(plan.model_schema, columns, parts, run.output_map, report, _curves(plan, run))
+    return Model(plan.model_schema, columns, parts, run.output_map, report, _curves(run))
 
 
 def _best_rounds(plan: Plan, tracks: Sequence[Track]) -> dict[str, int]:
@@ -74,11 +74,11 @@ def _components(tracks: Sequence[Track]) -> Components | None:
     )
 
 
-def _curves(plan: Plan, run: Run) -> Curves:
+def _curves(run: Run) -> Curves:
     """A learner that stopped before the others keeps its last value."""
-    last, outputs = run.rounds, len(plan.output_targets)
+    last, outputs = run.rounds, len(run.plan.output_targets)
     points = min(last, max(_FEWEST_CURVE_POINTS, _CURVE_CELLS // outputs))
-    rounds, recipe = np.linspace(1, last, points).round().astype(np.int64), plan.recipe
+    rounds, recipe = np.linspace(1, last, points).round().astype(np.int64), run.plan.recipe
     curves = np.zeros((3, points, outputs))
     for track in run.tracks:
         by_output = track.learner.by_output
@@ -94,7 +94,7 @@ def _curves(plan: Plan, run: Run) -> Curves:
     return Curves(
         rounds,
         curves[0],
-        curves[_VALIDATION] if len(run.tracks[0].shares) > 1 else None,
+        curves[_VALIDATION] if run.fold.validation else None,
         curves[_OUT_OF_BAG] if recipe.oob_score else None,
         np.array(run.watched)[rounds - 1, 0] if run.watched else None,
     )

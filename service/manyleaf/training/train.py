@@ -24,6 +24,7 @@ from manyleaf.training.profiling import profile_of
 from manyleaf.training.progress import OnProgress
 from manyleaf.training.recipes import contenders, settled_parameters
 from manyleaf.training.ridge import linear_defect
+from manyleaf.training.schedule import Schedule
 from manyleaf.training.selection import Selection
 from manyleaf.training.splits import choose_splits
 from manyleaf.training.subsets import Subset
@@ -63,14 +64,13 @@ def train(
     given = Subset.weighing_anything(validation) if validation else None
     can_cross = params.validation_fraction is None and examples.peers.is_alone
     splits = choose_splits(plan, everything, given, can_cross=can_cross)
-    if not splits.chosen_as and (
-        name := next((n for n in _NEED_HELD_OUT if getattr(recipe, n)), None)
-    ):
+    if not splits.chosen_as and (name := next(filter(vars(recipe).get, _NEED_HELD_OUT), None)):
         remedy = "" if recipe.method == "forest" else "early_stopping, "
         raise InputError(f"{name} needs {remedy}cv_folds or a validation set; give one")
     _check_every_target_is_trained(schema, everything if splits.refits else splits.pairs[0][0])
 
-    selection = Selection(plan, splits, everything, threads, base, on_progress, checkpoints, began)
+    schedule = Schedule(plan, began, on_progress, checkpoints)
+    selection = Selection(plan, splits, everything, threads, base, schedule)
     model = selection.fit(plans, settled_parameters(plan, params, everything))
     if not selection.has_refitted:
         for training, _ in selection.splits.pairs:

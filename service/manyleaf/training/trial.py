@@ -14,17 +14,17 @@ from manyleaf.training.fold import Fold
 from manyleaf.training.plan import Plan
 from manyleaf.training.progress import Stage
 from manyleaf.training.run import Label, Run
-from manyleaf.training.summary import model_of
+from manyleaf.training.summary import finished_model
 
 # With fewer cells than this, threads do more with a run each than by sharing one.
 _CELLS_WORTH_SHARING = 1 << 21
 
 
-def runs_side_by_side(fold: Fold, plan: Plan, runs: int, threads: int) -> bool:
-    if not fold.training.peers.is_alone:
-        return False
+def split_threads(threads: int, fold: Fold, plan: Plan, runs: int) -> tuple[int, int]:
+    """How many runs to take on at once, and how many threads each gets."""
     cells = len(fold.training) * (len(fold.binning.columns) + len(plan.output_targets))
-    return runs > 1 and threads > 1 and cells * 2 < _CELLS_WORTH_SHARING * min(runs, 16) // threads
+    is_small = cells * 2 < _CELLS_WORTH_SHARING * min(runs, 16) // threads
+    return (threads, 1) if runs > 1 and is_small and fold.training.peers.is_alone else (1, threads)
 
 
 class Trial:
@@ -70,7 +70,7 @@ class Trial:
     def models(self) -> list[Model]:
         """One for each fold. They take the trees, so this can be called only once."""
         self.close()
-        return [model_of(run) for run in self.runs]
+        return [finished_model(run) for run in self.runs]
 
     def abandon(self) -> None:
         while self.runs:
