@@ -15,13 +15,11 @@ _ENOUGH_ROWS, _MOST_SHUFFLES = 2000, 10
 
 
 def by_permutation(model: Model, examples: Examples, max_rows: int) -> Importance:
-    usable = Subset.weighing_anything(examples).positions()
-    chosen = sampled(usable[:, None], max_rows)[:, 0].astype(np.int64)
-    rows = Subset(Subset.weighing_anything(examples).examples, chosen)
-    evaluation, matrix = (
-        Evaluation(scoring_plan(model, rows), rows),
-        dense(rows.features()).copy("F"),
-    )
+    usable = Subset.weighing_anything(examples)
+    chosen = sampled(usable.positions()[:, None], max_rows)[:, 0].astype(np.int64)
+    rows = Subset(usable.examples, chosen)
+    evaluation = Evaluation(scoring_plan(model, rows), rows)
+    matrix = dense(rows.features()).copy("F")
     before, random = evaluation.errors(model.predict_encoded(matrix)), np.random.default_rng(0)
     shuffles = min(-(-_ENOUGH_ROWS // len(matrix)), _MOST_SHUFFLES)
     rises = np.zeros((matrix.shape[1], len(before)))

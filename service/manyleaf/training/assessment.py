@@ -106,8 +106,8 @@ def _as_raw(plan: Plan, output_map: OutputMap, raw: Floats, answers: Floats) -> 
     judged[:, own] = answers[:, own]
     if output_map.bounds is not None:
         held = answers.clip(np.finfo(np.float64).tiny)
-        odds = held.clip(None, 1 - LOWEST_PROBABILITY)
-        for kind, inverse in (("exp", np.log(held)), ("logistic", np.log(odds / (1 - odds)))):
+        shares = held.clip(None, 1 - LOWEST_PROBABILITY)
+        for kind, inverse in (("exp", np.log(held)), ("logistic", np.log(shares / (1 - shares)))):
             judged[:, by_output == kind] = inverse[:, by_output == kind]
     return judged
 

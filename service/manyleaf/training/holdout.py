@@ -32,7 +32,9 @@ def hold_out(
         is_held = _whole_groups(everything.take(examples.groups), size, random)
         return *everything.parted(is_held), "whole groups"
     if schema.task == "regression":
-        return *everything.split(size, seed), "random"
+        is_held = np.zeros(len(everything), bool)
+        is_held[random.choice(len(everything), size, replace=False)] = True
+        return *everything.parted(is_held), "random"
     is_held = _stratified(_strata(schema, everything), size, random)
     return *everything.parted(is_held), "stratified"
 

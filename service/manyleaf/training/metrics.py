@@ -23,15 +23,14 @@ def rmse(truth: Cells, predicted: Cells, weights: Cells | None) -> Floats:
 
 
 def mae(truth: Cells, predicted: Cells, weights: Cells | None) -> Floats:
-    return pinball(truth, predicted, weights, np.array(0.5), factor=2)
+    with np.errstate(over="ignore"):
+        return 2 * pinball(truth, predicted, weights, np.array(0.5))
 
 
-def pinball(
-    truth: Cells, predicted: Cells, weights: Cells | None, levels: Floats, factor: int = 1
-) -> Floats:
+def pinball(truth: Cells, predicted: Cells, weights: Cells | None, levels: Floats) -> Floats:
     errors = _half_errors(truth, predicted, weights)
     with np.errstate(over="ignore"):
-        return 2 * factor * mean(np.maximum(levels * errors, (levels - 1) * errors), weights)
+        return 2 * mean(np.maximum(levels * errors, (levels - 1) * errors), weights)
 
 
 def r2(truth: Cells, predicted: Cells, weights: Cells | None) -> Floats:

@@ -133,11 +133,8 @@ class Plan:
         ):
             raise InputError("output_groups does not apply to loss cox or method adaboost")
         if isinstance(given, str):
-            if (
-                given == "per_output"
-                and any(len(t.classes) > 2 for t in self.schema.targets[:1])
-                and len(names) == 1
-            ):
+            is_one_softmax = len(names) == 1 and len(self.schema.targets[0].classes) > 2
+            if given == "per_output" and is_one_softmax:
                 raise InputError(
                     "output_groups parts targets, and one target's classes share their trees"
                 )

@@ -27,18 +27,15 @@ def linear_inputs(schema: Schema) -> list[int]:
 
 def linear_defect(plan: Plan, rows: Subset) -> str | None:
     """What a linear term needs and would not have."""
-    recipe = plan.recipe
+    recipe, terms = plan.recipe, len(linear_inputs(plan.schema))
+    is_squared = set(plan.losses) == {"squared_error"} and not callable(recipe.loss)
     needs = {
-        "method gbdt and loss squared_error": recipe.method == "gbdt"
-        and set(plan.losses) == {"squared_error"}
-        and not callable(recipe.loss),
+        "method gbdt and loss squared_error": recipe.method == "gbdt" and is_squared,
         "no monotone_constraints, which its slopes would not keep": not recipe.monotone_constraints,
         "all the rows in one process": rows.peers.is_alone,
         "no principal_components": not recipe.principal_components,
         "every target in every row, and no weights by cell": rows.cell_weights() is None,
-        f"from 1 to {MAX_TERMS:,} numeric features": 0
-        < len(linear_inputs(plan.schema))
-        <= MAX_TERMS,
+        f"from 1 to {MAX_TERMS:,} numeric features": 0 < terms <= MAX_TERMS,
     }
     return next((need for need, is_met in needs.items() if not is_met), None)
 

@@ -29,9 +29,6 @@ from manyleaf.training.stopping import EarlyStopping, FixedRounds, Stopping
 from manyleaf.training.subsets import Subset
 from manyleaf.training.track import Track
 
-# The output map of what the trees add to, and its raw scores for some rows.
-Start = tuple[OutputMap, Callable[[Subset], Floats]]
-
 _LEARNERS: dict[str, type[Learner]] = {
     "gbdt": GradientLearner,
     "adaboost": AdaBoostLearner,
@@ -45,6 +42,13 @@ class Label(NamedTuple):
     stage: Stage
     recipe: str
     fold: int
+
+
+class _Start(NamedTuple):
+    """What the trees add to, if that is more than a constant."""
+
+    output_map: OutputMap
+    raw_scores: Callable[[Subset], Floats]
 
 
 class Run:
@@ -72,13 +76,9 @@ class Run:
         setup = self._setup(start)
         with ExitStack() as stack:
             learners = list(self._learners(setup, stack))
-            self.tracks = self._tracks(learners, fold.is_measured, rounds)
-            self.output_map = start[0] if start else self._output_map(learners)
-            self._watch = (
-                self._watcher(setup.sides[-1], learners, self.output_map)
-                if fold.validation
-                else None
-            )
+            self.tracks = self._tracks(learners)
+            self.output_map = start.output_map if start else self._output_map(learners)
+            self._watch = self._watcher(setup.sides[-1], learners) if fold.validation else None
             spreads = setup.settings.threads < threads
             self._each = stack.enter_context(ThreadPoolExecutor(threads)).map if spreads else map
             self.close = stack.pop_all().close
@@ -177,13 +177,13 @@ class Run:
             (scores[is_unseen], training.parted(is_unseen)[1]) if is_unseen.any() else (None, None)
         )
 
-    def _setup(self, start: Start | None) -> Setup:
+    def _setup(self, start: _Start | None) -> Setup:
         groups, columns = len(self.plan.groups), self.fold.binning.columns
         # With a group for every thread, it is quicker to give each its own than to share them all.
         spreads = groups >= self.threads and self.fold.training.peers.is_alone
         settings = self.plan.recipe.settings(len(columns), 1 if spreads else self.threads)
         sides = [
-            Rows(subset, bins, subset.weights(), start[1](subset) if start else None)
+            Rows(subset, bins, subset.weights(), start.raw_scores(subset) if start else None)
             for subset, bins in zip(self.fold.sides, self.fold.bins, strict=True)
         ]
         settings = replace(settings, histogram_bytes=settings.histogram_bytes // groups)
@@ -191,7 +191,7 @@ class Run:
             self.plan, sides, settings, self.plan.directions(columns), self.fold.sample_rates
         )
 
-    def _start(self) -> Start | None:
+    def _start(self) -> _Start | None:
         if self.base is not None:
             parts, columns, output_map = self.base.parts, self.base.columns, self.base.output_map
         elif self.plan.recipe.linear_term:
@@ -201,8 +201,8 @@ class Run:
         else:
             return None
         forest = Forest(parts, columns, output_map.raw(), len(self.plan.schema.features))
-        return output_map, lambda rows: rows.take(
-            forest.predict(rows.examples.features, self.threads)
+        return _Start(
+            output_map, lambda rows: rows.take(forest.predict(rows.examples.features, self.threads))
         )
 
     def _learners(self, setup: Setup, stack: ExitStack) -> Iterator[Learner]:
@@ -213,15 +213,10 @@ class Run:
             stack.callback(learner.close)
             yield learner
 
-    def _tracks(
-        self,
-        learners: Sequence[Learner],
-        is_measured: NDArray[np.bool_],
-        rounds: Sequence[NDArray[np.int64]] | None,
-    ) -> list[Track]:
-        recipe, tracks = self.plan.recipe, []
+    def _tracks(self, learners: Sequence[Learner]) -> list[Track]:
+        recipe, rounds, tracks = self.plan.recipe, self._fixed_rounds, []
         counted = [
-            (self.plan.weights * is_measured)[:, own.unit_targets]
+            (self.plan.weights * self.fold.is_measured)[:, own.unit_targets]
             * np.concatenate([block.counts for block in own.blocks])
             for own in learners
         ]
@@ -250,12 +245,12 @@ class Run:
         return self.plan.output_map(offset)
 
     def _watcher(
-        self, validation: Rows, learners: Sequence[Learner], output_map: OutputMap
+        self, validation: Rows, learners: Sequence[Learner]
     ) -> Callable[[], tuple[float, float]] | None:
         if (metric := self.plan.recipe.eval_metric) is None:
             return None
         evaluation = Evaluation(self.plan, validation.subset)
-        start = validation.start
+        start, output_map = validation.start, self.output_map
         start = np.tile(output_map.offset, (len(validation.subset), 1)) if start is None else start
 
         def watch() -> tuple[float, float]:

@@ -11,6 +11,7 @@ from manyleaf.core.arrays import Selection
 from manyleaf.core.peers import Peers
 from manyleaf.errors import InputError
 from manyleaf.tables.examples import Examples
+from manyleaf.training.standardise import centre_and_scale
 
 # Sums of weighted squares must fit a float32.
 _MAX_WEIGHT = 1e10
@@ -144,6 +145,12 @@ class Subset:
         totals = self.column_sums(np.ones((len(self), 1), bool))
         return self.column_sums(values) / np.where(totals > 0, totals, 1.0)
 
+    def centre_and_scale(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Each target's weighted mean and standard deviation."""
+        return centre_and_scale(
+            self.examples.targets, self.rows, self.weights(), self.cell_weights(), self.peers
+        )
+
     def has_known(self) -> NDArray[np.bool_]:
         """By target, whether any of its cells is known."""
         known = self.known()
@@ -173,12 +180,7 @@ class Subset:
         places = np.sort(drawn) if numbers is None else np.flatnonzero(np.isin(numbers, drawn))
         return Subset(self.examples, places if self.rows is None else self.rows[places])
 
-    def split(self, size: int, seed: int) -> tuple["Subset", "Subset"]:
-        """The rest, and `size` rows drawn at random. Both keep their order."""
-        is_drawn = np.zeros(len(self), bool)
-        is_drawn[np.random.default_rng(seed).choice(len(self), size, replace=False)] = True
-        return self.parted(is_drawn)
-
     def parted(self, is_drawn: NDArray[np.bool_]) -> tuple["Subset", "Subset"]:
+        """The rest, and the rows that are drawn. Both keep their order."""
         rows = self.positions()
         return Subset(self.examples, rows[~is_drawn]), Subset(self.examples, rows[is_drawn])

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from manyleaf.core.arrays import Floats, Memory
 from manyleaf.core.booster import BinnedExamples, Head
 from manyleaf.model.report import Votes
-from manyleaf.training.learners.answers import Truth
 from manyleaf.training.learners.learner import Learner
+from manyleaf.training.learners.truth import Truth
 
 # What a tree with no error is taken to have, so that its vote is finite.
 _LOWEST_ERROR = 1e-10

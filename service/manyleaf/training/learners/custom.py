@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from manyleaf.core.arrays import Floats
 from manyleaf.core.booster import BinnedExamples, Head
 from manyleaf.errors import InputError
-from manyleaf.training.learners.answers import Truth
 from manyleaf.training.learners.learner import Learner
+from manyleaf.training.learners.truth import Truth
 
 # Sums of squares of these must fit a float32.
 _LARGEST = 1e15
@@ -54,10 +54,8 @@ class CustomLearner(Learner):
             gradients, hessians = (np.asarray(cells, np.float64) for cells in found)
         except (TypeError, ValueError):
             gradients = hessians = np.empty(0)
-        if not {gradients.shape, hessians.shape} <= {
-            shape,
-            shape[:1] if self.width == 1 else shape,
-        }:
+        allowed = {shape, shape[:1]} if self.width == 1 else {shape}
+        if not {gradients.shape, hessians.shape} <= allowed:
             raise InputError(
                 f"the loss function must return gradients and Hessians, each of shape {shape}"
             )

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from manyleaf.core.arrays import Floats
 from manyleaf.core.booster import BinnedExamples, Head
 from manyleaf.core.forest import Part
-from manyleaf.training.learners.answers import Truth
 from manyleaf.training.learners.learner import Learner
+from manyleaf.training.learners.truth import Truth
 
 
 class ForestLearner(Learner):
@@ -68,5 +68,6 @@ class ForestLearner(Learner):
     def validation_sums(self) -> NDArray[Any]:
         return self._heads[-1].scores / len(self._booster.trees)
 
-    def _finished(self, part: Part) -> Part:
+    def part(self, rounds_by_unit: NDArray[np.int64]) -> Part:
+        part = super().part(rounds_by_unit)
         return replace(part, scale=part.scale / len(part.trees), averages=True)

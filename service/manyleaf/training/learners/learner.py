@@ -1,3 +1,5 @@
+"""What every method does: it grows the trees of one group of targets, a round at a time."""
+
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -143,7 +145,4 @@ class Learner(ABC):
         first_leaves = trees.first_leaves()[rounds_by_unit[self.column_units]]
         for first in np.unique(first_leaves)[:-1]:
             leaves.values[first:, first_leaves == first] = 0
-        return self._finished(Part(trees, leaves, self.outputs, self.scale))
-
-    def _finished(self, part: Part) -> Part:
-        return part
+        return Part(trees, leaves, self.outputs, self.scale)

@@ -1,3 +1,5 @@
+"""What every loss provides."""
+
 from abc import ABC, abstractmethod
 
 import numpy as np

@@ -11,7 +11,7 @@ from manyleaf.errors import InputError
 from manyleaf.model.report import Components
 from manyleaf.tables.messages import error_at
 from manyleaf.training.losses.block import Block
-from manyleaf.training.standardise import centre_and_scale, write_residuals
+from manyleaf.training.standardise import write_residuals
 from manyleaf.training.subsets import Subset
 
 _LARGEST_TARGET = 1e302
@@ -23,13 +23,7 @@ class SquaredError(Block):
     metric = "rmse"
 
     def _fit(self, training: Subset) -> None:
-        self.offset, spread = centre_and_scale(
-            training.examples.targets,
-            training.rows,
-            training.weights(),
-            training.cell_weights(),
-            training.peers,
-        )
+        self.offset, spread = training.centre_and_scale()
         sizes = np.maximum(abs(self.offset), spread)
         if sizes.max() > _LARGEST_TARGET:
             problem = f"values beyond {_LARGEST_TARGET:g} could overflow an answer; rescale them"

@@ -5,7 +5,6 @@ import numpy as np
 from manyleaf.core.arrays import Floats
 from manyleaf.core.booster import Head
 from manyleaf.training.losses.block import Block
-from manyleaf.training.standardise import centre_and_scale
 from manyleaf.training.subsets import Subset
 
 # What a target that is always zero is taken to have as its mean.
@@ -21,13 +20,7 @@ class Tweedie(Block):
         loss = self.plan.losses[self.targets[0]]
         self._power = {"poisson": 1.0, "gamma": 2.0}.get(loss, self.plan.recipe.tweedie_power)
         self._check(training)
-        mean, spread = centre_and_scale(
-            training.examples.targets,
-            training.rows,
-            training.weights(),
-            training.cell_weights(),
-            training.peers,
-        )
+        mean, spread = training.centre_and_scale()
         self._mean = np.where(mean > 0, mean, _SMALLEST_MEAN)
         self.offset, self.counts = np.log(self._mean), spread > 0
         self.balance = (self._mean / np.where(self.counts, spread, self._mean)) ** 2
