@@ -117,7 +117,7 @@ class _Estimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
         groups: Any,
         base: Model | None,
     ) -> Model:
-        options = inherited_options(base, given) if base and groups is None else given
+        options = inherited_options(base, given, has_groups=groups is not None) if base else given
         with worded_for_sklearn(self, *table[:2]):
             schema, examples = examples_from_arrays(
                 *table,

@@ -132,6 +132,16 @@ def test_a_continuation_keeps_constraints_and_order_and_claims_no_held_out_rows(
         ManyleafRegressor(monotone_constraints={"x": -1}).fit(frame, y, init_model=first)
 
 
+@pytest.mark.parametrize("groups", [None, np.arange(200) % 10])
+def test_a_continuation_refuses_the_options_that_its_schema_has_settled(groups):
+    X, y = problems.step()
+    frame, estimator = pd.DataFrame({"x": X[:, 0]}), ManyleafRegressor(preset="plain")
+    first = estimator.fit(frame, y).model_
+    assert estimator.fit(frame, y, groups=groups, init_model=first).model_.n_rounds == 200
+    with pytest.raises(InputError, match="kinds comes from init_model"):
+        estimator.fit(frame, y, groups=groups, init_model=first, kinds={"x": "category"})
+
+
 STAGED = [
     ("regression", {"quantiles": [0.2, 0.8]}),
     ("regression", {"method": "forest"}),

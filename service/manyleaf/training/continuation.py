@@ -15,11 +15,13 @@ _OF_A_NEW_MODEL = ("task", "features", "kinds")
 _INHERITED = ("method", "loss", "monotone_constraints", "quantiles")
 
 
-def inherited_options(base: Model, options: DataOptions) -> DataOptions:
+def inherited_options(
+    base: Model, options: DataOptions, *, has_groups: bool = False
+) -> DataOptions:
     for name in _OF_A_NEW_MODEL:
         if getattr(options, name):
             raise InputError(f"{name} comes from init_model; leave it out")
-    if options.time_column is not None or options.group_column is not None:
+    if has_groups or options.time_column is not None or options.group_column is not None:
         return options
     notes = base.report.data
     return options.model_copy(
