@@ -1,12 +1,15 @@
 """The console in a real Chromium, which must be on the PATH."""
 
+import re
 import shutil
 from contextlib import contextmanager
+from typing import get_args
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from manyleaf.training.params import MetricName
 from tests import problems
 from tests.api.serving import problem, serving
 
@@ -137,3 +140,9 @@ def test_only_the_consoles_own_files_are_served(server):
     assert server.get("/", headers={"If-None-Match": page.headers["ETag"]}).status_code == 304
     assert "//" not in server.get("/docs").text
     problem(server.get("/console/%2e%2e/routes/console.py"), 404)
+
+
+def test_the_console_knows_which_way_every_metric_improves(server):
+    script = server.get("/console/tabs/versions.js").text
+    higher = re.findall(r'"(\w+)"', re.search(r"HIGHER_IS_BETTER = .*?;", script, re.DOTALL)[0])
+    assert sorted([*higher, "rmse", "mae", "pinball", "log_loss"]) == sorted(get_args(MetricName))
