@@ -188,17 +188,13 @@ class Client:
     ) -> dict[str, int]:
         """Points the alias at the version, and gives all the model's aliases."""
         target = {"version": version, "force": force}
-        return dict(
-            self._send("PUT", _path("models", name, "aliases", alias), json=target).json()[
-                "aliases"
-            ]
-        )
+        response = self._send("PUT", _path("models", name, "aliases", alias), json=target)
+        return dict(response.json()["aliases"])
 
     def rollback(self, name: str, alias: str = "current", *, force: bool = False) -> dict[str, int]:
         path = _path("models", name, "aliases", alias, "rollback")
-        return dict(
-            self._send("POST", path, params={"force": force}, is_repeatable=False).json()["aliases"]
-        )
+        response = self._send("POST", path, params={"force": force}, is_repeatable=False)
+        return dict(response.json()["aliases"])
 
     def publish(
         self,
@@ -221,9 +217,8 @@ class Client:
 
     def download(self, model: str) -> Model:
         name, _, tag = model.partition("@")
-        return Model.from_bytes(
-            self._send("GET", _path("models", name, "versions", tag or "current", "file")).content
-        )
+        path = _path("models", name, "versions", tag or "current", "file")
+        return Model.from_bytes(self._send("GET", path).content)
 
     def _about_rows(
         self, path: str, model: str, table: Any, options: Mapping[str, Any], accept: str

@@ -58,11 +58,14 @@ class Connection:
     ) -> httpx.Response:
         """A request that is not repeatable is sent again only if it never left."""
         with self._in_our_words():
-            return self._answer(method, path, is_repeatable, False, request)
+            return self._answer(method, path, request, is_repeatable=is_repeatable)
 
     @contextmanager
     def stream(self, path: str) -> Iterator[httpx.Response]:
-        with self._in_our_words(), closing(self._answer("GET", path, True, True, {})) as response:
+        with (
+            self._in_our_words(),
+            closing(self._answer("GET", path, {}, is_streamed=True)) as response,
+        ):
             yield response
 
     @contextmanager
@@ -79,9 +82,10 @@ class Connection:
         self,
         method: str,
         path: str,
-        is_repeatable: bool,
-        is_streamed: bool,
         request: dict[str, Any],
+        *,
+        is_repeatable: bool = True,
+        is_streamed: bool = False,
     ) -> httpx.Response:
         retries, pause = self._retries, _FIRST_PAUSE_SECONDS
         while True:

@@ -58,12 +58,11 @@ class Attempt:
             values["progress"] = sa.case((jobs.c.progress < so_far, so_far), else_=jobs.c.progress)
         fresh = [own for own in points if own.round > self._drawn.get((own.stage, own.recipe), 0)]
         with self.writing(**values) as connection:
-            last = sa.select(sa.func.max(curve_points.c.number)).where(
-                curve_points.c.job == self.job.id
-            )
-            for number, point in (
-                enumerate(fresh, (connection.scalar(last) or 0) + 1) if fresh else ()
-            ):
+            if not fresh:
+                return
+            last = sa.select(sa.func.max(curve_points.c.number))
+            before = connection.scalar(last.where(curve_points.c.job == self.job.id)) or 0
+            for number, point in enumerate(fresh, before + 1):
                 own = {"job": self.job.id, "number": number, "point": point.model_dump(mode="json")}
                 connection.execute(curve_points.insert().values(own))
 

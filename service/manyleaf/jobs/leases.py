@@ -53,18 +53,11 @@ class Leases:
             time.sleep(self._pause)
             try:
                 with self._database.reading() as connection:
-                    still = {
-                        row: still.get(row, -1) + 1
-                        for row in map(tuple, connection.execute(_RUNNING))
-                    }
-                for job_id, token, seconds in (
-                    row for row in still if still[row] >= _BEATS_IN_A_LEASE
-                ):
-                    unchanged = (
-                        jobs.c.id == job_id,
-                        jobs.c.token == token,
-                        jobs.c.seconds == seconds,
-                    )
-                    requeue_abandoned(self._database, *unchanged)
+                    running = list(map(tuple, connection.execute(_RUNNING)))
+                still = {row: still.get(row, -1) + 1 for row in running}
+                for (job_id, token, seconds), looks in still.items():
+                    if looks >= _BEATS_IN_A_LEASE:
+                        same = jobs.c.id == job_id, jobs.c.token == token, jobs.c.seconds == seconds
+                        requeue_abandoned(self._database, *same)
             except StorageError:
                 still = {}

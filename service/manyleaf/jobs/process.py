@@ -17,7 +17,7 @@ def main() -> None:
     reporter = Reporter(channel := join_parent())
     order = Order.model_validate_json(channel.receive())
     Bucket.is_patient = True
-    # The runner removes this folder, however the process ends.
+    # Beside the models, or else in a folder that the runner removes however the process ends.
     tempfile.tempdir = str(order.scratch)
     try:
         for table in order.tables:

@@ -93,10 +93,12 @@ class JobRecords:
         self, filters: Mapping[str, list[str]], limit: int, before: int | None
     ) -> tuple[list[Job], int | None]:
         """Newest first, with the `before` of the next page if there is one."""
-        conditions = [jobs.c[name].in_(values) for name, values in filters.items() if values]
-        rows = self._rows(
-            *conditions, *([jobs.c.position < before] if before else []), most=limit + 1
-        )
+        conditions: list[sa.ColumnElement[bool]] = [
+            jobs.c[name].in_(values) for name, values in filters.items() if values
+        ]
+        if before is not None:
+            conditions.append(jobs.c.position < before)
+        rows = self._rows(*conditions, most=limit + 1)
         return list(map(_job, rows[:limit])), rows[-2].position if len(rows) > limit else None
 
     def points(self, job_id: str, after: int, limit: int) -> list[tuple[int, CurvePoint]]:
@@ -133,19 +135,16 @@ class JobRecords:
             oldest = connection.scalar(query)
         return (now() - oldest).total_seconds() if oldest else 0.0
 
-    def finish(self, job_id: str, status: Status, **values: object) -> bool:
+    def finish(self, job_id: str, status: Status, **values: object) -> None:
         """An ended job never changes, so the first outcome to be recorded stands."""
+        if status == "succeeded":
+            values["progress"] = 1
         with self._database.writing() as connection:
             for row in self._rows(jobs.c.id == job_id, UNFINISHED):
-                live = target_of(connection, row.model, CURRENT)
-                values |= {"status": status, "token": None, "live_version": live}
-                values |= {"finished_at": now()} | (
-                    {"progress": 1} if status == "succeeded" else {}
-                )
+                values["live_version"] = target_of(connection, row.model, CURRENT)
+                values |= {"status": status, "token": None, "finished_at": now()}
                 connection.execute(jobs.update().where(jobs.c.id == job_id).values(values))
                 count_one(connection, f"jobs {status}")
-                return True
-        return False
 
     def delete(self, job_id: str) -> None:
         with self._database.writing() as connection:

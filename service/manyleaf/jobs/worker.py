@@ -41,7 +41,7 @@ def work(
         queue = Queue(Path(repository.root, "queue.sqlite3"), settings.concurrent_jobs, runner.run)
     on_start()
     keep, cleanup_due = timedelta(days=settings.keep_jobs_days), 0.0
-    while not stopping.wait(SECONDS_BETWEEN_LOOKS * bool(cleanup_due)):
+    while not stopping.is_set():
         try:
             if queue:
                 queue.offer(runner.records.unfinished())
@@ -53,6 +53,7 @@ def work(
         except Exception:
             log.exception("the job queue could not be updated; trying again")
             stopping.wait(SECONDS_AFTER_FAULT)
+        stopping.wait(SECONDS_BETWEEN_LOOKS)
     runner.stop()
 
 
