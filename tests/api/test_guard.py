@@ -5,7 +5,6 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from manyleaf.api.app import create_api
-from manyleaf.api.routes.predict import Predict
 from manyleaf.api.services import Services
 from manyleaf.api.settings import Settings
 from manyleaf.api.team import Member
@@ -25,7 +24,7 @@ def routes(tmp_path_factory):
         services = Services(Settings(models=models), folder, Member(None))
         found = [
             (method, re.sub(r"{\w+}", "x", route.path).replace("{name:path}", "main.js"))
-            for route in iter_route_contexts(create_api(services, Predict(services)).routes)
+            for route in iter_route_contexts(create_api(services).routes)
             for method in route.methods - {"HEAD"}
         ]
     assert {("POST", "/predict"), ("GET", "/jobs/x"), ("GET", "/openapi.json")} <= set(found)

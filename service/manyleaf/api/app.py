@@ -45,13 +45,12 @@ _ALWAYS_ADMITTED = OPEN_PATHS | {"/metrics"}
 
 
 def create_app(services: Services) -> ASGIApp:
-    hot_path = predict.Predict(services)
-    api = create_api(services, hot_path)
+    api = create_api(services)
     services.tally.add_routes(route.path for route in iter_route_contexts(api.routes) if route.path)
-    return Guard(_Front(api, hot_path, services), services.settings, services.tally)
+    return Guard(_Front(api, services), services.settings, services.tally)
 
 
-def create_api(services: Services, hot_path: ASGIApp) -> FastAPI:
+def create_api(services: Services) -> FastAPI:
     """Every route, with no guard."""
     api = FastAPI(
         title="manyleaf",
@@ -65,7 +64,8 @@ def create_api(services: Services, hot_path: ASGIApp) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     api.state.services = services
-    api.router.add_route(predict.PATH, hot_path, methods=["POST"])  # type: ignore[arg-type]
+    # _Front answers these first. Here they get their metrics, and a 405 for other methods.
+    api.router.add_route(predict.PATH, predict.Predict(services), methods=["POST"])  # type: ignore[arg-type]
     for path in MODEL_PATHS:
         api.router.add_route(f"{path}/infer", v2.Infer(services), methods=["POST"])  # type: ignore[arg-type]
     for routes in (
@@ -96,16 +96,16 @@ async def _answer_error(_: Request, error: Exception) -> Response:
 class _Front:
     """Takes predictions past FastAPI's middleware and routing, and measures all other requests."""
 
-    def __init__(self, api: FastAPI, hot_path: ASGIApp, services: Services) -> None:
+    def __init__(self, api: FastAPI, services: Services) -> None:
         self._api = api
-        self._hot_path, self._infer = hot_path, v2.Infer(services)
+        self._predict, self._infer = predict.Predict(services), v2.Infer(services)
         self._tally = services.tally
         self._requests = services.requests
         self._timeout = services.settings.body_timeout_seconds
 
     def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         if scope["path"] == predict.PATH and scope["method"] == "POST":
-            return self._hot_path(scope, receive, send)
+            return self._predict(scope, receive, send)
         if scope["method"] == "POST" and v2.INFER_PATH(scope["path"]):
             return self._infer(scope, receive, send)
         return observed(self._measured, self._tally, scope, receive, send)

@@ -1,7 +1,10 @@
 """Reading request bodies within their limits."""
 
 import asyncio
+import gzip
+import io
 import time
+import zlib
 
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope
@@ -16,22 +19,31 @@ LARGE_BODIES_AT_ONCE = 4
 SLOWEST_RATE = 16 << 10
 # A key of the ASGI scope, for a request whose body is timed as it is read.
 IS_TIMED = "manyleaf.is_timed"
+GZIP_MAGIC = b"\x1f\x8b"
+
+
+def check_encoding(encoding: bytes) -> None:
+    """Gzip is known by its bytes, so the header only has to name nothing else."""
+    if encoding.lower() not in (b"", b"identity", b"gzip", b"x-gzip"):
+        raise Refusal(415, "the only Content-Encoding taken is gzip")
 
 
 def is_form(content_type: bytes, encoding: bytes) -> bool:
-    """Whether the body is a multipart form. Any other format, and gzip, is known by its bytes."""
+    """Whether the body is a multipart form. Any other format is known by its bytes."""
     form = content_type.lower().startswith(b"multipart/")
-    encoding = (encoding or b"identity").lower()
-    if form and encoding != b"identity":
+    if form and encoding.lower() not in (b"", b"identity"):
         raise Refusal(415, "a form cannot have a Content-Encoding; gzip the file inside it")
-    if encoding not in (b"identity", b"gzip", b"x-gzip"):
-        raise Refusal(415, "the only Content-Encoding taken is gzip")
+    check_encoding(encoding)
     return form
 
 
 def has_form(scope: Scope) -> bool:
     headers = dict(scope["headers"])
     return is_form(headers.get(b"content-type", b""), headers.get(b"content-encoding", b""))
+
+
+def unwanted_form() -> Refusal:
+    return Refusal(415, "send the file itself as the body, as curl --data-binary @file does")
 
 
 def too_slow(timeout: float) -> Refusal:
@@ -83,3 +95,18 @@ async def read_body(receive: Receive) -> bytes:
             # A large join releases the GIL.
             return await asyncio.to_thread(b"".join, chunks)
     raise ClientDisconnect
+
+
+def gunzip(body: bytes, limit: int) -> bytes:
+    """The body itself if it is not gzipped."""
+    if not body.startswith(GZIP_MAGIC):
+        return body
+    try:
+        with gzip.open(io.BytesIO(body)) as stream:
+            content = stream.read(limit + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise Refusal(400, f"the body is damaged gzip ({error}); send the whole file") from None
+    if len(content) > limit:
+        detail = f"the body decompresses to over the limit of {limit:,} bytes"
+        raise Refusal(413, f"{detail}; send fewer rows at once, or raise MANYLEAF_MAX_BODY_BYTES")
+    return content

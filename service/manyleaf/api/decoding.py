@@ -1,20 +1,16 @@
-"""JSON bodies, forms and query strings to the requests that they spell."""
+"""JSON bodies to the requests that they spell."""
 
-import gzip
-import io
 import re
-import zlib
-from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar, get_args, get_origin
-from urllib.parse import parse_qsl
+from collections.abc import Mapping
+from typing import Any
 
 import orjson
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from manyleaf.api.bodies import INLINE_BYTES
 from manyleaf.api.bulk_json import BULK_BYTES, parse_bulk
-from manyleaf.api.problems import Refusal, invalid_request
+from manyleaf.api.problems import Refusal, invalid_request, validated
 from manyleaf.api.requests import ExplainRequest, PredictRequest, TrainOrder, TrainRequest
 from manyleaf.tables.json_checks import check_json
 from manyleaf.tables.limits import Limits
@@ -23,13 +19,9 @@ from manyleaf.tables.roles import assign_roles
 from manyleaf.tables.row_shapes import first_row_names
 from manyleaf.tables.rows import Rows
 
-GZIP_MAGIC = b"\x1f\x8b"
-
-_Model = TypeVar("_Model", bound=BaseModel)
 _JSON_START = re.compile(rb"\s*[{\[]")
 _OBJECT_START = re.compile(rb"\s*{")
 _WITH_ROWS = re.compile(rb'\s*{.*?"rows"\s*:\s*\[', re.DOTALL)
-_JSON_FIELDS = ("params", "kinds", "cell_weight_columns")
 _check_prediction = TypeAdapter(PredictRequest).validator.validate_python
 
 
@@ -102,7 +94,7 @@ def parse_explanation(
     for name in document.keys() & in_query.keys():
         if document[name] != in_query[name]:
             raise Refusal(422, f"{name}: the body and the query differ; keep one", field=name)
-    request = _validate(ExplainRequest, {**in_query, **document})
+    request = validated(ExplainRequest, {**in_query, **document})
     check_json(body, document, document["rows"], max_depth)
     if request.model is None:
         raise _unnamed("/explain")
@@ -110,7 +102,7 @@ def parse_explanation(
 
 
 def parse_what_if(text: str) -> Any:
-    return _validate(ExplainRequest, {"rows": [], "values": parse_json(text, "values")}).values
+    return validated(ExplainRequest, {"rows": [], "values": parse_json(text, "values")}).values
 
 
 def parse_array(body: bytes, max_depth: int) -> list[Any] | None:
@@ -128,7 +120,7 @@ def parse_array(body: bytes, max_depth: int) -> list[Any] | None:
 def parse_training(body: bytes, limits: Limits) -> TrainOrder:
     """Checks all but the cells, which the job reads."""
     document = parse_json(body)
-    request = _validate(TrainRequest, document)
+    request = validated(TrainRequest, document)
     rows = request.rows
     if [rows, request.dataset, request.partitioned].count(None) != 2:
         detail = "give the table once: as rows, or as dataset, the id from POST /datasets"
@@ -142,53 +134,6 @@ def parse_training(body: bytes, limits: Limits) -> TrainOrder:
     return request
 
 
-def parse_query(model: type[_Model], query: bytes) -> _Model:
-    given: dict[str, list[str]] = {}
-    for name, value in parse_qsl(query.decode(errors="replace"), keep_blank_values=True):
-        given.setdefault(name, []).append(value)
-    return parse_fields(model, given)
-
-
-def parse_fields(model: type[_Model], given: Mapping[str, list[str]]) -> _Model:
-    """Text fields, in which a list is a repeated name and an object is JSON."""
-    fields: dict[str, Any] = {}
-    for name, values in given.items():
-        field = model.model_fields.get(name)
-        if field is None or _is_list([field.annotation, *get_args(field.annotation)]):
-            fields[name] = values
-        elif len(values) > 1:
-            raise Refusal(422, f"{name}: it is given {len(values)} times; keep one", field=name)
-        else:
-            fields[name] = parse_json(values[0], name) if name in _JSON_FIELDS else values[0]
-    return _validate(model, fields)
-
-
-def gunzip(body: bytes, limit: int) -> bytes:
-    """The body itself if it is not gzipped."""
-    if not body.startswith(GZIP_MAGIC):
-        return body
-    try:
-        with gzip.open(io.BytesIO(body)) as stream:
-            content = stream.read(limit + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        raise Refusal(400, f"the body is damaged gzip ({error}); send the whole file") from None
-    if len(content) > limit:
-        detail = f"the body decompresses to over the limit of {limit:,} bytes"
-        raise Refusal(413, f"{detail}; send fewer rows at once, or raise MANYLEAF_MAX_BODY_BYTES")
-    return content
-
-
-def _is_list(annotations: Iterable[Any]) -> bool:
-    return any(get_origin(annotation) is list for annotation in annotations)
-
-
 def _unnamed(path: str = "/predict") -> Refusal:
     detail = f'name the model: {path}?model=name, or "model" beside "rows" in a JSON object'
     return Refusal(422, detail, field="model")
-
-
-def _validate(model: type[_Model], data: object) -> _Model:
-    try:
-        return model.model_validate(data)
-    except ValidationError as error:
-        raise invalid_request(error) from None

@@ -109,11 +109,12 @@ def _of_drift(windows: dict[str, list[float]], catalog: Catalog) -> Iterator[Met
         families["alarms"].add_metric([name], scores[1].sum() if scores else 0)
         if scores is None:
             continue
+        (psi, _), (missing, unseen) = scores, comparer.missing(counts)
         by_name = {
-            "feature_psi": (features, scores[0][: len(features)]),
-            "output_psi": (schema.outputs, scores[0][len(features) :]),
-            "missing_share": (features, comparer.missing(counts)[0]),
-            "unseen_share": (features, comparer.missing(counts)[1]),
+            "feature_psi": (features, psi[: len(features)]),
+            "output_psi": (schema.outputs, psi[len(features) :]),
+            "missing_share": (features, missing),
+            "unseen_share": (features, unseen),
         }
         for key, (names, values) in by_name.items():
             for at in np.argsort(-values, kind="stable")[:DRIFT_SERIES]:

@@ -8,6 +8,7 @@ from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel, Field, TypeAdapter
 
 from manyleaf.api.encoding import NPY, TABLE_TYPES
+from manyleaf.api.fields import JSON_FIELDS
 from manyleaf.api.guard import OPEN_PATHS
 from manyleaf.api.problems import Problem, documented
 from manyleaf.api.requests import (
@@ -65,10 +66,7 @@ TRAIN_BODY = {
         | {
             "multipart/form-data": {
                 "schema": _reference(TrainUpload),
-                "encoding": {
-                    name: {"contentType": "application/json"}
-                    for name in ("params", "kinds", "cell_weight_columns")
-                },
+                "encoding": {name: {"contentType": "application/json"} for name in JSON_FIELDS},
             }
         },
     }

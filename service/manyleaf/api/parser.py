@@ -11,7 +11,8 @@ from pathlib import Path
 
 import orjson
 
-from manyleaf.api.decoding import gunzip, parse_prediction, parse_training
+from manyleaf.api.bodies import gunzip
+from manyleaf.api.decoding import parse_prediction, parse_training
 from manyleaf.api.limits import BodyLimits
 from manyleaf.api.problems import Refusal, refusal_for
 from manyleaf.api.requests import PredictQuery, TrainOrder

@@ -3,7 +3,7 @@
 import errno
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 from fastapi.exceptions import RequestValidationError
@@ -42,6 +42,8 @@ KINDS: dict[int, tuple[str, str, tuple[type[Exception], ...]]] = {
     503: ("unavailable", "Not able to serve this now", (UnavailableError, StorageError)),
 }
 _RETRY_AFTER_SECONDS = {429: "30", 503: "1"}
+
+_Model = TypeVar("_Model", bound=BaseModel)
 
 log = logging.getLogger(__name__)
 
@@ -132,6 +134,13 @@ def refusal_for(error: Exception, setting: str | None = None) -> Refusal:
 
 def invalid_request(error: ValidationError) -> Refusal:
     return _invalid(error.errors(include_url=False))
+
+
+def validated(model: type[_Model], data: object) -> _Model:
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise invalid_request(error) from None
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:

@@ -25,6 +25,12 @@ from manyleaf.store.repository import Repository
 SECONDS_BETWEEN_REFRESHES = 0.25
 # Each holds a file open, or polls the database.
 UPLOADS_AT_ONCE = STREAMS_AT_ONCE = 128
+# By the setting that limits it.
+_SMALLER_BODY = {
+    "max_body_bytes": "send fewer rows at once",
+    "max_upload_bytes": "send a smaller file",
+    "max_model_bytes": "prune the model",
+}
 
 log = logging.getLogger(__name__)
 
@@ -73,12 +79,12 @@ class Services:
         self.inspectors.close()
         self.catalog.close()
 
-    def within_body_limit(self, scope: Scope, receive: Receive) -> Receive:
-        remedy = "send fewer rows at once, or raise MANYLEAF_MAX_BODY_BYTES"
-        settings = self.settings
-        return limited(
-            scope, receive, settings.max_body_bytes, remedy, settings.body_timeout_seconds
-        )
+    def within_limit(
+        self, scope: Scope, receive: Receive, setting: str = "max_body_bytes"
+    ) -> Receive:
+        remedy = f"{_SMALLER_BODY[setting]}, or raise MANYLEAF_{setting.upper()}"
+        most, timeout = getattr(self.settings, setting), self.settings.body_timeout_seconds
+        return limited(scope, receive, most, remedy, timeout)
 
     def _watch(self) -> None:
         is_failing, unloaded = False, 0

@@ -61,7 +61,7 @@ class Leader:
         descriptors = [self._listener.fileno()]
         http = partial(self._keep, "manyleaf.api.worker", descriptors, self._hear_http_worker)
         jobs = partial(self._keep, "manyleaf.jobs.worker", [], self._hear_job_worker)
-        for keep in [*[jobs] * self._runs_jobs, *[http] * (self._settings.workers - 1)]:
+        for keep in ([jobs] if self._runs_jobs else []) + [http] * (self._settings.workers - 1):
             self._keepers.append(threading.Thread(target=keep, daemon=True))
             self._keepers[-1].start()
 
@@ -71,10 +71,10 @@ class Leader:
     def total(self) -> Snapshot:
         with self._lock:
             others = [self._retired, *self._latest.values()]
-        own = self.own() | self.windows()
-        total: Snapshot = reduce(
-            added, [own, {"gauges": {"job_worker": 0} if self._runs_jobs else {}}, *others]
-        )
+        if self._runs_jobs:
+            # The gauge must read 0, not vanish, while the job worker is gone.
+            others.append({"gauges": {"job_worker": 0}})
+        total: Snapshot = reduce(added, others, self.own() | self.windows())
         return total
 
     def begin_stopping(self) -> None:

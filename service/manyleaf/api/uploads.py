@@ -8,7 +8,6 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.requests import Request
 
-from manyleaf.api.bodies import limited
 from manyleaf.api.problems import Refusal
 from manyleaf.api.services import Services
 from manyleaf.store.datasets import Datasets, Upload
@@ -94,13 +93,7 @@ async def receive_form(
 
 
 def _chunks(request: Request, services: Services) -> AsyncIterator[bytes]:
-    receive = limited(
-        request.scope,
-        request.receive,
-        services.settings.max_upload_bytes,
-        "send a smaller file, or raise MANYLEAF_MAX_UPLOAD_BYTES",
-        services.settings.body_timeout_seconds,
-    )
+    receive = services.within_limit(request.scope, request.receive, "max_upload_bytes")
     return Request(request.scope, receive).stream()
 
 

@@ -94,7 +94,7 @@ class Registry:
             still_staged = leftovers.c.file_key == staged.key, leftovers.c.due_at > now()
             if not connection.execute(leftovers.delete().where(*still_staged)).rowcount:
                 raise StorageError("the model's file waited too long to be registered; try again")
-            version = Version(name, number, staged.key, origin.job)
+            version = Version(name, number, staged.key)
             return version, promote(connection, version, promotion)
 
     def delete_version(self, version: Version, *, is_forced: bool) -> None:
@@ -138,7 +138,7 @@ class Registry:
     def entries(self, name: str | None = None) -> dict[str, Entry]:
         """Of all models, or of one."""
         found: dict[str, Entry] = {}
-        keys = sa.select(versions.c.model, versions.c.version, versions.c.file_key, versions.c.job)
+        keys = sa.select(versions.c.model, versions.c.version, versions.c.file_key)
         named = sa.select(aliases)
         if name is not None:
             keys, named = keys.where(versions.c.model == name), named.where(aliases.c.model == name)
@@ -175,9 +175,8 @@ class Registry:
         """The model's, and that of its rows' hashes if they are known."""
         model, rows = self._row(version, versions.c.sha256, versions.c.rows_sha256)
         owner, key = str(version), version.file_key
-        return Sealed(owner, self._files[key], model), rows and Sealed(
-            owner, self._row_hashes[key], rows
-        )
+        row_hashes = Sealed(owner, self._row_hashes[key], rows) if rows else None
+        return Sealed(owner, self._files[key], model), row_hashes
 
     def read(self, version: Version) -> bytes:
         """The file exactly as it was registered, and so one that has passed every check."""

@@ -4,7 +4,7 @@ import reprlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from manyleaf.model.report import Report
 from manyleaf.store.errors import NotFoundError
@@ -17,7 +17,6 @@ class Version:
     model: str
     number: int
     file_key: str
-    job: str | None
 
     def __str__(self) -> str:
         return f"{self.model}@{self.number}"
@@ -79,3 +78,7 @@ class Promotion:
     is_forced: bool = False
     # The version that it was judged against, which must still be the current one.
     rival: int | None = None
+
+    @classmethod
+    def as_asked(cls, promote: Literal["never", "always"], *, is_forced: bool) -> "Promotion":
+        return cls(promote == "always", f'promote is "{promote}"', is_forced)

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from manyleaf.api.bodies import has_form
 from manyleaf.api.copies import Copies
-from manyleaf.api.decoding import parse_fields
+from manyleaf.api.fields import parse_fields
 from manyleaf.api.openapi import DATASET_BODY
 from manyleaf.api.problems import Problem, Refusal, documented
 from manyleaf.api.services import Shared

@@ -8,7 +8,7 @@ import orjson
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from manyleaf.api.bodies import has_form, read_body
+from manyleaf.api.bodies import has_form, read_body, unwanted_form
 from manyleaf.api.decoding import parse_explanation, parse_what_if
 from manyleaf.api.openapi import EXPLAIN_BODY
 from manyleaf.api.problems import Refusal, documented
@@ -46,11 +46,11 @@ async def explain(
 ) -> Response:
     """The features that moved each output most, for each row."""
     if has_form(request.scope):
-        raise Refusal(415, "send the file itself as the body, as curl --data-binary @file does")
+        raise unwanted_form()
     settings, given = services.settings, query.model_dump(include={*request.query_params})
     if query.values is not None:
         given["values"] = parse_what_if(query.values)
-    receive = services.within_body_limit(request.scope, request.receive)
+    receive = services.within_limit(request.scope, request.receive)
     async with services.large_bodies:
         body = await read_body(receive)
         order = await asyncio.to_thread(parse_explanation, body, given, settings.max_json_depth)

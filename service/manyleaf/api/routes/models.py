@@ -149,15 +149,16 @@ def detail(version: Version, services: Services) -> VersionDetail:
     described = services.registry.describe(version)
     return VersionDetail(
         **vars(described.origin),
-        **{
-            name: value
-            for name, value in vars(described).items()
-            if name not in ("origin", "schema")
-        },
         version=version.number,
+        created_at=described.created_at,
+        used_at=described.used_at,
+        bytes=described.bytes,
+        sha256=described.sha256,
         loaded=version in services.catalog.loaded,
         error=services.catalog.damaged.get(version),
         table_schema=described.schema,
+        category_counts=described.category_counts,
+        report=described.report,
     )
 
 

@@ -11,11 +11,12 @@ from urllib.parse import quote
 from numpy.typing import NDArray
 from starlette.types import Receive, Scope, Send
 
-from manyleaf.api.bodies import INLINE_BYTES, is_form, read_body
+from manyleaf.api.bodies import GZIP_MAGIC, INLINE_BYTES, is_form, read_body, unwanted_form
 from manyleaf.api.bulk_arrow import ARROW_STARTS, parse_arrow
 from manyleaf.api.bulk_npy import NPY_START, parse_npy
-from manyleaf.api.decoding import GZIP_MAGIC, parse_array, parse_prediction, parse_query
+from manyleaf.api.decoding import parse_array, parse_prediction
 from manyleaf.api.encoding import Encoder, Headers, encoder_for
+from manyleaf.api.fields import parse_query
 from manyleaf.api.observing import REQUEST_ID, observed, request_id_of
 from manyleaf.api.parser_pool import Decoded
 from manyleaf.api.problems import Refusal, refusal_for
@@ -64,7 +65,7 @@ class Predict:
                 body = await read_body(receive)
                 head, answer = await self._answer(body, scope, headers)
             else:
-                receive = self._services.within_body_limit(scope, receive)
+                receive = self._services.within_limit(scope, receive)
                 async with self._services.large_bodies:
                     body = await read_body(receive)
                     head, answer = await self._answer(body, scope, headers)
@@ -201,6 +202,6 @@ def _terms(
     content_type: bytes, encoding: bytes, accept: bytes, query_string: bytes
 ) -> tuple[PredictQuery, Encoder]:
     if is_form(content_type, encoding):
-        raise Refusal(415, "send the file itself as the body, as curl --data-binary @file does")
+        raise unwanted_form()
     query = parse_query(PredictQuery, query_string)
     return query, encoder_for(accept, keeps=bool(query.keep))

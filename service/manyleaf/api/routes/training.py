@@ -4,9 +4,10 @@ import asyncio
 
 from fastapi import APIRouter, Request, Response
 
-from manyleaf.api.bodies import INLINE_BYTES, has_form, read_body
+from manyleaf.api.bodies import GZIP_MAGIC, INLINE_BYTES, has_form, read_body
 from manyleaf.api.copies import Copies
-from manyleaf.api.decoding import GZIP_MAGIC, parse_fields, parse_training
+from manyleaf.api.decoding import parse_training
+from manyleaf.api.fields import parse_fields
 from manyleaf.api.openapi import TRAIN_BODY
 from manyleaf.api.problems import Refusal, documented
 from manyleaf.api.receipts import IdempotencyKey, accepted, receipt_for
@@ -57,7 +58,7 @@ async def train(
 async def _receive_json(request: Request, services: Services, arrivals: Arrivals) -> TrainOrder:
     if request.headers.get("content-type", "").lower().startswith("text/csv"):
         raise Refusal(415, "send JSON or multipart/form-data; a bare file goes to POST /datasets")
-    receive = services.within_body_limit(request.scope, request.receive)
+    receive = services.within_limit(request.scope, request.receive)
     async with services.large_bodies:
         body = await read_body(receive)
         if len(body) <= INLINE_BYTES and not body.startswith(GZIP_MAGIC):

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import Field
 
-from manyleaf.api.bodies import has_form, limited, read_body
+from manyleaf.api.bodies import has_form, read_body
 from manyleaf.api.openapi import MODEL_FILE, MODEL_FILES
 from manyleaf.api.problems import Refusal, documented
 from manyleaf.api.requests import FORCE
@@ -49,10 +49,8 @@ async def upload_version(
     of XGBoost's or LightGBM's, or a form of several such files, which are merged."""
     check_model_name(name)
     form_type = request.headers["content-type"] if has_form(request.scope) else ""
-    settings, remedy = services.settings, "prune the model, or raise MANYLEAF_MAX_MODEL_BYTES"
-    most, timeout = settings.max_model_bytes, settings.body_timeout_seconds
-    receive = limited(request.scope, request.receive, most, remedy, timeout)
-    promotion = Promotion(promote == "always", f'promote is "{promote}"', force)
+    receive = services.within_limit(request.scope, request.receive, "max_model_bytes")
+    promotion = Promotion.as_asked(promote, is_forced=force)
     async with services.model_uploads:
         body = await read_body(receive)
         if form_type or not is_model_file(body):

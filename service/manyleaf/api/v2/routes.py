@@ -11,8 +11,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel
 from starlette.types import Scope
 
-from manyleaf.api.bodies import INLINE_BYTES, is_form
-from manyleaf.api.decoding import GZIP_MAGIC
+from manyleaf.api.bodies import GZIP_MAGIC, INLINE_BYTES, check_encoding
 from manyleaf.api.encoding import Encoder
 from manyleaf.api.parser_pool import Decoded
 from manyleaf.api.problems import Refusal, documented
@@ -46,7 +45,7 @@ class Infer(Predict):
         assert match
         reference = match[1] if match[2] is None else f"{match[1]}@{match[2]}"
         if b"content-encoding" in headers:
-            is_form(b"", headers[b"content-encoding"])
+            check_encoding(headers[b"content-encoding"])
         length = headers.get(HEADER_LENGTH)
         if length is not None and not (length.isdigit() and len(length) < 19):
             raise Refusal(400, "Inference-Header-Content-Length is not a number of bytes")

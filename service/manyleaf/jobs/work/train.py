@@ -97,7 +97,7 @@ def _recipe(task: TrainTask, params: Params) -> Recipe:
 def _unjudged(task: TrainTask) -> Promotion:
     if task.promote == "if_better":
         return Promotion(False, "it came while this job ran, so the two were not compared")
-    return Promotion(task.promote == "always", f'promote is "{task.promote}"', task.force)
+    return Promotion.as_asked(task.promote, is_forced=task.force)
 
 
 def _row_hashes(examples: Examples, excluded: Mask | None, base: Stored | None) -> bytes:
