@@ -30,6 +30,7 @@ class Suite(StrEnum):
     reading = "reading"
     cluster = "cluster"
     streaming = "streaming"
+    matrix = "matrix"
 
 
 def main(

@@ -11,6 +11,7 @@ import uvicorn
 from fastapi import FastAPI, Request, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from benchmarks.matrix_app import matrix_app
 from manyleaf.api.server import UVICORN_OPTIONS
 
 
@@ -58,6 +59,7 @@ def no_model(answer_file: Path) -> ASGIApp:
 
 if __name__ == "__main__":
     name, file, port = sys.argv[1:]
-    chosen = {"fastapi": fastapi_xgboost, "no-model": no_model}[name](Path(file))
+    apps = {"fastapi": fastapi_xgboost, "no-model": no_model, "matrix": matrix_app}
+    chosen = apps[name](Path(file))
     gc.freeze()
     uvicorn.run(chosen, host="127.0.0.1", port=int(port), **UVICORN_OPTIONS)

@@ -212,6 +212,7 @@ def _fit_catboost(line: Line, splits: Splits, recipe: Recipe) -> Trained:
         return catboost.Pool(
             rows.X,
             rows.y,
+            cat_features=_categories(rows.X),
             weight=rows.weights,
             group_id=rows.groups,
             baseline=None if start is None else np.full(len(rows.X), start),
@@ -223,6 +224,10 @@ def _fit_catboost(line: Line, splits: Splits, recipe: Recipe) -> Trained:
         return Trained(lambda X: np.exp(start + model.predict(X)), model.tree_count_)
     kind = "Probability" if _classifies(line) else "RawFormulaVal"
     return Trained(partial(model.predict, prediction_type=kind), model.tree_count_)
+
+
+def _categories(X: Any) -> list[str] | None:
+    return list(X.select_dtypes("category")) if hasattr(X, "select_dtypes") else None
 
 
 def _fit_sklearn(line: Line, splits: Splits, recipe: Recipe) -> Trained:
@@ -249,11 +254,7 @@ def _forest_params(line: Line) -> dict[str, Any]:
     return {"max_features": line.max_features, "min_samples_leaf": line.min_samples_leaf}
 
 
-def our_model(line: Line, splits: Splits, recipe: Recipe, **more: Any) -> Any:
-    from manyleaf.estimators import ManyleafClassifier, ManyleafRegressor
-
-    train, valid = splits.train, splits.valid
-    boosts = line.method == "gbdt"
+def our_params(line: Line, splits: Splits, recipe: Recipe) -> dict[str, Any]:
     by_method: dict[str, dict[str, Any]] = {
         "gbdt": {
             "loss": "log_loss" if _classifies(line) else line.loss,
@@ -268,7 +269,7 @@ def our_model(line: Line, splits: Splits, recipe: Recipe, **more: Any) -> Any:
         "n_estimators": recipe.rounds,
         "max_depth": recipe.depth,
         "max_bins": BINS,
-        "early_stopping": boosts,
+        "early_stopping": line.method == "gbdt",
         "n_jobs": recipe.threads,
         "random_state": recipe.seed,
         "quantiles": list(line.quantiles) or None,
@@ -278,21 +279,32 @@ def our_model(line: Line, splits: Splits, recipe: Recipe, **more: Any) -> Any:
         "max_leaves": line.max_leaves,
         "monotone_constraints": splits.directions,
     }
+    return _given(params)
+
+
+def our_model(line: Line, splits: Splits, recipe: Recipe, **more: Any) -> Any:
+    return fit_ours(line, splits, _given(our_params(line, splits, recipe) | more))
+
+
+def fit_ours(line: Line, splits: Splits, params: dict[str, Any]) -> Any:
+    from manyleaf.estimators import ManyleafClassifier, ManyleafRegressor
+
+    train, valid = splits.train, splits.valid
     arguments = {
-        "eval_set": (valid.X, valid.y) if boosts else None,
+        "eval_set": (valid.X, valid.y) if line.method == "gbdt" else None,
         "groups": train.groups,
         "eval_groups": valid.groups,
     }
     kind = ManyleafClassifier if _classifies(line) else ManyleafRegressor
-    return kind(**_given(params | more)).fit(train.X, train.y, **_given(arguments)).model_
+    return kind(**params).fit(train.X, train.y, **_given(arguments)).model_
 
 
-def _fit_ours(line: Line, splits: Splits, recipe: Recipe) -> Trained:
+def _trained_ours(line: Line, splits: Splits, recipe: Recipe) -> Trained:
     model = our_model(line, splits, recipe)
     return Trained(model.predict, model.n_trees)
 
 
-OURS = Learner("manyleaf.estimators", _fit_ours)
+OURS = Learner("manyleaf.estimators", _trained_ours)
 PEERS = {
     "xgboost-vector": Learner("xgboost", partial(_fit_xgboost, "multi_output_tree")),
     "xgboost-scalar": Learner("xgboost", partial(_fit_xgboost, "one_output_per_tree")),

@@ -170,7 +170,7 @@ def _result(load: Callable[[], Sets], model: str, options: Options) -> Result:
 
 def _measure(load: Callable[[], Sets], model: str, options: Options, watch: Stopwatch) -> Result:
     sets = load()
-    fit = _lightgbm(sets, options) if model == "lightgbm" else _ours(sets, model, options)
+    fit = lightgbm_fit(sets, options) if model == "lightgbm" else _ours(sets, model, options)
     with watch.lap():
         predict, describe = fit()
     for _ in range(_PREDICTIONS):
@@ -208,7 +208,7 @@ def _ours(sets: Sets, preset: str, options: Options) -> Callable[[], Fitted]:
     return fit
 
 
-def _lightgbm(sets: Sets, options: Options) -> Callable[[], Fitted]:
+def lightgbm_fit(sets: Sets, options: Options) -> Callable[[], Fitted]:
     import lightgbm
 
     problem, whole = sets.problem, pl.concat(sets.frames)

@@ -6,11 +6,13 @@ import secrets
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import httpx
 
@@ -37,7 +39,21 @@ def manyleaf(models: Path, core: int | None = None, *flags: str) -> AbstractCont
     return _running([*command, *flags], port, "/readyz", core)
 
 
-def app(name: str, file: Path, core: int) -> AbstractContextManager[Server]:
+def await_job_worker(server: Server) -> None:
+    while "manyleaf_job_worker_up 1" not in server.client.get("/metrics").text:
+        time.sleep(0.1)
+
+
+def finished_job(server: Server, **request: Any) -> None:
+    """Posts to /train, and returns once the model is served."""
+    path = server.client.post("/train", **request).raise_for_status().headers["Location"]
+    with server.client.stream("GET", f"{path}/events") as events:
+        events.read()
+    if error := server.client.get(path).json()["error"]:
+        raise SystemExit(f"the job failed: {error}")
+
+
+def app(name: str, file: Path, core: int | None) -> AbstractContextManager[Server]:
     port = _free_port()
     return _running(
         [sys.executable, "-m", "benchmarks.apps", name, file, port], port, "/docs", core
@@ -67,29 +83,37 @@ def mlserver(program: Path, model: Path, folder: Path, core: int) -> AbstractCon
     return _running([program, "start", folder], port, "/v2/models/bench/ready", core)
 
 
-@contextmanager
-def _running(
-    command: Sequence[object], port: int, ready: str, core: int | None
-) -> Iterator[Server]:
-    # The caller's own settings, such as a key, are not meant for these servers.
+def environment() -> dict[str, str]:
+    # The caller's own settings, such as a key, are not meant for these programs.
     variables = {
         name: value
         for name, value in os.environ.items()
         if not name.startswith(("MANYLEAF_", "MLSERVER_")) or name == "MANYLEAF_KERNELS"
     }
     variables["MANYLEAF_API_KEY"] = KEY
-    # An installed server has its bytecode, and starts much later without it.
+    # An installed program has its bytecode, and starts much later without it.
     variables.pop("PYTHONDONTWRITEBYTECODE", None)
+    return variables
+
+
+@contextmanager
+def _running(
+    command: Sequence[object], port: int, ready: str, core: int | None
+) -> Iterator[Server]:
     pinning = [] if core is None else ["taskset", "--cpu-list", core]
     arguments = list(map(str, [*pinning, *command]))
     url = f"http://{_HOST}:{port}"
-    with httpx.Client(base_url=url, headers=AUTHORIZATION, timeout=120, trust_env=False) as client:
+    with (
+        httpx.Client(base_url=url, headers=AUTHORIZATION, timeout=120, trust_env=False) as client,
+        tempfile.TemporaryFile("w+") as log,
+    ):
         started = time.perf_counter()
-        with subprocess.Popen(arguments, env=variables, stdout=subprocess.DEVNULL) as process:
+        with subprocess.Popen(arguments, env=environment(), stdout=log, stderr=log) as process:
             try:
                 while not _answers(client, ready):
                     if process.poll() is not None or time.perf_counter() > started + _START_SECONDS:
-                        raise SystemExit(f"{' '.join(arguments)} did not start")
+                        log.seek(0)
+                        raise SystemExit(f"{' '.join(arguments)} did not start: {log.read()}")
                     time.sleep(0.01)
                 yield Server(client, process.pid, time.perf_counter() - started)
             finally:

@@ -189,16 +189,12 @@ def _ready(rig: Rig, table: Table) -> None:
 
 
 def _jobs(rig: Rig, table: Table) -> None:
-    client, small, endless = rig.server.client, rig.small_training(_BATCH), rig.endless_training()
+    small, endless = rig.small_training(_BATCH), rig.endless_training()
     process, turnarounds, cancels = psutil.Process(rig.server.pid), [], []
     for _ in range(_SLOW_ROUNDS):
         started = time.perf_counter()
-        path = client.post("/train", content=small).raise_for_status().headers["Location"]
-        with client.stream("GET", f"{path}/events") as events:
-            events.read()
+        servers.finished_job(rig.server, content=small)
         turnarounds.append(time.perf_counter() - started)
-        if error := client.get(path).json()["error"]:
-            raise SystemExit(f"the job failed: {error}")
         with _training(rig.server, endless):
             family = process.children(recursive=True)
             (trainer,) = (own for own in family if "manyleaf.jobs.process" in own.cmdline())

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from copy import copy
@@ -69,8 +68,7 @@ class Rig:
             servers.manyleaf(self.models_folder(), self.core, *flags)
         )
         # The job worker starts last, on the same core.
-        while "manyleaf_job_worker_up 1" not in server.client.get("/metrics").text:
-            time.sleep(0.1)
+        servers.await_job_worker(server)
         return server
 
     def arrays(self, rows: int) -> Call:
