@@ -8,7 +8,7 @@ C_FILES = $(wildcard native/*.[ch] native/*/*.[ch])
 PACKAGE = pyproject.toml setup.py constraints.txt native/build.py native/flags.txt $(C_FILES)
 INSTALL = -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test lint test-shared test-native test-portability test-deployment test-install dist fuzz faults bench pins
+.PHONY: run test lint test-shared test-native test-portability test-deployment test-install dist fuzz faults bench docs pins
 
 run: .venv/built
 	@exec $(BIN)/python examples/quickstart.py
@@ -77,6 +77,10 @@ faults: .venv/test
 bench: .venv-bench/built .venv-mlserver/built
 	.venv-bench/bin/python -m benchmarks $(ARGS) $(if $(DATA),--data $(DATA)) \
 		--mlserver .venv-mlserver/bin/mlserver
+
+# Rewrites the tables of docs/parameters.md.
+docs: .venv/built
+	$(BIN)/python docs/write_parameters.py
 
 # Rewrites constraints.txt. It needs uv.
 pins:

@@ -1,7 +1,6 @@
-from pathlib import Path
-
 import pytest
 
+from docs import write_parameters
 from manyleaf import InputError
 from manyleaf.training.params import Params
 from tests import problems
@@ -31,7 +30,14 @@ def test_a_loss_that_does_not_suit_the_task_is_refused():
 
 
 def test_the_manual_describes_every_parameter_as_the_code_does():
-    manual = (Path(__file__).parents[2] / "docs/parameters.md").read_text()
+    page = write_parameters.PAGE.read_text()
+    assert page == write_parameters.rewritten(page), "run make docs"
     for name, field in Params.model_fields.items():
-        row = next(line for line in manual.splitlines() if line.startswith(f"| `{name}` |"))
+        row = next(line for line in page.splitlines() if line.startswith(f"| `{name}` |"))
         assert field.description in row
+
+
+def test_the_manual_s_fixed_defaults_are_those_that_a_plain_run_uses():
+    used = problems.fit(*problems.step(), preset="plain").report.params
+    for name in Params.model_fields.keys() - write_parameters.DEFAULTS.keys() - {"preset"}:
+        assert write_parameters.default_of(name) == write_parameters.shown(used[name]), name

@@ -1,4 +1,7 @@
-"""Every training parameter. HTTP, the command line, the estimators and the docs come from here."""
+"""Every training parameter. HTTP, the command line, the estimators and the docs come from here.
+
+After a change, `make docs` rewrites the tables of docs/parameters.md.
+"""
 
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
@@ -78,7 +81,9 @@ class Params(BaseModel):
         "One loss, or one for each target by name. By default it follows from the task."
     )
     quantiles: list[Annotated[float, Field(ge=1e-4, le=1 - 1e-4)]] | None = _field(
-        "The levels that the quantile loss predicts for each target.", min_length=1, max_length=100
+        "The levels, in rising order, that the quantile loss predicts for each target.",
+        min_length=1,
+        max_length=100,
     )
     huber_delta: float | None = _field(
         "Where the Huber loss turns linear, in units of the target's spread.", ge=1e-6, le=1e6
@@ -178,13 +183,13 @@ class Params(BaseModel):
     prune_error: float | None = _field(
         "Drop the outputs that a tree barely moves, changing no raw score by more than this.", ge=0
     )
-
     output_bounds: Bounds | dict[str, Bounds] | None = _field(
         "The lowest and highest answer, for all targets or by name; null leaves a side open."
     )
     linear_term: bool | None = _field(
         "Start from a ridge regression on the numeric features, which the trees then correct."
     )
+
     early_stopping: bool | None = _field(
         "Stop when the held-out loss stops falling, and keep the best round."
     )
