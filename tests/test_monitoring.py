@@ -1,4 +1,4 @@
-"""The files of docs/containers.md agree with the real service. monitoring/check.sh has the rest."""
+"""The files of docs/deployment.md agree with the real service. monitoring/check.sh has the rest."""
 
 import itertools
 import json
@@ -61,7 +61,7 @@ def test_a_query_names_only_metrics_and_labels_that_the_server_exposes(series, t
 def test_every_alert_has_a_rule_test_and_a_line_in_the_docs():
     cases = read("monitoring/prometheus/alerts.test.yml")["tests"]
     fired = {c["alertname"] for case in cases for c in case["alert_rule_test"] if c["exp_alerts"]}
-    documented = re.findall(r"^\| `(Manyleaf\w+)`", (ROOT / "docs/containers.md").read_text(), re.M)
+    documented = re.findall(r"^\| `(Manyleaf\w+)`", (ROOT / "docs/deployment.md").read_text(), re.M)
     assert {rule["alert"] for rule in RULES} == fired == set(documented)
 
 

@@ -1,4 +1,4 @@
-"""The service's routes as methods. docs/client.md has examples."""
+"""The service's routes as methods. docs/python.md has examples."""
 
 import io
 import os
