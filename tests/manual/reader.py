@@ -16,7 +16,7 @@ from tests.jobs.processes import until
 from tests.manual.pages import ROOT
 
 BIN = Path(sys.executable).parent
-ADDRESS = re.compile(r"\w+://[^\s/'\"]+|\b[a-z\d][\w.-]*:\d{2,5}\b")
+ADDRESS = re.compile(r"\w+://[^\s/'\"]+|\b[a-z\d][\w.-]*:\d{2,5}\b|(?<=--url )\S+")
 CURL_HTTP_ERROR = 22
 
 # A command that would run for ever is stopped once it is ready. Exported variables carry over.
