@@ -4,6 +4,7 @@ import asyncio
 import gc
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import orjson
@@ -59,7 +60,7 @@ def no_model(answer_file: Path) -> ASGIApp:
 
 if __name__ == "__main__":
     name, file, port = sys.argv[1:]
-    apps = {"fastapi": fastapi_xgboost, "no-model": no_model, "matrix": matrix_app}
+    apps: dict[str, Any] = {"fastapi": fastapi_xgboost, "no-model": no_model, "matrix": matrix_app}
     chosen = apps[name](Path(file))
     gc.freeze()
     uvicorn.run(chosen, host="127.0.0.1", port=int(port), **UVICORN_OPTIONS)

@@ -146,7 +146,7 @@ class _Question:
     def python(self) -> _Calls:
         model, peer, method = self._pair.model, self._pair.peer, self._line.method
         X, Y = self._sample.in_python(), self._sample.Y
-        ours, theirs = {
+        functions: dict[str, tuple[Any, Any]] = {
             "predict": (model.predict, peer.predict),
             "intervals": (model.predict_interval, peer.intervals),
             "explain": (model.explain, peer.drivers),
@@ -161,7 +161,8 @@ class _Question:
                 partial(inspection.partial_dependence, model, feature="column_1"),
                 partial(_dependence, peer),
             ),
-        }[method]
+        }
+        ours, theirs = functions[method]
         peers: dict[str, Call] = {"xgboost": partial(theirs, X)}
         if method == "predict" and self._sample.kind != "sparse":
             peers["onnxruntime"] = _onnxruntime(self._pair, X)

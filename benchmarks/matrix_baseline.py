@@ -121,7 +121,7 @@ class Served:
         features = np.argsort(-abs(values))[:, :, :TOP]
         row, output, rank = np.indices(features.shape)
         contribution = np.take_along_axis(values, features, 2)
-        found = {"row": row, "output": output, "rank": rank, "feature": features}
+        found: dict[str, Any] = {"row": row, "output": output, "rank": rank, "feature": features}
         return {name: own.ravel() for name, own in (found | {"by": contribution}).items()}
 
     def drivers(self, table: Any) -> list[dict[str, Any]]:

@@ -1,7 +1,7 @@
 """The matrix's lines that move a model in or out."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -15,8 +15,8 @@ _TREES, _TRAINING_ROWS = (5, 200, 2000), 8000
 METHOD = (
     f"{', '.join(f'{trees:,}' for trees in _TREES)} trees of depth 6. Saving, loading and the JSON "
     "dump are beside XGBoost's of the same trees, imports beside treelite's, and ONNX beside "
-    "onnx's helpers. The command's baseline adds a new process that imports the peer. The service's "
-    "adds a route that syncs the file to disk, or sends it back."
+    "onnx's helpers. The command's baseline adds a new process that imports the peer. The "
+    "service's adds a route that syncs the file to disk, or sends it back."
 )
 _INTERFACES = {
     "save": ("python", "http", "client"),
@@ -28,12 +28,15 @@ _INTERFACES = {
 }
 
 
+# By interface: our call, and what the baseline does beside the peer's own.
+_Calls = dict[str, tuple[Call, Call | None]]
+
+
 @dataclass(frozen=True)
 class _Line:
     peer: str
     peer_call: Call
-    # By interface: our call, and what the baseline does beside `peer_call`.
-    calls: dict[str, tuple[Call, Call | None]] = field(default_factory=dict)
+    calls: _Calls
 
 
 def cells(rig: Rig) -> Iterator[Cell]:
@@ -76,7 +79,7 @@ def _lines(rig: Rig, trees: int) -> dict[str, _Line]:
 
     def importing(path: Path, load: Call) -> _Line:
         command = rig.command("import", path, "--out", rig.file("manyleaf"))
-        calls = {
+        calls: _Calls = {
             "python": (partial(manyleaf.import_models, path), None),
             "cli": (command, rig.script("start", "treelite")),
             "http": uploads(path, path),
@@ -86,7 +89,7 @@ def _lines(rig: Rig, trees: int) -> dict[str, _Line]:
     def exporting(suffix: str, peer: str, peer_call: Call) -> _Line:
         out = rig.file(suffix)
         command = rig.command("export", own_file, "--out", out)
-        calls = {
+        calls: _Calls = {
             "python": (partial(getattr(model, f"to_{suffix}"), out), None),
             "cli": (command, rig.script("start", f"xgboost,{peer}")),
         }
@@ -97,7 +100,7 @@ def _lines(rig: Rig, trees: int) -> dict[str, _Line]:
     download = rig.request(rig.server, f"/models/{name}/versions/1/file", None)
     peer_load = partial(xgboost.Booster, model_file=peer_file)
     http, text_file = rig.baseline.client, rig.file("txt", text.encode())
-    saving = {
+    saving: _Calls = {
         "python": (partial(model.save, rig.file("manyleaf")), None),
         "http": (download, rig.request(rig.baseline, "/file", None)),
         "client": (
@@ -105,7 +108,7 @@ def _lines(rig: Rig, trees: int) -> dict[str, _Line]:
             lambda: (http.post("/file", content=peer_file.read_bytes()), peer_load()),
         ),
     }
-    loading = {
+    loading: _Calls = {
         "python": (partial(manyleaf.load, own_file), None),
         "http": (upload, store),
         "client": (partial(rig.client.download, name), partial(http.get, "/file")),
