@@ -56,7 +56,7 @@ static void lay_out_panels(ml_bins *bins) {
             stride *= 2;
         }
         bins->panels[place / ML_PANEL] =
-            (ml_panel){ML_NEW(&bins->arena, uint8_t, bins->rows *stride), stride};
+            (ml_panel){ML_NEW(&bins->arena, uint8_t, (bins->rows * stride)), stride};
     }
 }
 
@@ -66,7 +66,7 @@ static bool fill(ml_bins *bins, const ml_matrix *matrix, const ml_columns *colum
     int64_t features = bins->features = columns->count;
     bins->rows = matrix->rows;
     bins->column_stride = ml_round_up(bins->rows, ML_CACHE_LINE) | ML_CACHE_LINE;
-    bins->edges = ML_NEW(arena, double, features *ML_MAX_EDGES);
+    bins->edges = ML_NEW(arena, double, (features * ML_MAX_EDGES));
     bins->edge_counts = ML_NEW(arena, int32_t, features);
     bins->kinds = ML_NEW(arena, uint8_t, features);
     bins->columns = ML_NEW(arena, uint8_t, features * bins->column_stride);

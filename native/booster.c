@@ -28,8 +28,8 @@ static bool settings_are_valid(const ml_settings *settings, const ml_examples *t
     bool is_valid = true;
     for (int32_t head = 0; head < training->head_count; head++) {
         outputs += training->heads[head].outputs;
-        is_valid &= !ml_is_joint(training->heads[head].loss) || training->head_count == 1;
         ml_loss loss = training->heads[head].loss;
+        is_valid &= !ml_is_joint(loss) || training->head_count == 1;
         is_valid &= !settings->sample_rates || loss == ML_LOGISTIC || loss == ML_SOFTMAX;
         is_valid &=
             !training->add_up || !(ml_is_joint(loss) || loss == ML_QUANTILE || loss == ML_HUBER);
@@ -82,8 +82,7 @@ static void score(ml_booster *booster, const ml_tree *tree) {
     }
 }
 
-/* A tree that could outgrow the limit is grown by best gain, so that no order of work decides it.
- */
+/* A tree that could outgrow the limit grows by best gain, so no order of work decides it. */
 static int32_t settle_max_leaves(ml_settings *settings, int64_t rows) {
     int64_t most =
         ML_MIN((int64_t)1 << ML_MIN(settings->max_depth, 32), rows / settings->min_samples_leaf);

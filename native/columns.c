@@ -72,8 +72,9 @@ void ml_load_sparse(const ml_matrix *matrix, int32_t input, int64_t first_row, i
     int64_t at = matrix->column_starts[input], end = matrix->column_starts[input + 1];
     for (int64_t past = end; at < past;) {
         int64_t middle = at + (past - at) / 2;
-        *(matrix->stored_rows[middle] < low ? &at : &past) =
-            middle + (matrix->stored_rows[middle] < low);
+        bool is_before = matrix->stored_rows[middle] < low;
+        at = is_before ? middle + 1 : at;
+        past = is_before ? past : middle;
     }
     memset(values, 0, rows * sizeof *values);
     size_t size = matrix->is_double ? sizeof(double) : sizeof(float);

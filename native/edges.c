@@ -153,7 +153,7 @@ ml_status ml_find_edges(const ml_matrix *matrix, const ml_columns *columns, int3
     edge_search search = {matrix, columns,     max_bins,
                           edges,  edge_counts, .key_stride = matrix->rows + 9};
     search.keys = ML_NEW(&arena, uint64_t, threads *(GROUP + 1) * search.key_stride);
-    search.repeats = ML_NEW(&arena, int32_t, threads *search.key_stride);
+    search.repeats = ML_NEW(&arena, int32_t, (threads * search.key_stride));
     if (!arena.failed) {
         ml_run_once(threads, search_group, &search, groups);
     }

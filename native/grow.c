@@ -1,6 +1,8 @@
 #include "grow.h"
 
 enum { MAX_BATCH = 256 };
+/* A smaller node is split before another thread could learn of it. */
+enum { MIN_SHARED_ROWS = 2048 };
 /* When a node may use under one feature in this many, subtracting whole histograms does not pay. */
 enum { SPARSE_SAMPLING = 6 };
 
@@ -108,7 +110,7 @@ static void add_children(ml_grower *grower, int32_t index) {
 static void plan_batch(ml_grower *grower) {
     ml_histograms *histograms = &grower->histograms;
     ml_node *nodes = grower->tree->nodes;
-    int32_t batch_limit = grower->settings->max_leaves ? 1 : MAX_BATCH;
+    int32_t batch_limit = grower->is_by_gain ? 1 : MAX_BATCH;
     while (grower->pending_count > 0 && grower->batch_count < batch_limit) {
         const ml_node *next = &nodes[grower->pending[grower->pending_count - 1]];
         int32_t slots = !has_child_to_search(grower->settings, next) ? 0 : next->slot >= 0 ? 1 : 2;
@@ -131,16 +133,23 @@ static void split_shard(void *context, int32_t shard, int32_t worker) {
     }
 }
 
+static void split_batch(ml_grower *grower) {
+    bool is_small =
+        grower->batch_count == 1 && grower->tree->nodes[grower->batch[0]].rows < MIN_SHARED_ROWS;
+    ml_team_run(is_small ? NULL : grower->team, split_shard, grower, grower->shards->count);
+}
+
 static void queue_if_worthwhile(ml_grower *grower, int32_t index) {
     ml_node *node = &grower->tree->nodes[index];
     bool is_worthwhile = node->split.gain > grower->settings->min_split_gain;
     if (is_worthwhile) {
         /* Growth by best gain keeps the stack sorted. Of equal gains, the older is on top. */
         int32_t *pending = grower->pending, low = 0, high = grower->pending_count;
-        while (grower->settings->max_leaves && low < high) {
+        while (grower->is_by_gain && low < high) {
             int32_t middle = (low + high) / 2;
             bool is_lower = grower->tree->nodes[pending[middle]].split.gain < node->split.gain;
-            *(is_lower ? &low : &high) = middle + is_lower;
+            low = is_lower ? middle + 1 : low;
+            high = is_lower ? high : middle;
         }
         memmove(pending + high + 1, pending + high,
                 (grower->pending_count++ - high) * sizeof *pending);
@@ -165,13 +174,16 @@ static void search_jobs(ml_grower *grower) {
 void ml_grow(ml_grower *grower, int32_t round, int32_t rows) {
     uint64_t seed = grower->settings->seed, key = ml_round_key(seed, round, ML_DRAW_FEATURES);
     ml_search_start_tree(grower->search, ml_round_key(seed, round, ML_DRAW_TREE_FEATURES));
+    /* Where the rows are too few to fill the tree, every order of growth gives the same one. */
+    grower->is_by_gain = grower->settings->max_leaves && rows / grower->settings->min_samples_leaf >
+                                                             (grower->tree->max_nodes + 1) / 2;
     grower->tree->node_count = 0;
     add_job(grower, add_node(grower->tree, rows, 0, key), -1);
     search_jobs(grower);
     while (grower->pending_count > 0 && !is_full(grower->tree)) {
         grower->batch_count = 0;
         plan_batch(grower);
-        ml_team_run(grower->team, split_shard, grower, grower->shards->count);
+        split_batch(grower);
         search_jobs(grower);
     }
     while (grower->pending_count > 0) {

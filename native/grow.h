@@ -21,6 +21,7 @@ typedef struct {
     int32_t job_count;
     uint16_t *spare_rows; /* [workers][spare_stride] */
     int64_t spare_stride;
+    bool is_by_gain; /* this tree splits one node at a time, the best first */
 } ml_grower;
 
 /* The grower points into itself, so it must stay where it is. */

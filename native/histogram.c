@@ -3,8 +3,11 @@
 #include "kernels/table.h"
 
 enum {
+    /* What a worker adds to at once, so that it stays in its cache. */
     STRIP_PLANE_BYTES = 272 << 10,
+    /* With fewer rows, building a histogram again is quicker than keeping and subtracting it. */
     ROWS_PER_STORED_BIN = 2,
+    /* A node this small is quicker to search on just the bins that it has rows in. */
     CELLS_PER_RENUMBERED_ROW = 24,
     MOST_RENUMBERED_ROWS = 200
 };
@@ -57,8 +60,8 @@ ml_histograms ml_histograms_make(ml_arena *arena, const ml_shards *shards, const
     for (int32_t worker = 0; worker < workers; worker++) {
         made.chunks[worker] =
             (ml_chunk){ML_NEW(arena, uint32_t, ML_CHUNK_ROWS + ML_PREFETCH_ROWS),
-                       ML_NEW(arena, uint64_t, ML_CHUNK_STRIDE *(ML_PANEL / ML_TILE)),
-                       ML_NEW(arena, int32_t, ML_CHUNK_STRIDE *ML_PLANE)};
+                       ML_NEW(arena, uint64_t, (ML_CHUNK_STRIDE * (ML_PANEL / ML_TILE))),
+                       ML_NEW(arena, int32_t, (ML_CHUNK_STRIDE * ML_PLANE))};
     }
     made.rows_worth_keeping =
         (int32_t)(ROWS_PER_STORED_BIN * made.size / (lanes * shards->bins->features));
@@ -66,7 +69,7 @@ ml_histograms ml_histograms_make(ml_arena *arena, const ml_shards *shards, const
         (int32_t)ML_MIN(MOST_RENUMBERED_ROWS,
                         made.size / (CELLS_PER_RENUMBERED_ROW * (int64_t)shards->bins->features));
     made.slots = (int32_t)ML_MAX(2, ML_MIN(wanted_slots, budget_bytes / (4 * made.size)));
-    made.pool = ML_NEW(arena, int32_t, made.slots *made.size);
+    made.pool = ML_NEW(arena, int32_t, (made.slots * made.size));
     made.free_slots = ML_NEW(arena, int32_t, made.slots);
     for (; !arena->failed && made.free_count < made.slots; made.free_count++) {
         made.free_slots[made.free_count] = made.slots - 1 - made.free_count;

@@ -72,7 +72,8 @@ static void part_sides(const sides *both) {
         for (int32_t at = 0; at < both->count; at++) {
             pull += both->weights[both->leaves[at] * both->columns] * excess(both, at, level);
         }
-        *(pull > 0.0 ? &low : &high) = level;
+        low = pull > 0.0 ? level : low;
+        high = pull > 0.0 ? high : level;
     }
     float level = (float)((low + high) / 2);
     for (int32_t at = 0; at < both->count; at++) {
@@ -82,8 +83,7 @@ static void part_sides(const sides *both) {
     }
 }
 
-/* Lists the node's leaves and returns how many. Clamping keeps the order that deeper splits made.
- */
+/* Lists the node's leaves and returns how many. Clamping keeps the order of deeper splits. */
 static int32_t order_below(const ml_leaves *leaves, int32_t node, const int32_t *leaf_of_node,
                            int32_t *listed) {
     const ml_node *own = &leaves->tree->nodes[node];

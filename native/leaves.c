@@ -35,7 +35,7 @@ ml_leaves ml_leaves_make(ml_arena *arena, const ml_settings *settings,
         leaves.scratch[worker] =
             (ml_leaf_scratch){ML_NEW(arena, ml_weighted, searches * 3 * shards->bins->rows),
                               ML_NEW(arena, double, 2 * objective->columns)};
-        leaves.sums[worker] = ML_NEW(arena, int64_t, max_leaves *leaves.sum_stride);
+        leaves.sums[worker] = ML_NEW(arena, int64_t, (max_leaves * leaves.sum_stride));
     }
     return leaves;
 }

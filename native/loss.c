@@ -73,7 +73,7 @@ static void give_arrays(ml_loss_head *head, ml_arena *arena, int64_t rows, int32
 static void add_up_weights(ml_objective *objective, int64_t rows, double total_weight) {
     ML_EACH_HEAD(head, objective) {
         const float *cells = head->given.cell_weights;
-        double *totals = objective->output_weights + head->first_output;
+        double *totals = objective->weight_totals + head->first_output;
         for (int32_t output = 0; output < head->given.outputs; output++) {
             totals[output] = cells ? 0.0 : total_weight;
         }
@@ -120,10 +120,10 @@ ml_objective ml_objective_make(ml_arena *arena, const ml_examples *examples, boo
     for (int32_t index = 0; index < objective.count; index++) {
         give_arrays(&objective.heads[index], arena, rows, objective.block_rows, keep_gradients);
     }
-    objective.output_weights = ML_NEW(arena, double, objective.outputs);
+    objective.weight_totals = ML_NEW(arena, double, objective.outputs);
     if (!arena->failed) {
         add_up_weights(&objective, rows, own_weight);
-        ml_add_up_block(examples->add_up, objective.output_weights, objective.outputs, ML_DOUBLE);
+        ml_add_up_block(examples->add_up, objective.weight_totals, objective.outputs, ML_DOUBLE);
     }
     return objective;
 }

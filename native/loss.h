@@ -35,8 +35,8 @@ typedef struct {
     /* Of gradients and of losses. They differ for a row with its own sample rate. */
     const float *weights, *loss_weights;
     double total_weight, total_loss_weight;
-    double largest_boost;   /* of a weight over its loss weight */
-    double *output_weights; /* [outputs], the total of each with the cells' weights */
+    double largest_boost;  /* of a weight over its loss weight */
+    double *weight_totals; /* [outputs], the total of each with the cells' weights */
 } ml_objective;
 
 #define ML_EACH_HEAD(head, objective)                                                              \

@@ -150,7 +150,7 @@ void ml_scoring_run(ml_scoring *scoring, ml_team *team, ml_scoring_pass pass) {
 
 void ml_scoring_losses(const ml_scoring *scoring, double *losses) {
     for (int32_t output = 0; output < scoring->objective.outputs; output++) {
-        double weight = scoring->ranking ? 1.0 : scoring->objective.output_weights[output];
+        double weight = scoring->ranking ? 1.0 : scoring->objective.weight_totals[output];
         losses[output] = weight > 0.0 ? scoring->totals[output] / weight : 0.0;
     }
 }
@@ -160,7 +160,7 @@ void ml_scoring_improvements(const ml_scoring *scoring, double *improvements) {
     ml_totals totals = ml_totals_in(scoring->totals, objective->outputs);
     double share = *totals.out_of_bag_weight / objective->total_loss_weight;
     for (int32_t output = 0; output < objective->outputs; output++) {
-        double weight = share * objective->output_weights[output];
+        double weight = share * objective->weight_totals[output];
         improvements[output] =
             weight > 0.0 ? (totals.before[output] - totals.after[output]) / weight : 0.0;
     }

@@ -95,6 +95,7 @@ void ml_search_start_tree(ml_search *search, uint64_t key) {
 
 /* Draws whichever are fewer: the features that the node may use, or those that it may not. */
 static void draw_features(const ml_search *search, uint64_t path, uint8_t *allowed) {
+    /* The hashes of 0 and 1 are the children's paths. */
     uint64_t key = ml_hash(path, SIDES), count = search->settings->features_per_tree;
     uint64_t wanted = search->settings->features_per_node;
     bool draws_allowed = 2 * wanted <= count;

@@ -32,7 +32,7 @@ ml_sketch ml_sketch_make(ml_arena *arena, const ml_settings *settings,
     sketch.factors = ML_NEW(arena, float, objective->columns);
     sketch.shares = ML_NEW(arena, float, objective->columns);
     sketch.projection = ML_NEW(arena, float, sketch.directions ? objective->outputs * lanes : 0);
-    sketch.rows = ML_NEW(arena, float, rows *lanes);
+    sketch.rows = ML_NEW(arena, float, (rows * lanes));
     sketch.lane_scales = ML_NEW(arena, float, lanes);
     return sketch;
 }

@@ -80,9 +80,12 @@ void ml_shard_split(const ml_shard *shard, const ml_bins *bins, const ml_tree *t
     const ml_node *parent = &tree->nodes[node];
     const uint8_t *column = bins->columns + parent->split.feature * bins->column_stride;
     ml_span span = shard->spans[node];
-    int32_t left_rows =
-        ml_current_kernels()->partition(&parent->split, column + shard->first_row,
-                                        shard->order + span.begin, span.end - span.begin, spare);
+    /* In a deep tree, most nodes have no row in any one shard. */
+    int32_t left_rows = span.begin == span.end
+                            ? 0
+                            : ml_current_kernels()->partition(
+                                  &parent->split, column + shard->first_row,
+                                  shard->order + span.begin, span.end - span.begin, spare);
     shard->spans[parent->left] = (ml_span){span.begin, span.begin + left_rows};
     shard->spans[parent->left + 1] = (ml_span){span.begin + left_rows, span.end};
 }

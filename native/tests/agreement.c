@@ -107,11 +107,11 @@ static ml_head make_head(ml_arena *arena, uint64_t *state, int64_t rows, ml_loss
     int32_t stride = ml_padded_width(outputs);
     bool is_log = loss == ML_LOGISTIC || loss == ML_SOFTMAX;
     bool is_masked = loss < ML_COX && below(state, 3) == 0;
-    float *scores = ML_NEW(arena, float, rows *stride),
-          *numbers = ML_NEW(arena, float, rows *stride);
-    float *cell_weights = is_masked ? ML_NEW(arena, float, rows *stride) : NULL;
+    float *scores = ML_NEW(arena, float, (rows * stride)),
+          *numbers = ML_NEW(arena, float, (rows * stride));
+    float *cell_weights = is_masked ? ML_NEW(arena, float, (rows * stride)) : NULL;
     float *parameters = ML_NEW(arena, float, stride), parameter = below(state, 2) * 0.1f;
-    uint8_t *labels = ML_NEW(arena, uint8_t, rows *stride);
+    uint8_t *labels = ML_NEW(arena, uint8_t, (rows * stride));
     int32_t *classes = ML_NEW(arena, int32_t, rows);
     for (int64_t at = 0; at < rows * stride; at++) {
         bool is_padding = at % stride >= outputs;
@@ -236,7 +236,7 @@ static ml_settings make_settings(ml_arena *arena, uint64_t *state, int32_t featu
         output_weights[output] = differ ? PICK(state, -1, 0, 1, 1, 3, 3) : 1;
     }
     settings.output_weights = output_weights;
-    int8_t *monotone = ML_NEW(arena, int8_t, features *outputs);
+    int8_t *monotone = ML_NEW(arena, int8_t, (features * outputs));
     for (int32_t at = 0; at < features * outputs; at++) {
         monotone[at] = (int8_t)PICK(state, -1, 0, 1);
     }
@@ -296,7 +296,7 @@ static uint64_t solve(uint64_t seed, int32_t threads, int64_t histogram_bytes) {
     ml_matrix matrix = make_matrix(&arena, &state);
     ml_matrix binned = threads % 2 ? matrix : make_sparse(&arena, &matrix);
     ml_columns columns = make_columns(&arena, &state, matrix.inputs);
-    double *edges = ML_NEW(&arena, double, columns.count *ML_MAX_EDGES);
+    double *edges = ML_NEW(&arena, double, (columns.count * ML_MAX_EDGES));
     int32_t *edge_counts = ML_NEW(&arena, int32_t, columns.count), max_bins = PICK(&state, 16, 255);
     ml_bins *bins;
     REQUIRE(ml_find_edges(&binned, &columns, max_bins, threads, edges, edge_counts) == ML_OK);

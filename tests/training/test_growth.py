@@ -116,3 +116,10 @@ def test_each_output_has_its_own_direction(task):
     steps = np.diff(along(model, X, 0), axis=1)
     assert steps[:, :, 0].min() == steps[:, :, 1].max() == 0
     assert (steps[:, :, 0].sum(axis=1).min() > 0.7, steps[:, :, 2].min() < -0.05) == (True, True)
+
+
+def test_a_limit_on_leaves_that_rows_could_reach_but_do_not_changes_no_tree():
+    X, Y = problems.make(rows=3000)
+    options = {"n_estimators": 2, "max_depth": 64, "min_samples_leaf": 3, "max_features": 0.5}
+    by_level, by_gain = (problems.fit(X, Y, max_leaves=most, **options) for most in (1000, 999))
+    np.testing.assert_array_equal(by_level.predict(X), by_gain.predict(X))
