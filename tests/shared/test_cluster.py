@@ -207,6 +207,16 @@ def test_a_job_trains_on_a_folder_of_parquet_files(client, tmp_path):
         assert absent["error"] == 'partitioned: "absent" is not a folder of Parquet files'
 
 
+def test_a_marker_among_a_partitioned_files_classes_is_missing(client, tmp_path):
+    table = FRAME[FEATURES].assign(pet=np.resize(["cat", "dog", "?"], len(FRAME)))
+    dd.from_pandas(table, 4).to_parquet(tmp_path / "pets", write_index=False)
+    cluster = {"dask_scheduler": client.scheduler.address, "dask_tables": tmp_path}
+    order = {"model": "m", "targets": ["pet"], "partitioned": "pets", "params": PLAIN}
+    with serving(tmp_path / "models", **cluster) as server:
+        assert server.outcome(server.post("/train", json=order))["error"] is None
+        assert server.get("/models/m").json()["outputs"] == ["pet=cat", "pet=dog"]
+
+
 def test_a_lost_worker_is_a_clear_failure(client):
     def kill_one(progress):
         if progress.round == 1:

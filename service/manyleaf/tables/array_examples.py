@@ -62,12 +62,15 @@ def examples_from_arrays(
     options: DataOptions | None = None,
     groups: Any = None,
     limits: Limits = DEFAULT_LIMITS,
+    from_file: bool = False,
 ) -> tuple[Schema, Examples]:
     """Training rows and their Schema. With a schema given, validation rows encoded by it.
 
     The options name columns of X.
     """
     options = options or _NO_OPTIONS
+    # A Python caller has None for a gap, so a class called "?" or "NA" is meant.
+    markers = options.default_missing if from_file else not classify
     if weights is not None and options.weight_column:
         raise InputError("give sample_weight or weight_column, not both")
     if groups is not None and (options.group_column or options.time_column):
@@ -75,9 +78,9 @@ def examples_from_arrays(
     if schema is None:
         if groups is not None:
             options = options.model_copy(update={"time_column": ""})
-        schema, examples = _learn(X, Y, classify, options, limits)
+        schema, examples = _learn(X, Y, classify, options, limits, markers)
     else:
-        examples = _validation(X, Y, schema)
+        examples = _validation(X, Y, schema, markers)
         if any(getattr(options, name) for name in _ROW_FACTS) and (table := _with_names(X, schema)):
             conventions = Conventions(None, schema.spelling)
             examples = with_row_facts(examples, table, schema.target_names, options, conventions)
@@ -90,7 +93,7 @@ def examples_from_arrays(
 
 
 def _learn(
-    X: Any, Y: Any, classify: bool, options: DataOptions, limits: Limits
+    X: Any, Y: Any, classify: bool, options: DataOptions, limits: Limits, markers: bool
 ) -> tuple[Schema, Examples]:
     by_column = [name for name in _BY_COLUMN if getattr(options, name)]
     is_sparse = sparse.is_sparse(X)
@@ -102,7 +105,7 @@ def _learn(
     if not isinstance(source, Table):
         check_two_dimensions(source)
         check_feature_count(source.shape[1])
-    learned = _learn_targets(one_per_row(Y, "Y", rows), classify, options, limits)
+    learned = _learn_targets(one_per_row(Y, "Y", rows), classify, options, limits, markers)
     if isinstance(source, Table) or by_column or not is_numeric(source):
         table = source if isinstance(source, Table) else table_from_array(source)
         roles = roles_among(table.names, (), options, named=table.named)
@@ -120,7 +123,11 @@ def _learn(
 
 
 def _learn_targets(
-    source: NDArray[Any] | Table, classify: bool, options: DataOptions, limits: Limits
+    source: NDArray[Any] | Table,
+    classify: bool,
+    options: DataOptions,
+    limits: Limits,
+    markers: bool,
 ) -> LearnedTargets:
     width = source.shape[1] if isinstance(source, np.ndarray) else len(source.names)
     check_target_count(width)
@@ -139,14 +146,14 @@ def _learn_targets(
         source = table_from_array(source, names)
     if source.named:
         names = [own or name for own, name in zip(source.names, names, strict=True)]
-    columns = _target_columns(source, range(width), names, options.missing, classify)
+    columns = _target_columns(source, range(width), names, options.missing, markers)
     goal: Goal = "classification" if classify else "regression"
     return learn_targets(columns, options.task or goal, limits)
 
 
-def _validation(X: Any, Y: Any, schema: Schema) -> Examples:
+def _validation(X: Any, Y: Any, schema: Schema, markers: bool) -> Examples:
     matrix = feature_matrix(X, schema)
-    check_has_rows(rows := matrix.shape[0])
+    check_has_rows(rows := matrix.shape[0], "score")
     source, wanted = one_per_row(Y, "Y", rows), schema.target_names
     regress, missing = schema.task == "regression", schema.spelling.missing
     if isinstance(source, np.ndarray):
@@ -159,9 +166,7 @@ def _validation(X: Any, Y: Any, schema: Schema) -> Examples:
         positions = positions_of(wanted, source.names)
     else:
         check_width(len(source.names), wanted, "target")
-    answers = encode_targets(
-        _target_columns(source, positions, wanted, missing, not regress), schema
-    )
+    answers = encode_targets(_target_columns(source, positions, wanted, missing, markers), schema)
     return Examples(matrix, answers.values, known=answers.known)
 
 
@@ -170,10 +175,10 @@ def _target_columns(
     positions: Sequence[int],
     names: Sequence[str],
     missing: Sequence[str],
-    classify: bool,
+    markers: bool,
 ) -> list[Column]:
-    # A Python caller has None for a gap, so a class called "?" or "NA" is meant.
-    conventions = Conventions(None, Spelling(missing=tuple(missing), default_missing=not classify))
+    """With `markers`, NA and its like are missing."""
+    conventions = Conventions(None, Spelling(missing=tuple(missing), default_missing=markers))
     pairs = zip(positions, names, strict=True)
     return [Column(name, table.read(position), conventions) for position, name in pairs]
 

@@ -69,9 +69,9 @@ class Limits(BaseModel):
 DEFAULT_LIMITS = Limits()
 
 
-def check_has_rows(rows: int) -> None:
+def check_has_rows(rows: int, purpose: str = "train on") -> None:
     if rows == 0:
-        raise InputError("there are no rows to train on; give at least one")
+        raise InputError(f"there are no rows to {purpose}; give at least one")
 
 
 def check_feature_count(width: int) -> None:

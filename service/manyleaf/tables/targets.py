@@ -40,7 +40,7 @@ class LearnedTargets(NamedTuple):
 def learn_targets(columns: Sequence[Column], goal: Goal, limits: Limits) -> LearnedTargets:
     """Settles the task and each target's classes."""
     limits.check("max_outputs", len(columns), "the targets have")
-    task = goal or _infer_goal(columns)
+    task = goal or infer_goal(columns)
     if task == "regression":
         targets = tuple(Target(name=column.name) for column in columns)
         answers = _measurements(columns)
@@ -119,7 +119,7 @@ def _class_positions(
     return Answers(positions, known)
 
 
-def _infer_goal(columns: Sequence[Column]) -> Literal["regression", "classification"]:
+def infer_goal(columns: Sequence[Column]) -> Literal["regression", "classification"]:
     sorts = columns[0].conventions.each(len(columns), lambda index: _sort_of(columns[index]))
     example = {sort: columns[sorts.index(sort)].name for sort in set(sorts)}
     if "text" in example and "measured" in example:

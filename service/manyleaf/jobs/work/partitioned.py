@@ -53,4 +53,5 @@ def train_partitioned(order: Order, task: TrainTask, reporter: Reporter) -> Mode
             classify=False if params.regresses and task.options.task is None else None,
             validation=validation,
             on_progress=reporter.on_round,
+            from_file=True,
         )

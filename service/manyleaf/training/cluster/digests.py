@@ -12,12 +12,12 @@ from manyleaf.tables.columns import Column
 from manyleaf.tables.conventions import Conventions
 from manyleaf.tables.examples import DataNotes
 from manyleaf.tables.frames import table_from_frame
-from manyleaf.tables.limits import DEFAULT_LIMITS, MAX_CLASSES
+from manyleaf.tables.limits import MAX_CLASSES
 from manyleaf.tables.messages import PlacedError, error_at
 from manyleaf.tables.options import DataOptions
-from manyleaf.tables.schema import Schema, Spelling, Task
+from manyleaf.tables.schema import Schema, Spelling
 from manyleaf.tables.sparse import is_sparse
-from manyleaf.tables.targets import learn_targets
+from manyleaf.tables.targets import infer_goal
 from manyleaf.training.cluster.refusals import refusal
 
 # Enough to see that a column is a measurement, and not a few categories.
@@ -58,18 +58,18 @@ def _distinct(column: Any, most: int) -> Any:
 
 
 def learn_schema(
-    digests: Sequence[Digest], options: DataOptions, classify: bool | None
+    digests: Sequence[Digest], options: DataOptions, classify: bool | None, from_file: bool
 ) -> tuple[Schema, DataNotes]:
     """With `classify` None, the options or else the targets settle the task."""
     try:
-        return _learned(digests, options, classify)
+        return _learned(digests, options, classify, from_file)
     except PlacedError as error:
         # Its row would be the digest's.
         raise error_at(None, error.column, error.problem) from None
 
 
 def _learned(
-    digests: Sequence[Digest], options: DataOptions, classify: bool | None
+    digests: Sequence[Digest], options: DataOptions, classify: bool | None, from_file: bool
 ) -> tuple[Schema, DataNotes]:
     columns = [
         _united([own.features for own in digests]),
@@ -85,15 +85,17 @@ def _learned(
     if classify is None:
         classify = (options.task or _inferred_task(Y, options)) != "regression"
     unordered = options.model_copy(update={"time_column": ""})
-    schema, examples = examples_from_arrays(X, Y, classify=classify, options=unordered)
+    schema, examples = examples_from_arrays(
+        X, Y, classify=classify, options=unordered, from_file=from_file
+    )
     return schema, DataNotes(left_out=examples.notes.left_out, task_inferred=is_inferred)
 
 
-def _inferred_task(Y: Any, options: DataOptions) -> Task:
+def _inferred_task(Y: Any, options: DataOptions) -> str:
     table, conventions = table_from_frame(Y), Conventions(options, Spelling())
     assert table is not None
     targets = [Column(name, table.read(at), conventions) for at, name in enumerate(table.names)]
-    return learn_targets(targets, None, DEFAULT_LIMITS).task
+    return infer_goal(targets)
 
 
 def _united(partitions: Sequence[Sequence[Any]]) -> list[Any]:

@@ -49,6 +49,7 @@ def train_on_cluster(
     classify: bool | None,
     validation: Callable[[Schema, DataNotes, int], Examples | None],
     on_progress: OnProgress | None,
+    from_file: bool = False,
 ) -> Model:
     """`table` is X, y and any weights. `validation` is told of the table once that is read."""
     check_request(params, options)
@@ -57,7 +58,7 @@ def train_on_cluster(
     check_has_rows(rows := sum(own.rows for own in digests))
     if rows > lib.ML_MAX_ROWS:
         raise InputError(f"{rows:,} rows are over the limit of {lib.ML_MAX_ROWS:,}; use fewer")
-    schema, notes = learn_schema([own for own in digests if own.rows], options, classify)
+    schema, notes = learn_schema([own for own in digests if own.rows], options, classify, from_file)
     check_schema(schema)
     held_out = validation(schema, notes, rows)
     if held_out is None and "date" in schema.feature_kinds:
@@ -66,7 +67,8 @@ def train_on_cluster(
     spans = list(pairwise(accumulate((own.rows for own in digests), initial=0)))
     shares = _shares(client, partitions, [own.rows for own in digests])
     keys = {address: f"manyleaf-{uuid.uuid4().hex}" for address in shares}
-    order, members = Order(keys, schema, notes, options, params, on_progress is not None), []
+    order = Order(keys, schema, notes, options, params, on_progress is not None, from_file)
+    members = []
     try:
         client.run(open_inbox, keys, workers=list(keys))
         for rank, (address, own) in enumerate(shares.items()):

@@ -34,6 +34,7 @@ class Order:
     options: DataOptions
     params: Params
     reports_progress: bool
+    from_file: bool
 
 
 def take_part(
@@ -91,7 +92,13 @@ def _encoded(order: Order, partitions: Sequence[Partition]) -> Examples:
     X, y, weights = map(whole, zip(*partitions, strict=True))
     classify = order.schema.task != "regression"
     _, examples = examples_from_arrays(
-        X, y, weights, classify=classify, schema=order.schema, options=order.options
+        X,
+        y,
+        weights,
+        classify=classify,
+        schema=order.schema,
+        options=order.options,
+        from_file=order.from_file,
     )
     return replace(examples, notes=order.notes)
 
