@@ -49,13 +49,22 @@ def test_the_limit_on_bytes_holds_after_decompression(make):
     assert refusal(content, ["y"], max_bytes=1 << 20) == "max_bytes"
 
 
-def test_a_workbook_with_one_far_cell_is_refused_before_it_is_laid_out():
+@pytest.mark.parametrize(
+    ("place", "reach"),
+    [
+        (b"XFD1048576", "1,048,576 rows and 16,384 columns"),
+        (b"XFD2000", "2,000 rows and 16,384 columns"),
+        (b"ZZ43000", "43,000 rows and 702 columns"),
+        (b"AZ1000000", "1,000,000 rows and 52 columns"),
+    ],
+)
+def test_a_workbook_with_one_far_cell_is_refused_before_it_is_laid_out(place, reach):
     buffer = io.BytesIO()
     source = zipfile.ZipFile(io.BytesIO(workbook(data=[["x", "y"], [1, 2]])))
     with source, zipfile.ZipFile(buffer, "w") as archive:
         for name in source.namelist():
-            archive.writestr(name, source.read(name).replace(b'r="B2"', b'r="XFD1048576"'))
-    with pytest.raises(InputError, match="1,048,576 rows and 16,384 columns but is nearly empty"):
+            archive.writestr(name, source.read(name).replace(b'r="B2"', b'r="%b"' % place))
+    with pytest.raises(InputError, match=f"{reach} but is nearly empty"):
         learn(buffer.getvalue())
 
 

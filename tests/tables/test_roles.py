@@ -59,3 +59,8 @@ def test_contradictory_or_misspelt_options_are_refused(arguments, message):
 def test_bad_weights_are_named(weights, message):
     with pytest.raises(InputError, match=message):
         learn(weights=weights, features=["a"], weight_column="weight")
+
+
+def test_two_names_in_one_are_told_apart_from_a_misspelling():
+    with pytest.raises(InputError, match="give each name by itself, or repeat the field"):
+        learn(targets=["price, b"])

@@ -14,6 +14,7 @@ from manyleaf.tables.containers import (
     table_or_array,
 )
 from manyleaf.tables.conventions import Conventions
+from manyleaf.tables.frames import numbers_from_frame
 from manyleaf.tables.imported import with_library_labels
 from manyleaf.tables.matrix import Matrix, matrix_from_table
 from manyleaf.tables.names import feature_positions
@@ -34,6 +35,8 @@ def feature_matrix(X: Any, schema: Schema, unseen: dict[str, int] | None = None)
         and schema.plain
     ):
         return X
+    if schema.plain and (numbers := numbers_from_frame(X, schema.feature_names)) is not None:
+        return as_floats(numbers)
     if sparse.is_sparse(X) and schema.plain:
         columns: Matrix = sparse.canonical(X)
         if X.shape[1] == width:

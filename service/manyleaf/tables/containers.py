@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 from manyleaf.errors import InputError
 from manyleaf.tables.cells import cells_from_array
 from manyleaf.tables.frames import table_from_frame
+from manyleaf.tables.limits import DEFAULT_LIMITS
 from manyleaf.tables.matrix import Matrix
 from manyleaf.tables.messages import count, error_at
+from manyleaf.tables.row_shapes import keys_of, table_from_objects
 from manyleaf.tables.schema import default_names
 from manyleaf.tables.sparse import is_sparse
 from manyleaf.tables.table import Table
@@ -26,7 +28,12 @@ def one_per_row(data: Any, role: str, rows: int) -> NDArray[Any] | Table:
 
 
 def table_or_array(data: Any, role: str) -> NDArray[Any] | Table:
-    """A frame's Table, or else an array of one or two dimensions."""
+    """The Table of a frame or of a list of dicts, or else an array of one or two dimensions."""
+    if type(data) is list and data and type(data[0]) is dict:
+        keys = keys_of(data, DEFAULT_LIMITS)
+        if not all(isinstance(key, str) for key in keys):
+            raise InputError(f"{role} has a key that is not text; name its columns by strings")
+        return table_from_objects(data, keys, complete=True)
     if not isinstance(data, np.ndarray | list | tuple):
         if (table := table_from_frame(data)) is not None:
             return table

@@ -1,8 +1,10 @@
 """How people write dates and times, and their value in seconds."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -33,10 +35,6 @@ _DAYS = {
     rf"{_MONTH}-(?P<year>\d\d)": "{month}-%y",
 }
 _FLAGS = re.IGNORECASE | re.ASCII
-_DATES = [
-    (re.compile(f"{_WEEKDAY}{day}(?:(?P<gap>[T:]|,? ){_CLOCK})?", _FLAGS).fullmatch, layout)
-    for day, layout in _DAYS.items()
-]
 _TIME = re.compile(_CLOCK, _FLAGS).fullmatch
 # A number is a date only where a date is expected. Its size tells its form.
 _COMPACT_DAYS = (10_000_101, 30_000_000)
@@ -51,9 +49,17 @@ is_date_name = re.compile(
 ).search
 
 
+@cache
+def _date_shapes() -> list[tuple[Callable[[str], re.Match[str] | None], str]]:
+    return [
+        (re.compile(f"{_WEEKDAY}{day}(?:(?P<gap>[T:]|,? ){_CLOCK})?", _FLAGS).fullmatch, layout)
+        for day, layout in _DAYS.items()
+    ]
+
+
 def date_format(text: str, day_first: bool) -> str | None:
     """The strptime format of a cell that is shaped like a date. A fraction of a second is %.f."""
-    for match, layout in _DATES:
+    for match, layout in _date_shapes():
         if found := match(text):
             parts = found.groupdict("")
             first, second = ("%d", "%m") if day_first else ("%m", "%d")

@@ -73,7 +73,7 @@ def read_validation(
     if schema.task != "regression":
         as_text.update(targets)
     table = source.whole(sorted({*features, *targets, *facts.values()}), as_text)
-    check_has_rows(table.rows)
+    check_has_rows(table.rows, "score")
     conventions = source.request.conventions
     matrix = matrix_from_table(table, features, schema, conventions)
     columns = [Column(table.names[p], table.read(p), conventions) for p in targets]

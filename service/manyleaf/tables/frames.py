@@ -5,12 +5,42 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from manyleaf.errors import InputError
 from manyleaf.tables.cells import cells_from_array, cells_from_list
 from manyleaf.tables.names import check_names, unless_placeholder
 from manyleaf.tables.schema import default_names
 from manyleaf.tables.table import Cells, Table
+
+_FEW_ROWS = 1000
+_POLARS_NUMBERS = {
+    "Float32",
+    "Float64",
+    "Int8",
+    "Int16",
+    "Int32",
+    "Int64",
+    "UInt8",
+    "UInt16",
+    "UInt32",
+}
+
+
+def numbers_from_frame(data: Any, names: Sequence[str]) -> NDArray[Any] | None:
+    """A short frame of just these columns, all of them numbers. Taking it apart would cost a
+    hundred times what its prediction does."""
+    pd, pl = sys.modules.get("pandas"), sys.modules.get("polars")
+    if pd and type(data) is pd.DataFrame:
+        fits = len(data) <= _FEW_ROWS and tuple(data.columns.tolist()) == names
+    elif pl and type(data) is pl.DataFrame:
+        # polars would turn a date beside numbers into one.
+        fits = len(data) <= _FEW_ROWS and tuple(data.columns) == names
+        fits = fits and {type(own).__name__ for own in data.dtypes} <= _POLARS_NUMBERS
+    else:
+        return None
+    numbers: NDArray[Any] | None = data.to_numpy() if fits else None
+    return numbers if numbers is not None and numbers.dtype.kind in "iuf" else None
 
 
 def table_from_frame(data: Any) -> Table | None:
@@ -88,26 +118,28 @@ def _polars_cells(name: str, column: Any) -> Cells:
 
 
 def _pandas_cells(name: str, column: Any) -> Cells:
+    """`column` is a Series or an Index."""
     import pandas as pd
 
-    if isinstance(column.dtype, pd.PeriodDtype):
-        column = column.dt.to_timestamp()
-    elif isinstance(column.dtype, pd.SparseDtype):
-        column = column.sparse.to_dense()
-    elif isinstance(column.dtype, pd.CategoricalDtype):
+    dtype, array = column.dtype, column.array
+    if isinstance(dtype, pd.PeriodDtype):
+        return _pandas_cells(name, pd.Index(array.to_timestamp()))
+    if isinstance(dtype, pd.SparseDtype):
+        return _pandas_cells(name, pd.Series(array.to_dense()))
+    if isinstance(dtype, pd.CategoricalDtype):
         import polars as pl
 
-        levels = column.cat.categories
+        levels, codes = dtype.categories, pl.Series(array.codes)
         levels = levels.astype(str) if isinstance(levels, pd.IntervalIndex) else levels
-        codes = pl.Series(column.cat.codes.to_numpy()).replace(-1, None)
-        return pl.Series(_pandas_cells(name, pd.Series(levels))).gather(codes)
-    if not isinstance(column.dtype, np.dtype):
+        codes = codes.replace(-1, None) if array.codes.min(initial=0) < 0 else codes
+        return pl.Series(_pandas_cells(name, levels))[codes.cast(pl.UInt32)]
+    if not isinstance(dtype, np.dtype):
         import pyarrow as pa
 
-        cells: Cells = arrow_series(pa.array(column))
+        cells: Cells = arrow_series(pa.array(array))
         return cells
     values = column.to_numpy()
     if values.dtype == object:
         # pandas has several markers for a missing object.
-        values = np.where(column.isna().to_numpy(), np.array(None), values)
+        values = np.where(pd.isna(values), np.array(None), values)
     return cells_from_array(name, values)

@@ -60,6 +60,8 @@ def positions_of(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
     if None in positions:
         name = wanted[positions.index(None)]
         taken = set(wanted)
+        if "," in name and None not in find(list(map(str.strip, name.split(","))), names):
+            raise error_at(None, name, "not found; give each name by itself, or repeat the field")
         hint = nearest_hint(name, [other for other in names if other not in taken])
         problem = f"not found{hint}; add it or correct the name. The columns are {show_some(names)}"
         raise error_at(None, name, problem)

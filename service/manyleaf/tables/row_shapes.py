@@ -35,7 +35,9 @@ def table_from_arrays(rows: Sequence[Any], names: Sequence[str], *, named: bool)
 
 def keys_of(rows: Sequence[Any], limits: Limits) -> list[str]:
     check_all(rows, dict)
-    keys = list(dict.fromkeys(chain.from_iterable(rows)))
+    # A set is quicker to gather, and the first row nearly always has the order of them all.
+    has_all = bool(rows) and len(set().union(*rows)) == len(rows[0])
+    keys = list(rows[0] if has_all else dict.fromkeys(chain.from_iterable(rows)))
     limits.check_shape(len(rows), len(keys))
     return keys
 

@@ -102,10 +102,22 @@ class RowReader:
             if packed.find(_ONE) >= 0 or packed.find(_ZERO) >= 0:
                 self._checked(rows, unshaped=rows is given)
             matrix = np.ndarray((len(rows), len(names)), _FLOAT64, packed)
-        if self._missing_numbers:
-            marked = np.isin(matrix, self._missing_numbers)
-            marked[:, [kind != "number" for kind in self._schema.feature_kinds]] = False
-            matrix[marked] = np.nan
+        return self._masked(matrix) if self._missing_numbers else matrix
+
+    def matrix_of_columns(
+        self, columns: Sequence[NDArray[Any]], unseen: dict[str, int]
+    ) -> NDArray[np.float64]:
+        """From an array for each feature: of numbers, or of the objects that JSON has."""
+        matrix = np.empty((len(columns[0]), len(columns)))
+        for position, cells in enumerate(columns):
+            is_read = cells.dtype.kind in "fiu" and position not in self._not_numeric
+            matrix[:, position] = cells if is_read else self._read(position, cells.tolist(), unseen)
+        return self._masked(matrix) if self._missing_numbers else matrix
+
+    def _masked(self, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+        marked = np.isin(matrix, self._missing_numbers)
+        marked[:, [kind != "number" for kind in self._schema.feature_kinds]] = False
+        matrix[marked] = np.nan
         return matrix
 
     def _by_similar_name(self, rows: Sequence[Any]) -> list[tuple[Any, ...]]:
@@ -133,17 +145,21 @@ class RowReader:
         self, rows: Sequence[Any], positions: Sequence[int], unseen: dict[str, int] | None
     ) -> list[tuple[Any, ...]]:
         columns: list[Sequence[Any]] = list(zip(*rows, strict=True))
-        readers = self._readers
         for position in positions:
-            cells = columns[position]
-            try:
-                columns[position] = values = list(map(readers[position], cells))
-            except (TypeError, ValueError):
-                self._refuse(position, cells)
-                raise
-            if unseen is not None and UNSEEN in values:
-                self._count_unseen(self._names[position], cells, values, unseen)
+            columns[position] = self._read(position, columns[position], unseen)
         return list(zip(*columns, strict=True))
+
+    def _read(
+        self, position: int, cells: Sequence[Any], unseen: dict[str, int] | None
+    ) -> list[float]:
+        try:
+            values = list(map(self._readers[position], cells))
+        except (TypeError, ValueError):
+            self._refuse(position, cells)
+            raise
+        if unseen is not None and UNSEEN in values:
+            self._count_unseen(self._names[position], cells, values, unseen)
+        return values
 
     def _count_unseen(
         self, name: str, cells: Sequence[Any], values: Sequence[float], unseen: dict[str, int]

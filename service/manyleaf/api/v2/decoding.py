@@ -45,7 +45,7 @@ def parse_header(header: bytes) -> InferRequest:
 
 
 def _in_bulk(header: bytes) -> dict[str, Any] | None:
-    """With no Python object for each number. Any other request is left to the general parser."""
+    """With no Python object for each float. Any other request is left to the general parser."""
 
     def plain(value: Any) -> Any:
         if isinstance(value, simdjson.Array):
@@ -58,9 +58,13 @@ def _in_bulk(header: bytes) -> dict[str, Any] | None:
         fields["inputs"] = []
         for tensor in document["inputs"]:
             own = {key: plain(tensor[key]) for key in tensor if key != "data"}
-            own["data"] = np.frombuffer(tensor["data"].as_buffer(of_type="d"))
-            # as_buffer would flatten ragged rows, and round large integers.
-            if len(own["data"]) != len(tensor["data"]) or not own["datatype"].startswith("FP"):
+            data = tensor["data"]
+            # as_buffer would round large integers, and flatten ragged rows.
+            if own["datatype"].startswith("FP"):
+                own["data"] = np.frombuffer(data.as_buffer(of_type="d"))
+            else:
+                own["data"] = data.as_list()
+            if len(own["data"]) != len(data):
                 return None
             fields["inputs"].append(own)
     except (ValueError, TypeError, LookupError, AttributeError, RuntimeError):
@@ -100,10 +104,7 @@ def matrix_of(
     for name, column in zip(wanted, columns, strict=True):
         if column.shape not in ((len(columns[0]),), (len(columns[0]), 1)):
             raise _bad(name, f"its shape is {list(column.shape)}; give each input one value a row")
-    if is_plain(request, schema) and all(own.dtype != object for own in columns):
-        return feature_matrix(np.column_stack(columns), schema)
-    rows = zip(*(own.ravel().tolist() for own in columns), strict=True)
-    return reader.matrix(list(map(list, rows)), None, unseen)
+    return reader.matrix_of_columns([own.ravel() for own in columns], unseen)
 
 
 def _tensors(inputs: list[Input], rest: memoryview) -> Iterator[NDArray[Any]]:

@@ -12,14 +12,18 @@ _TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
 
 
 def header_line(names: list[str], separator: str) -> memoryview:
-    return lines(pl.Series(names, dtype=pl.String).to_frame().transpose(), separator)
+    return _written(_as_text(pl.Series(names, dtype=pl.String)).to_frame().transpose(), separator)
 
 
 def lines(frame: pl.DataFrame, separator: str) -> memoryview:
     """Numbers take the shortest form that reads back exactly."""
     columns = [_as_text(c) if c.dtype in _TEXT_TYPES else c for c in frame.get_columns()]
+    return _written(pl.DataFrame(columns), separator)
+
+
+def _written(frame: pl.DataFrame, separator: str) -> memoryview:
     buffer = io.BytesIO()
-    pl.DataFrame(columns).write_csv(buffer, include_header=False, separator=separator)
+    frame.write_csv(buffer, include_header=False, separator=separator)
     return buffer.getbuffer()
 
 

@@ -1,16 +1,18 @@
-"""Lets pyarrow parse JSON Lines whose keys each keep one plain type, which is most of the speed.
+"""Lets pyarrow parse JSON objects whose keys each keep one plain type, which is most of the speed.
 
 It refuses a repeated or unknown key, another type and nesting. Such a block is left to Python.
 """
 
+import re
 from collections.abc import Sequence
-from operator import methodcaller
+from itertools import chain, repeat
 from types import NoneType
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.json
+from pydantic_core import from_json
 
 from manyleaf.tables.sources.records import count_bytes
 
@@ -22,12 +24,16 @@ _TYPES = {
     frozenset({int, float}): pa.float64(),
     frozenset({str}): pa.string(),
 }
+_SAMPLE_BYTES = 1 << 19
+_BETWEEN_OBJECTS = re.compile(rb"}[ \t\r\n]*,[ \t\r\n]*{")
 
 
 class FlatLines:
-    def __init__(self, rows: Sequence[dict[str, Any]], keys: Sequence[str]) -> None:
+    def __init__(
+        self, rows: Sequence[dict[str, Any]], keys: Sequence[str], *, spans_lines: bool = False
+    ) -> None:
         """Expects the types that these rows have."""
-        found = (frozenset(map(type, map(methodcaller("get", key), rows))) for key in keys)
+        found = (frozenset(map(type, map(dict.get, rows, repeat(key)))) for key in keys)
         types = [_TYPES.get(these - {NoneType}) for these in found]
         self._width = len(keys)
         self._options = None
@@ -35,6 +41,7 @@ class FlatLines:
             self._options = pyarrow.json.ParseOptions(
                 explicit_schema=pa.schema(zip(keys, types, strict=True)),
                 unexpected_field_behavior="error",
+                newlines_in_values=spans_lines,
             )
 
     def read(self, block: bytes) -> pl.DataFrame | None:
@@ -47,3 +54,19 @@ class FlatLines:
         except pa.ArrowException:
             return None
         return pl.DataFrame(table.rename_columns(list(map(str, range(self._width)))))
+
+
+def read_flat_array(text: bytes) -> tuple[list[str], pl.DataFrame] | None:
+    """The keys and rows of a document that is an array of such objects."""
+    text = text.strip(b" \t\r\n")
+    try:
+        rows = from_json(text[:_SAMPLE_BYTES], allow_partial=True)
+    except ValueError:
+        return None
+    if type(rows) is not list or set(map(type, rows)) != {dict} or not text.endswith(b"]"):
+        return None
+    keys = list(dict.fromkeys(chain.from_iterable(rows[:-1])))
+    # Within a string, the line break is one that pyarrow refuses.
+    lines, commas = _BETWEEN_OBJECTS.subn(b"}\n{", memoryview(text)[1:-1])
+    frame = FlatLines(rows[:-1], keys, spans_lines=b"\n" in text).read(lines)
+    return (keys, frame) if frame is not None and len(frame) == commas + 1 else None

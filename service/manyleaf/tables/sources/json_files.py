@@ -25,8 +25,7 @@ if TYPE_CHECKING:
     from manyleaf.tables.sources.flat_lines import FlatLines
 
 BLOCK_BYTES = 4 << 20
-# Within one document, a comma or a bracket would come between two lines like these.
-_LINES = re.compile(rb"\s*[\[{][^\n]*[\]}][ \t\r]*\n\s*[\[{]").match
+_FIRST_VALUE = re.compile(rb"\s*[\[{]").match
 
 
 class Json(Source):
@@ -35,7 +34,7 @@ class Json(Source):
     def __init__(self, text: TextStream, request: Request) -> None:
         super().__init__(text.stream, request)
         self._text = text
-        self._held: list[Any] | None = None
+        self._held: list[Any] | pl.DataFrame | None = None
         self._keys: Sequence[str] = ()
         self._flat: FlatLines | None = None
         # An export leaves out the keys of its nulls. In a request, an absent key is a mistake.
@@ -43,7 +42,7 @@ class Json(Source):
         with closing(self._blocks()) as blocks:
             first, second = next(blocks), next(blocks, b"")
             start = first + second
-            self.format = "jsonl" if _LINES(start) else "json"
+            self.format = "jsonl" if _are_lines(start) else "json"
             if self.format == "json":
                 self._open_document(b"".join([start, *blocks]))
         if self.format == "jsonl":
@@ -101,6 +100,12 @@ class Json(Source):
         return replace(table, names=self.names)
 
     def _open_document(self, text: bytes) -> None:
+        if len(text) > BLOCK_BYTES and text.lstrip().startswith(b"["):
+            from manyleaf.tables.sources.flat_lines import read_flat_array
+
+            if flat := read_flat_array(text):
+                (self._keys, self._held), self.rows = flat, len(flat[1])
+                return
         document = _parse(text)
         rows, columns = _rows_of(document, self.request.limits)
         depth = self.request.limits.max_json_depth
@@ -171,6 +176,13 @@ class Json(Source):
                     parts, chunk = [], chunk[end:]
                 parts.append(chunk)
         yield b"".join(parts)
+
+
+def _are_lines(text: bytes) -> bool:
+    """Within one document, a comma or a bracket would come between two lines like these."""
+    if not (first := _FIRST_VALUE(text)) or (end := text.find(b"\n", first.end())) < 0:
+        return False
+    return text[:end].rstrip().endswith((b"]", b"}")) and bool(_FIRST_VALUE(text, end))
 
 
 def _parse(text: bytes) -> Any:

@@ -4,8 +4,6 @@ import codecs
 from collections.abc import Generator
 from contextlib import closing
 
-import charset_normalizer
-
 from manyleaf.errors import InputError
 from manyleaf.tables.sources.streams import Stream
 
@@ -47,6 +45,8 @@ class TextStream:
 
 
 def _detect(chunk: bytes, usual: str | None) -> str:
+    import charset_normalizer
+
     start = (len(chunk) - len(chunk.lstrip(bytes(range(128))))) // 4 * 4
     sample = chunk[start : start + _SAMPLE_BYTES]
     # The sample must not end within a character, and the end of a line never does.

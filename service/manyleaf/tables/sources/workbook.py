@@ -1,10 +1,9 @@
 """Excel's .xlsx workbooks."""
 
-import re
-import zipfile
-from collections.abc import Collection, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
+from functools import partial
 from itertools import compress
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,19 +12,13 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from manyleaf.errors import InputError
 from manyleaf.tables.cells import cells_from_list
 from manyleaf.tables.dictionary import word_of
-from manyleaf.tables.limits import Limits
 from manyleaf.tables.messages import show, show_some
 from manyleaf.tables.names import fold
 from manyleaf.tables.sources import layout
 from manyleaf.tables.sources.source import Request, Source, reading
 from manyleaf.tables.sources.streams import DAMAGE, Stream, open_binary
+from manyleaf.tables.sources.workbook_parts import survey
 from manyleaf.tables.table import Cells, Table
-
-# The far places of filled cells. A cell that is only formatted ends in />.
-_FAR_COLUMNS = re.compile(rb"""r=["']([A-Z]{2,8})[0-9]+["'][^>/]{0,200}>""")
-_FAR_ROWS = re.compile(rb"""r=["'][A-Z]+([0-9]{4,18})["'][^>/]{0,200}>""")
-# A sheet is held as a full rectangle, at 32 bytes a cell, however few of them are filled.
-_MOST_EMPTY_CELLS = 30_000_000
 
 
 class Workbook(Source):
@@ -38,9 +31,12 @@ class Workbook(Source):
             reading(".xlsx", CalamineError, UnicodeError, *DAMAGE),
             open_binary(stream.seekable()) as file,
         ):
-            _check_sizes(file, request.limits)
+            has_merges = survey(file, request.limits).has_merges
             file.seek(0)
-            sheet = _choose_sheet(CalamineWorkbook.from_filelike(file), request.options.sheet)
+            book = CalamineWorkbook.from_filelike(file)
+            # Looking for merged cells reads the sheet a second time.
+            load = partial(book.get_sheet_by_name, load_merged_cells=has_merges)
+            sheet = _choose_sheet(book, request.options.sheet, load)
             rows = sheet.to_python(empty_as_none=True)
         # The rows start at the first cell that is filled, but skip_rows counts from the top.
         above = sheet.start[0] if sheet.start else 0
@@ -50,14 +46,15 @@ class Workbook(Source):
         top = _as_text(rows[: (options.skip_rows or 0) + 2 * layout.MARGIN_ROWS])
         found = layout.find_layout(top, options, request.wanted, request.schema)
         self.names, self.named = found.names, found.header
-        _fill_merged(rows, found.first_row, sheet)
+        if has_merges:
+            _fill_merged(rows, found.first_row, sheet)
         rows = rows[found.first_row :]
         bottom = _as_text(rows[-layout.MARGIN_ROWS :])
         footer = layout.footer_rows(bottom, len(self.names), request.schema)
         self.findings += layout.footer_finding(bottom[len(bottom) - footer :])
         rows = rows[: len(rows) - footer]
         if len(self.names) > 1:
-            filled = (any(map(_is_filled, row)) for row in rows)
+            filled = (type(row[0]) is float or any(map(_is_filled, row)) for row in rows)
             rows = list(
                 compress(rows, (f or self.keeps_empty_row(i) for i, f in enumerate(filled)))
             )
@@ -104,7 +101,7 @@ def _as_text(rows: Sequence[Sequence[Any]]) -> layout.Grid:
     return [list(map(word_of, row)) for row in rows]
 
 
-def _choose_sheet(book: CalamineWorkbook, wanted: str | None) -> Any:
+def _choose_sheet(book: CalamineWorkbook, wanted: str | None, load: Callable[[str], Any]) -> Any:
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in sheets]
     if wanted is not None:
@@ -113,11 +110,11 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | None) -> Any:
             raise InputError(
                 f"there is no sheet {show(wanted)}; set sheet to one of {show_some(names)}"
             )
-        return book.get_sheet_by_name(matches[0], load_merged_cells=True)
+        return load(matches[0])
     visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
     filled, chosen = [], None
     for name in visible:
-        if (sheet := book.get_sheet_by_name(name, load_merged_cells=True)).height:
+        if (sheet := load(name)).height:
             filled.append(name)
             chosen = sheet
     if len(filled) > 1:
@@ -127,31 +124,3 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | None) -> Any:
     if chosen is None:
         raise InputError("the workbook is empty; give a header row of column names, then the rows")
     return chosen
-
-
-def _check_sizes(file: IO[bytes], limits: Limits) -> None:
-    """Refuses a workbook that would swell past the limits, before the reader allocates for it."""
-    with zipfile.ZipFile(file) as archive:
-        if "xl/workbook.xml" not in archive.namelist():
-            raise InputError("the file is not an .xlsx workbook; save it as one, or as CSV")
-        parts = archive.infolist()
-        limits.check(
-            "max_bytes", sum(part.file_size for part in parts), "the unzipped workbook has"
-        )
-        for part in parts:
-            rows, columns, text = 999, 26, b""
-            # zipfile stops at the stated size, and then fails if the checksum says there is more.
-            with archive.open(part) as stream:
-                while chunk := stream.read(1 << 22):
-                    text = text[-256:] + chunk
-                    rows = max([rows, *map(int, set(_FAR_ROWS.findall(text)))])
-                    columns = max([columns, *map(_column, set(_FAR_COLUMNS.findall(text)))])
-            if rows * columns > _MOST_EMPTY_CELLS + part.file_size:
-                raise InputError(
-                    f"a sheet reaches {rows:,} rows and {columns:,} columns but is nearly empty; "
-                    "delete the cells that lie far from the table"
-                )
-
-
-def _column(letters: bytes) -> int:
-    return sum((letter - 64) * 26**power for power, letter in enumerate(letters[::-1]))
