@@ -11,7 +11,7 @@ import orjson
 import polars as pl
 
 from benchmarks.data import Array
-from benchmarks.matrix_baseline import Encoder, Served, read
+from benchmarks.matrix_baseline import Encoder, Served, as_objects, leading, read
 from benchmarks.matrix_data import FORMATS, OUTPUTS, Sample, file_of, generate
 from benchmarks.matrix_rig import SIZES, Call, Cell, Rig, compared
 from benchmarks.wrk import V2_LENGTH
@@ -281,15 +281,19 @@ def _with_column(X: Array, column: int, values: Any) -> Array:
     return changed
 
 
-def _what_if(peer: Served, X: Array) -> Array:
+def _what_if(peer: Served, X: Array) -> list[dict[str, Any]]:
     variants = np.vstack([X, *(_with_column(X, column, 0) for column in range(X.shape[1]))])
     answers = peer.predict(variants).reshape(-1, len(X), OUTPUTS)
-    return np.argsort(-abs(answers[1:] - answers[0]), axis=0)
+    return as_objects(leading((answers[1:] - answers[0]).transpose(1, 2, 0)))
 
 
 def _permutation(peer: Served, Y: Array, X: Array) -> Array:
-    order = np.random.default_rng(0).permutation(len(X))
-    variants = np.vstack([X, *(_with_column(X, at, X[order, at]) for at in range(X.shape[1]))])
+    """As manyleaf does: on at most 2,000 rows, and fewer are shuffled up to ten times."""
+    X, Y, random = X[:2000], Y[:2000], np.random.default_rng(0)
+    columns = list(range(X.shape[1])) * min(-(-2000 // len(X)), 10)
+    variants = np.vstack(
+        [X, *(_with_column(X, at, random.permutation(X[:, at])) for at in columns)]
+    )
     errors = np.sqrt(((peer.predict(variants).reshape(-1, *Y.shape) - Y) ** 2).mean(axis=1))
     return np.asarray(errors[1:] - errors[0])
 

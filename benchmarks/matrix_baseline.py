@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-TOP = 3
+_TOP = 3
 _READERS = {
     "csv": "read_csv",
     "csv.gz": "read_csv",
@@ -116,18 +116,10 @@ class Served:
         return np.asarray(self.booster.predict(rows, pred_contribs=True, validate_features=False))
 
     def explain(self, table: Any) -> dict[str, Array]:
-        """A line for each row, output and leading feature."""
-        values = self.shap_values(table)[:, :, :-1]
-        features = np.argsort(-abs(values))[:, :, :TOP]
-        row, output, rank = np.indices(features.shape)
-        contribution = np.take_along_axis(values, features, 2)
-        found: dict[str, Any] = {"row": row, "output": output, "rank": rank, "feature": features}
-        return {name: own.ravel() for name, own in (found | {"by": contribution}).items()}
+        return leading(self.shap_values(table)[:, :, :-1])
 
     def drivers(self, table: Any) -> list[dict[str, Any]]:
-        """The same as objects."""
-        columns = {name: own.tolist() for name, own in self.explain(table).items()}
-        return [dict(zip(columns, own, strict=True)) for own in zip(*columns.values(), strict=True)]
+        return as_objects(self.explain(table))
 
     def drift(self, table: Any) -> Array:
         """The PSI of each feature and output, against ten bins of a standard normal."""
@@ -136,6 +128,20 @@ class Served:
         counts = np.array([np.bincount(edges.searchsorted(own), minlength=10) for own in columns])
         shares = (counts + 0.5) / (columns.shape[1] + 5)
         return np.asarray(((shares - 0.1) * np.log(shares / 0.1)).sum(axis=1))
+
+
+def leading(values: Array) -> dict[str, Array]:
+    """From (rows, outputs, features), a line for each row, output and leading feature."""
+    features = np.argsort(-abs(values))[:, :, :_TOP]
+    row, output, rank = np.indices(features.shape)
+    found: dict[str, Any] = {"row": row, "output": output, "rank": rank, "feature": features}
+    found["by"] = np.take_along_axis(values, features, 2)
+    return {name: own.ravel() for name, own in found.items()}
+
+
+def as_objects(lines: dict[str, Array]) -> list[dict[str, Any]]:
+    columns = (own.tolist() for own in lines.values())
+    return [dict(zip(lines, own, strict=True)) for own in zip(*columns, strict=True)]
 
 
 def format_of(path: Path) -> str:

@@ -10,8 +10,6 @@ from typing import NoReturn
 import typer
 
 from manyleaf.errors import ManyleafError
-from manyleaf.tables.context import naming_setting
-from manyleaf.tables.limits import LimitError
 from manyleaf.tables.messages import printable
 
 # Each is a function in the module of its own name.
@@ -44,10 +42,8 @@ def main() -> NoReturn:
         sys.exit(_app(arguments[0])(arguments, prog_name="manyleaf", standalone_mode=False))
     except typer.TyperException as error:
         _fail(error.format_message().replace("Value error, ", ""), error.exit_code)
-    except LimitError as error:
-        _fail(naming_setting(error, f"--{error.limit.replace('_', '-')}"))
     except ManyleafError as error:
-        _fail(str(error))
+        _fail(_naming_flags(error))
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except MemoryError:
@@ -67,6 +63,15 @@ def _app(first_word: str) -> typer.Typer:
         own = f"{name}_" if iskeyword(name) else name
         app.command(name)(getattr(import_module(f"{__name__}.{own}"), own))
     return app
+
+
+def _naming_flags(error: ManyleafError) -> str:
+    from manyleaf.tables.context import naming_setting
+    from manyleaf.tables.limits import LimitError
+
+    if isinstance(error, LimitError):
+        return naming_setting(error, f"--{error.limit.replace('_', '-')}")
+    return str(error)
 
 
 def _fail(message: str, status: int = 1) -> NoReturn:

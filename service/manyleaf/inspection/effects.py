@@ -64,7 +64,7 @@ def table_of(model: Model, by: Measure, values: Floats) -> Importance:
 def sampled(matrix: Any, max_rows: int) -> Floats:
     if not hasattr(max_rows, "__index__") or max_rows < 1:
         raise InputError(f"max_rows is {max_rows!r:.40}; give a number of rows, 1 or more")
-    check_has_rows(rows := matrix.shape[0])
+    check_has_rows(rows := matrix.shape[0], "inspect")
     chosen = np.random.default_rng(0).choice(rows, min(rows, max_rows), replace=False)
     return dense(matrix[np.sort(chosen)])
 

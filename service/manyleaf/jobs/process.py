@@ -1,8 +1,10 @@
 """A job's own process. It reads the job's files, and tells the runner what came of them."""
 
+import gc
 import logging
 import tempfile
 from importlib import import_module
+from types import ModuleType
 
 from manyleaf.errors import ManyleafError
 from manyleaf.jobs.child import join_parent
@@ -22,9 +24,18 @@ def main() -> None:
     try:
         for table in order.tables:
             table.fetch(order.scratch)
-        import_module(f"manyleaf.jobs.work.{order.task.kind}").run(order, order.task, reporter)
+        _work_for(order.task.kind).run(order, order.task, reporter)
     except Exception as error:
         reporter.send(Message(update=Update(error=reason_for(error)), is_last=True))
+
+
+def _work_for(kind: str) -> ModuleType:
+    # Searching modules for cycles as they load would be a tenth of a small job.
+    gc.disable()
+    work = import_module(f"manyleaf.jobs.work.{kind}")
+    gc.freeze()
+    gc.enable()
+    return work
 
 
 def reason_for(error: Exception) -> str:

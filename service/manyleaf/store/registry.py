@@ -151,7 +151,8 @@ class Registry:
 
     def entry(self, name: str) -> Entry:
         if (entry := self.entries(check_model_name(name)).get(name)) is None:
-            raise NotFoundError(f'there is no model named "{name}"; train it, or list the models')
+            remedy = "train it and wait for the job to succeed, or list the models"
+            raise NotFoundError(f'there is no model named "{name}"; {remedy}')
         return entry
 
     def resolve(self, reference: str) -> Version:

@@ -1,6 +1,7 @@
 """Listing, following, cancelling and deleting jobs."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Annotated
@@ -21,7 +22,8 @@ from manyleaf.jobs.job import CurvePoint, Job, Status
 from manyleaf.jobs.tasks import InspectTask, Kind, ScoreTask
 from manyleaf.store.errors import ConflictError, NotFoundError, StorageError, UnreachableError
 
-SECONDS_BETWEEN_EVENTS = 0.2
+# The pause grows from the first to the second, so that a short job's end is seen soon.
+_SECONDS_BETWEEN_LOOKS = 0.02, 0.2
 _POINTS_AT_ONCE = 200
 _MEDIA_TYPES = {format_: name for name, format_ in TABLE_TYPES.items()} | {"json": JSON, "npy": NPY}
 
@@ -76,7 +78,7 @@ async def follow_job(
 ) -> AsyncIterator[ServerSentEvent]:
     """Server-sent events: `job` whenever the job changes, and `curve` for each point of its curves.
     The last is the ended job."""
-    shown = None
+    shown, began, (shortest, longest) = None, time.monotonic(), _SECONDS_BETWEEN_LOOKS
     with suppress(NotFoundError, StorageError):
         while not services.stopping.is_set():
             job, points = await asyncio.to_thread(_news, services, job_id, last_event_id)
@@ -88,7 +90,7 @@ async def follow_job(
                 yield ServerSentEvent(event="job", data=(shown := job))
             if job.finished_at:
                 return
-            await asyncio.sleep(SECONDS_BETWEEN_EVENTS)
+            await asyncio.sleep(min(shortest + (time.monotonic() - began) / 20, longest))
 
 
 def _news(services: Services, job_id: str, after: int) -> tuple[Job, list[tuple[int, CurvePoint]]]:

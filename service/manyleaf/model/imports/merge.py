@@ -11,6 +11,7 @@ from manyleaf.core.columns import Column, Columns
 from manyleaf.core.forest import OutputMap, Part
 from manyleaf.core.leaves import DenseLeaves
 from manyleaf.errors import InputError
+from manyleaf.model import file
 from manyleaf.model.imports.flatten import flattened
 from manyleaf.model.imports.foreign import Floats, Foreign, reading, refusal
 from manyleaf.model.model import Model
@@ -55,11 +56,14 @@ def merged(
         )
         curves = Curves(np.zeros(0, np.int64), np.zeros((0, len(offset))))
         output_map = OutputMap(offset, tuple(links))
-        model = Model(
-            schema, Columns.of(columns), parts or [Part.empty()], output_map, report, curves
+        parts = parts or [Part.empty()]
+        content = file.encode(
+            file.Contents(
+                schema, Columns.of(columns), parts, output_map, report, curves, None, None
+            )
         )
     # Only loading checks that every number is finite and that no sum can overflow.
-    return Model.from_bytes(model.to_bytes())
+    return Model.from_bytes(content)
 
 
 def _is_binary(source: Foreign) -> bool:

@@ -65,8 +65,8 @@ def _fields(text: str) -> dict[str, str]:
 
 
 def _tree(fields: dict[str, str], slope: float) -> Tree:
-    def numbers(name: str, dtype: type = np.int64) -> Any:
-        return np.array(fields.get(name, "").split(), dtype)
+    def numbers(name: str, dtype: type = int) -> Any:
+        return np.array(list(map(dtype, fields.get(name, "").split())), dtype)
 
     if fields.get("is_linear") == "1":
         raise refusal("LightGBM's linear_tree")
@@ -83,7 +83,7 @@ def _tree(fields: dict[str, str], slope: float) -> Tree:
     missing_left = np.where(kinds & _NAN_IS_MISSING, kinds & _DEFAULT_LEFT, thresholds >= 0)
 
     def by_node(of_splits: Any, of_leaves: Any) -> Any:
-        return np.concatenate([of_splits, np.broadcast_to(of_leaves, len(values))])
+        return np.concatenate([of_splits, np.full(len(values), of_leaves)])
 
     children = (numbers(f"{side}_child") for side in ("left", "right"))
     left, right = (by_node(np.where(own < 0, splits + ~own, own), -1) for own in children)

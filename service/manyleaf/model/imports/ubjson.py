@@ -4,6 +4,7 @@ The libraries for it are either unmaintained, or read its arrays in the wrong by
 """
 
 import io
+import struct
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,9 @@ import numpy as np
 _NUMBERS = {
     marker.encode(): np.dtype(name)
     for marker, name in zip("iUIlLdD", ("i1", "u1", ">i2", ">i4", ">i8", ">f4", ">f8"), strict=True)
+}
+_SCALARS = {
+    marker: struct.Struct(f">{code}") for marker, code in zip(_NUMBERS, "bBhiqfd", strict=True)
 }
 _CONSTANTS = {b"Z": None, b"T": True, b"F": False}
 
@@ -24,8 +28,8 @@ def loads(data: bytes) -> Any:
         return found
 
     def value(marker: bytes) -> Any:
-        if marker in _NUMBERS:
-            return np.frombuffer(take(_NUMBERS[marker].itemsize), _NUMBERS[marker]).item()
+        if number := _SCALARS.get(marker):
+            return number.unpack(take(number.size))[0]
         if marker == b"S":
             return take(value(take(1))).decode()
         if marker == b"{":
