@@ -6,6 +6,7 @@ from itertools import filterfalse
 
 import numpy as np
 
+from manyleaf.core.blas import one_blas_thread
 from manyleaf.tables.dictionary import plain_spelling
 from manyleaf.tables.matrix import Matrix
 from manyleaf.tables.messages import show, show_some
@@ -90,6 +91,7 @@ def _is_identifier(name: str, ordered: Matrix) -> bool:
     return bool(counter or _ID_NAME(name) or (low >= 6 and high - low <= (high > 6)))
 
 
+@one_blas_thread()
 def _combinations(schema: Schema, matrix: Matrix, answers: Answers) -> list[tuple[int, list[str]]]:
     """Each feature that the targets give exactly, and the targets that take part."""
     width = len(schema.targets)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from manyleaf.core.blas import one_blas_thread
 from manyleaf.tables.messages import show
 from manyleaf.training.plan import Plan
 from manyleaf.training.ridge import linear_inputs
@@ -49,6 +50,7 @@ def _targets(rows: Subset) -> NDArray[np.float64]:
     return np.where(True if known is None else known, rows.targets().astype(np.float64), np.nan)
 
 
+@one_blas_thread()
 def _pearson(first: NDArray[Any], second: NDArray[Any], fewest: int = 2) -> NDArray[np.float64]:
     """Between columns, over the rows that have both; 0 for a constant."""
     (x, has_x), (y, has_y) = _within_one(first), _within_one(second)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from manyleaf.core.arrays import Floats
+from manyleaf.core.blas import one_blas_thread
 from manyleaf.core.linear import Linear
 from manyleaf.tables.schema import Schema
 from manyleaf.training.plan import Plan
@@ -40,6 +41,7 @@ def linear_defect(plan: Plan, rows: Subset) -> str | None:
     return next((need for need, is_met in needs.items() if not is_met), None)
 
 
+@one_blas_thread()
 def fit_ridge(schema: Schema, training: Subset, seed: int) -> tuple[Floats, Linear]:
     """The intercepts and the term. Each target gets the penalty of least leave-one-out error."""
     inputs = np.array(linear_inputs(schema), np.int32)
