@@ -11,7 +11,7 @@ import orjson
 import polars as pl
 
 from benchmarks.data import Array
-from benchmarks.matrix_baseline import Encoder, Served, as_objects, leading, read
+from benchmarks.matrix_baseline import Encoder, Served, as_objects, leading, read, written
 from benchmarks.matrix_data import FORMATS, OUTPUTS, Sample, file_of, generate
 from benchmarks.matrix_rig import SIZES, Call, Cell, Rig, compared
 from benchmarks.wrk import V2_LENGTH
@@ -26,7 +26,8 @@ METHOD = (
     f"{', '.join(f'{rows:,}' for rows in ROWS)} rows, or a {_FEWER_FOR_EXPLAINING}th of those for "
     f"explanations, through {_ROUNDS} trees of depth 6. The baseline is XGBoost with vector leaves "
     "in the least glue that does the job: a function, a script, or a FastAPI route behind the same "
-    "HTTP client. In Python, ONNX Runtime on manyleaf's export counts too."
+    "HTTP client. In Python, ONNX Runtime on manyleaf's export counts too. A service's drift "
+    "is a prediction and then the report."
 )
 _EVERY = ("python", "cli", "predict", "v2", "client")
 _MEDIA_TYPES = {
@@ -79,6 +80,8 @@ def cells(rig: Rig) -> Iterator[Cell]:
         is_light = line.method in ("predict", "intervals", "drift")
         for size, rows in zip(SIZES, ROWS, strict=True) if interfaces else ():
             count = rig.options.scaled(rows if is_light else -(-rows // _FEWER_FOR_EXPLAINING))
+            # One row cannot be shuffled.
+            count = max(count, 1 + (line.method == "permutation"))
             pair = pair_for(line.kind, line.task)
             question = _Question(rig, line, pair, pair.unseen[:count])
             for interface in interfaces:
@@ -181,9 +184,16 @@ class _Question:
     def predict(self) -> _Calls:
         rig, line, name = self._rig, self._line, self._published()
         if line.method == "drift":
-            self._send_traffic()
-            ours = rig.request(rig.server, f"/models/{name}/drift", None)
-            return ours, {"fastapi": rig.request(rig.baseline, f"/drift?model={name}", None)}
+            body, accept = file_of(self._sample.frame, "npy"), {"Accept": _MEDIA_TYPES["npy"]}
+            ours = _in_turn(
+                rig.request(rig.server, f"/predict?model={name}", body, accept),
+                rig.request(rig.server, f"/models/{name}/drift", None),
+            )
+            theirs = _in_turn(
+                rig.request(rig.baseline, self._peer_path("npy", "npy"), body),
+                rig.request(rig.baseline, f"/drift?model={name}", None),
+            )
+            return ours, {"fastapi": theirs}
         frame = self._sample.frame
         body = self._content or orjson.dumps(
             {"rows": frame.rows() if self._is_plain else frame.to_dicts()}
@@ -214,22 +224,23 @@ class _Question:
 
     def client(self) -> _Calls:
         client, http, name = self._rig.client, self._rig.baseline.client, self._published()
-        if (method := self._line.method) == "drift":
-            self._send_traffic()
-            return partial(client.drift, name), {
-                "fastapi": lambda: http.get(f"/drift?model={name}").raise_for_status().json()
-            }
-        table = self._content or self._sample.in_python()
+        method, table = self._line.method, self._content or self._sample.in_python()
         given = self._line.format if self._content else "npy" if self._is_plain else "arrow"
         path = self._peer_path(given, "rows" if method == "explain" else "npy")
 
         def theirs() -> Any:
-            is_pandas = hasattr(table, "iloc")
-            sent = pl.from_pandas(table) if is_pandas else pl.DataFrame(table)
-            answer = http.post(path, content=self._content or file_of(sent, given))
-            content = answer.raise_for_status().content
+            sent = pl.from_pandas(table) if hasattr(table, "iloc") else table
+            content = (
+                http.post(path, content=self._content or written(sent, given))
+                .raise_for_status()
+                .content
+            )
             return orjson.loads(content) if method == "explain" else read(content, "npy")
 
+        if method == "drift":
+            ours = _in_turn(partial(client.predict, name, table), partial(client.drift, name))
+            report = _in_turn(theirs, lambda: http.get(f"/drift?model={name}").json())
+            return ours, {"fastapi": report}
         options = {"coverage": _COVERAGE} if method == "intervals" else {}
         ask: Any = client.explain if method == "explain" else client.predict
         return partial(ask, name, table, **options), {"fastapi": theirs}
@@ -240,16 +251,15 @@ class _Question:
         )
         return f"/answer?model={self._pair.name}&method={method}&given={given}&wanted={wanted}"
 
-    def _send_traffic(self) -> None:
-        body = file_of(self._sample.frame, "npy")
-        self._rig.client.predict(self._pair.name, body)
-        self._rig.request(self._rig.baseline, self._peer_path("npy", "npy"), body)()
-
     def _published(self) -> str:
         if not self._pair.is_published:
             self._rig.client.publish(self._pair.name, self._pair.model)
             self._pair.is_published = True
         return self._pair.name
+
+
+def _in_turn(first: Call, second: Call) -> Call:
+    return lambda: (first(), second())
 
 
 def _onnxruntime(pair: _Pair, table: Any) -> Call:

@@ -9,7 +9,7 @@ import numpy as np
 import orjson
 from fastapi import FastAPI, Request, Response
 
-from benchmarks.matrix_baseline import Served, read, written
+from benchmarks.matrix_baseline import Served, read, stability, written
 
 
 def matrix_app(folder: Path) -> FastAPI:
@@ -23,8 +23,8 @@ def matrix_app(folder: Path) -> FastAPI:
     async def answer(request: Request) -> Response:
         query, body = request.query_params, await request.body()
         table = _rows(body) if query["given"] == "rows" else read(body, query["given"])
-        latest[query["model"]] = table
         found = getattr(served(query["model"]), query["method"])(table)
+        latest[query["model"]] = table, found
         return (
             _json(found) if query["wanted"] == "rows" else Response(written(found, query["wanted"]))
         )
@@ -41,7 +41,7 @@ def matrix_app(folder: Path) -> FastAPI:
 
     @app.get("/drift")
     async def drift(model: str) -> Response:
-        return _json(served(model).drift(latest[model]))
+        return _json(stability(*latest[model]))
 
     @app.post("/file")
     async def store(request: Request) -> Response:

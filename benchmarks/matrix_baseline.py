@@ -122,12 +122,16 @@ class Served:
         return as_objects(self.explain(table))
 
     def drift(self, table: Any) -> Array:
-        """The PSI of each feature and output, against ten bins of a standard normal."""
-        edges = np.array([-1.28, -0.84, -0.52, -0.25, 0, 0.25, 0.52, 0.84, 1.28])
-        columns = np.hstack([self.encode(table), self.predict(table)]).T
-        counts = np.array([np.bincount(edges.searchsorted(own), minlength=10) for own in columns])
-        shares = (counts + 0.5) / (columns.shape[1] + 5)
-        return np.asarray(((shares - 0.1) * np.log(shares / 0.1)).sum(axis=1))
+        return stability(table, self.predict(table))
+
+
+def stability(X: Array, answers: Array) -> Array:
+    """The PSI of each feature and output, against ten bins of a standard normal."""
+    edges = np.array([-1.28, -0.84, -0.52, -0.25, 0, 0.25, 0.52, 0.84, 1.28])
+    columns = np.hstack([X, answers]).T
+    counts = np.array([np.bincount(edges.searchsorted(own), minlength=10) for own in columns])
+    shares = (counts + 0.5) / (len(X) + 5)
+    return np.asarray(((shares - 0.1) * np.log(shares / 0.1)).sum(axis=1))
 
 
 def leading(values: Array) -> dict[str, Array]:

@@ -16,7 +16,8 @@ METHOD = (
     f"{', '.join(f'{trees:,}' for trees in _TREES)} trees of depth 6. Saving, loading and the JSON "
     "dump are beside XGBoost's of the same trees, imports beside treelite's, and ONNX beside "
     "onnx's helpers. The command's baseline adds a new process that imports the peer. The "
-    "service's adds a route that syncs the file to disk, or sends it back."
+    "service's adds a route that syncs the file to disk, or sends it back; the client's "
+    "save also loads what it sent, as the service does."
 )
 _INTERFACES = {
     "save": ("python", "http", "client"),
@@ -45,13 +46,13 @@ def cells(rig: Rig) -> Iterator[Cell]:
     ]
     for size, trees in zip(SIZES, _TREES, strict=True) if picked else ():
         lines = _lines(rig, trees)
-        peers = {name: seconds(lines[name].peer_call, size) for name in dict(picked)}
+        peers = {name: seconds(lines[name].peer_call, True) for name in dict(picked)}
         for name, interface in picked:
             ours, carrier = lines[name].calls[interface]
-            baseline = seconds(carrier, size) if carrier else 0
+            baseline = seconds(carrier, True) if carrier else 0
             # A download is of a file that has been saved before.
             baseline += 0 if (name, interface) == ("save", "http") else peers[name]
-            yield Cell(name, interface, size, seconds(ours, size), lines[name].peer, baseline)
+            yield Cell(name, interface, size, seconds(ours, True), lines[name].peer, baseline)
 
 
 def _lines(rig: Rig, trees: int) -> dict[str, _Line]:

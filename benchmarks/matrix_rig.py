@@ -5,7 +5,7 @@ import itertools
 import statistics
 import subprocess
 import sys
-import time
+import timeit
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -37,22 +37,22 @@ class Cell:
         return self.baseline_seconds / self.seconds
 
 
-def seconds(call: Call, size: str) -> float:
-    """The median of repeated calls. Tiny comes first, and warms what the other sizes use."""
-    if size == "tiny":
+def seconds(call: Call, warm_up: bool) -> float:
+    """The median of repeated calls, or the time of one slow one."""
+    timer = timeit.Timer(call)
+    if warm_up:
         call()
     laps: list[float] = []
     while sum(laps) < _ENOUGH_SECONDS:
-        began = time.perf_counter()
-        call()
-        laps.append(time.perf_counter() - began)
+        laps.append(timer.timeit(1))
     return statistics.median_low(laps)
 
 
 def compared(feature: str, interface: str, size: str, ours: Call, **peers: Call) -> Cell:
-    times = {name: seconds(call, size) for name, call in peers.items()}
+    warm_up = interface != "cli" or size == "tiny"
+    times = {name: seconds(call, warm_up) for name, call in peers.items()}
     fastest = min(times, key=times.__getitem__)
-    return Cell(feature, interface, size, seconds(ours, size), fastest, times[fastest])
+    return Cell(feature, interface, size, seconds(ours, warm_up), fastest, times[fastest])
 
 
 class Rig:

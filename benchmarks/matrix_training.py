@@ -58,14 +58,16 @@ def cells(rig: Rig) -> Iterator[Cell]:
         peers = list(PEERS)
         for size, rows in zip(SIZES, ROWS, strict=True) if interfaces else ():
             job = _Job(rig, line, rig.options.scaled(rows))
-            times = job.peer_seconds(peers, size)
+            # The tiny size comes first, and warms what the others use.
+            warm_up = size == "tiny"
+            times = job.peer_seconds(peers, warm_up)
             peer = min(times, key=times.__getitem__)
             if size == "usual":
                 peers = [name for name in times if times[name] < _HOPELESS * times[peer]]
-            start = seconds(job.starting(peer), size) if interfaces != ["python"] else 0
+            start = seconds(job.starting(peer), warm_up) if interfaces != ["python"] else 0
             for interface in interfaces:
                 baseline = times[peer] + (0 if interface == "python" else start)
-                ours = seconds(getattr(job, interface)(), size)
+                ours = seconds(getattr(job, interface)(), warm_up)
                 yield Cell(f"fit-{line.name}", interface, size, ours, peer, baseline)
 
 
@@ -128,7 +130,7 @@ class _Job:
         queries = self._queries(sample)
         return frame if queries is None else frame.with_columns(query=queries)
 
-    def peer_seconds(self, names: list[str], size: str) -> dict[str, float]:
+    def peer_seconds(self, names: list[str], warm_up: bool) -> dict[str, float]:
         line, splits = self._line, self._splits(Sample.for_peers)
         if line.name in ("auto", "best"):
             train, valid = self._samples
@@ -137,9 +139,9 @@ class _Job:
             )
             sets = Sets([train.frame, valid.frame, valid.frame], valid.Y, problem)
             runs = _BEST_RUNS if line.name == "best" else 1
-            return {"lightgbm": runs * seconds(lightgbm_fit(sets, self._rig.options), size)}
+            return {"lightgbm": runs * seconds(lightgbm_fit(sets, self._rig.options), warm_up)}
         return {
-            name: seconds(partial(PEERS[name].fit, line, splits, self._recipe), size)
+            name: seconds(partial(PEERS[name].fit, line, splits, self._recipe), warm_up)
             for name in peers_with(line, splits)
             if name in names
         }

@@ -39,7 +39,11 @@ def outcome(frame):
 
 @pytest.mark.parametrize(
     "convert",
-    [pl.DataFrame, pl.DataFrame.to_pandas, lambda frame: frame.to_pandas().convert_dtypes()],
+    [
+        pl.DataFrame,
+        pl.DataFrame.to_pandas,
+        lambda frame: frame.to_pandas().convert_dtypes(),
+    ],
 )
 @pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
 def test_a_short_frame_reads_as_a_long_one_does(monkeypatch, convert):
@@ -51,6 +55,20 @@ def test_a_short_frame_reads_as_a_long_one_does(monkeypatch, convert):
 
 def test_a_short_frame_in_another_order_is_matched_by_name():
     assert outcome(pd.DataFrame({"b": [2.0], "a": [1.0]})) == [[1, 2]]
+
+
+def test_a_gap_among_a_short_frames_whole_categories_is_missing():
+    assert outcome(pd.DataFrame({"a": pd.Categorical([1, None]), "b": [1, 2]})) == [
+        [1, 1],
+        [-99, 2],
+    ]
+
+
+def test_a_frames_records_keep_its_gaps():
+    frame = pd.DataFrame({"at": pd.to_datetime(["2024-01-01", None]), "n": pd.array([None, 2])})
+    schema, examples = examples_from_arrays(frame, [1.0, 2.0], classify=False)
+    records = [dict(zip(frame, row, strict=True)) for row in frame.itertuples(index=False)]
+    assert_array_equal(feature_matrix(records, schema), examples.features)
 
 
 def test_a_list_of_dicts_is_a_table():

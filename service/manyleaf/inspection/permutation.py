@@ -25,8 +25,6 @@ def by_permutation(model: Model, examples: Examples, max_rows: int) -> Importanc
     rises = np.zeros((matrix.shape[1], len(before)))
     for feature in np.flatnonzero(by_gain(model).values.any(axis=1)):
         column = matrix[:, feature].copy()
-        if (column == column[0]).all():
-            continue
         for _ in range(shuffles):
             matrix[:, feature] = random.permutation(column)
             rises[feature] += evaluation.errors(model.predict_encoded(matrix)) - before

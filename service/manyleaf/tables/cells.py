@@ -19,6 +19,8 @@ from manyleaf.tables.messages import error_at, show
 from manyleaf.tables.numerals import neutral
 from manyleaf.tables.table import Cells
 
+_PANDAS_GAPS = ("NAType", "NaTType")
+
 
 def cells_from_array(name: str, values: NDArray[Any]) -> Cells:
     if values.dtype.kind in "biuf":
@@ -40,6 +42,8 @@ def cells_from_array(name: str, values: NDArray[Any]) -> Cells:
 def cells_from_list(name: str, values: Sequence[Any]) -> Cells:
     """Values of one type keep it. A mixture becomes text, and is read as a file's would be."""
     types = set(map(type, values))
+    if markers := {own for own in types if own.__name__ in _PANDAS_GAPS}:
+        return cells_from_list(name, [None if type(own) in markers else own for own in values])
     gaps = NoneType in types
     types.discard(NoneType)
     booleans = bool(types) and types <= {bool, np.bool_}

@@ -14,6 +14,7 @@ from manyleaf.tables.schema import default_names
 from manyleaf.tables.table import Cells, Table
 
 _FEW_ROWS = 1000
+_NUMPY_NUMBERS = {type(np.dtype(code)) for code in "bhilBHIfd"}
 _POLARS_NUMBERS = {
     "Float32",
     "Float64",
@@ -31,16 +32,17 @@ def numbers_from_frame(data: Any, names: Sequence[str]) -> NDArray[Any] | None:
     """A short frame of just these columns, all of them numbers. Taking it apart would cost a
     hundred times what its prediction does."""
     pd, pl = sys.modules.get("pandas"), sys.modules.get("polars")
-    if pd and type(data) is pd.DataFrame:
-        fits = len(data) <= _FEW_ROWS and tuple(data.columns.tolist()) == names
-    elif pl and type(data) is pl.DataFrame:
-        # polars would turn a date beside numbers into one.
-        fits = len(data) <= _FEW_ROWS and tuple(data.columns) == names
-        fits = fits and {type(own).__name__ for own in data.dtypes} <= _POLARS_NUMBERS
-    else:
+    is_pandas = pd and type(data) is pd.DataFrame
+    if not (is_pandas or (pl and type(data) is pl.DataFrame)) or len(data) > _FEW_ROWS:
         return None
-    numbers: NDArray[Any] | None = data.to_numpy() if fits else None
-    return numbers if numbers is not None and numbers.dtype.kind in "iuf" else None
+    if tuple(data.columns.tolist() if is_pandas else data.columns) != names:
+        return None
+    # Either library would make a number of a date, or of a category's gap, without a word.
+    types = set(map(type, data.dtypes.tolist() if is_pandas else data.dtypes))
+    is_plain = (
+        types <= _NUMPY_NUMBERS if is_pandas else {own.__name__ for own in types} <= _POLARS_NUMBERS
+    )
+    return data.to_numpy() if is_plain else None
 
 
 def table_from_frame(data: Any) -> Table | None:

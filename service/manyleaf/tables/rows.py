@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import starmap
 from operator import itemgetter
@@ -110,8 +111,11 @@ class RowReader:
         """From an array for each feature: of numbers, or of the objects that JSON has."""
         matrix = np.empty((len(columns[0]), len(columns)))
         for position, cells in enumerate(columns):
-            is_read = cells.dtype.kind in "fiu" and position not in self._not_numeric
-            matrix[:, position] = cells if is_read else self._read(position, cells.tolist(), unseen)
+            if position not in self._not_numeric and _are_numbers(cells):
+                with suppress(OverflowError):
+                    matrix[:, position] = cells
+                    continue
+            matrix[:, position] = self._read(position, cells.tolist(), unseen)
         return self._masked(matrix) if self._missing_numbers else matrix
 
     def _masked(self, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -186,6 +190,10 @@ def matrix_from_rows(
     unseen: dict[str, int] | None = None,
 ) -> NDArray[np.float64]:
     return RowReader(schema).matrix(rows, columns, unseen)
+
+
+def _are_numbers(cells: NDArray[Any]) -> bool:
+    return cells.dtype.kind in "fiu" or set(map(type, cells)) <= {int, *_PLAIN_TYPES}
 
 
 def _picker(keys: Sequence[str] | Sequence[int]) -> Callable[[Any], tuple[Any, ...]]:

@@ -71,3 +71,10 @@ def test_flat_objects_take_the_quick_way(both_ways, indent):
 )
 def test_an_odd_ending_gets_the_same_answer_or_error(both_ways, ending):
     both_ways(json.dumps(ROWS)[:-1] + ending)
+
+
+def test_objects_that_each_have_their_own_key_are_left_alone_at_once(monkeypatch):
+    monkeypatch.setattr(flat_lines, "FlatLines", lambda *_, **__: pytest.fail("it went on"))
+    assert (
+        flat_lines.read_flat_array(json.dumps([{row: 1} for row in range(9000)]).encode()) is None
+    )

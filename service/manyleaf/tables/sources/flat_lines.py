@@ -24,6 +24,8 @@ _TYPES = {
     frozenset({int, float}): pa.float64(),
     frozenset({str}): pa.string(),
 }
+# Absent keys take room and time too, so a flood of nearly empty objects is not read here.
+_CELLS_PER_BYTE = 4
 _SAMPLE_BYTES = 1 << 19
 _BETWEEN_OBJECTS = re.compile(rb"}[ \t\r\n]*,[ \t\r\n]*{")
 
@@ -46,8 +48,9 @@ class FlatLines:
 
     def read(self, block: bytes) -> pl.DataFrame | None:
         """The block's rows, with columns named by the keys' positions."""
-        # Absent keys take room too, so a flood of empty objects would fill the memory.
-        if self._options is None or count_bytes(block, "{") * self._width > 4 * len(block):
+        if self._options is None or count_bytes(block, "{") * self._width > _CELLS_PER_BYTE * len(
+            block
+        ):
             return None
         try:
             table = pyarrow.json.read_json(pa.BufferReader(block), parse_options=self._options)
@@ -66,6 +69,8 @@ def read_flat_array(text: bytes) -> tuple[list[str], pl.DataFrame] | None:
     if type(rows) is not list or set(map(type, rows)) != {dict} or not text.endswith(b"]"):
         return None
     keys = list(dict.fromkeys(chain.from_iterable(rows[:-1])))
+    if len(keys) * len(rows) > _CELLS_PER_BYTE * _SAMPLE_BYTES:
+        return None
     # Within a string, the line break is one that pyarrow refuses.
     lines, commas = _BETWEEN_OBJECTS.subn(b"}\n{", memoryview(text)[1:-1])
     frame = FlatLines(rows[:-1], keys, spans_lines=b"\n" in text).read(lines)
