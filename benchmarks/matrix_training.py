@@ -25,7 +25,7 @@ METHOD = (
     f"{', '.join(f'{rows:,}' for rows in ROWS)} rows, and a fifth as many to stop on. Every "
     f"library runs up to {_ROUNDS} rounds of depth 6; a forest has {_FOREST_TREES} trees, and a "
     "file format's line one round. Python's baseline is the fastest peer. The others' adds a new "
-    "process that imports that peer and reads the files. auto's is LightGBM with early stopping, "
+    "process that imports the peer and reads the files. auto's is LightGBM with early stopping, "
     "and best's ten times that."
 )
 _BEST_RUNS = 10
@@ -61,14 +61,14 @@ def cells(rig: Rig) -> Iterator[Cell]:
             # The tiny size comes first, and warms what the others use.
             warm_up = size == "tiny"
             times = job.peer_seconds(peers, warm_up)
-            peer = min(times, key=times.__getitem__)
             if size == "usual":
-                peers = [name for name in times if times[name] < _HOPELESS * times[peer]]
-            start = seconds(job.starting(peer), warm_up) if interfaces != ["python"] else 0
+                peers = [name for name in times if times[name] < _HOPELESS * min(times.values())]
+            as_scripts = job.script_seconds(times, warm_up) if interfaces != ["python"] else {}
             for interface in interfaces:
-                baseline = times[peer] + (0 if interface == "python" else start)
+                baselines = times if interface == "python" else as_scripts
+                peer = min(baselines, key=baselines.__getitem__)
                 ours = seconds(getattr(job, interface)(), warm_up)
-                yield Cell(f"fit-{line.name}", interface, size, ours, peer, baseline)
+                yield Cell(f"fit-{line.name}", interface, size, ours, peer, baselines[peer])
 
 
 def _interfaces(line: Line) -> tuple[str, ...]:
@@ -146,9 +146,17 @@ class _Job:
             if name in names
         }
 
-    def starting(self, peer: str) -> Call:
+    def script_seconds(self, fits: dict[str, float], warm_up: bool) -> dict[str, float]:
+        """The same with a new process's start, for the peers that could still be the fastest."""
         self._files = [self._rig.file(self._format, file_of(f, self._format)) for f in self._frames]
-        return self._rig.script("start", PEERS[peer].module, *self._files)
+        starts: dict[str, float] = {}
+        totals: dict[str, float] = {}
+        for name in sorted(fits, key=fits.__getitem__):
+            module = PEERS[name].module
+            if module not in starts and fits[name] < min(totals.values(), default=np.inf):
+                starts[module] = seconds(self._rig.script("start", module, *self._files), warm_up)
+                totals[name] = fits[name] + starts[module]
+        return totals
 
     def python(self) -> Call:
         return partial(fit_ours, self._line, self._splits(Sample.in_python), self._params)

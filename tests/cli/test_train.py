@@ -114,6 +114,8 @@ def test_an_interrupt_leaves_no_model_and_no_traceback(folder):
     ("flags", "name", "value"),
     [
         ("--quantiles 0.1,0.9", "quantiles", [0.1, 0.9]),
+        ("--quantiles [0.1,0.9]", "quantiles", [0.1, 0.9]),
+        ("--quantiles 0.1 --quantiles 0.9", "quantiles", [0.1, 0.9]),
         ("--loss u=gamma,v=huber", "loss", {"u": "gamma", "v": "huber"}),
         ("--output-weights 1,0.5", "output_weights", [1, 0.5]),
         ("--output-groups u;v", "output_groups", [["u"], ["v"]]),

@@ -14,6 +14,7 @@ from manyleaf.errors import InputError
 from manyleaf.tables.limits import Limits
 from manyleaf.tables.messages import show
 from manyleaf.tables.options import ReadOptions
+from manyleaf.training.param_text import structure_of
 
 _Command = Callable[..., None]
 _Model = TypeVar("_Model", bound=BaseModel)
@@ -47,7 +48,9 @@ def given(model: type[BaseModel], flags: Mapping[str, Any]) -> dict[str, Any]:
             continue
         container = get_origin(_value_type(field))
         if container is list:
-            value = names(value)
+            # A list of numbers may be JSON, where a name may well start with a bracket.
+            is_json = _value_type(field) != list[str] and value[0].lstrip().startswith("[")
+            value = structure_of(",".join(value), is_grouped=False) if is_json else names(value)
         elif container is dict:
             value = pairs(name, value)
         values[name] = value
