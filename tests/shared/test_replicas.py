@@ -6,6 +6,7 @@ import subprocess
 import time
 from contextlib import ExitStack, contextmanager, suppress
 
+import psutil
 import pytest
 
 from tests.api.serving import SERVE, environment, problem, serving
@@ -43,9 +44,9 @@ class Fleet(ExitStack):
         job = self.replicas[0].submit(name, **LONG).headers["Location"]
         folder = f"checkpoints/{job.rpartition('/')[2]}"
         until(lambda: names_in(self.place.models, folder))
-        ((worker, trainer),) = [
-            (own, pid) for own in self.workers for pid in children(own.pid, "jobs.process")
-        ]
+        found = [(own, pid) for own in self.workers for pid in children(own.pid, "jobs.process")]
+        # The other worker may hold a spare process, which has yet to start the readers' threads.
+        worker, trainer = max(found, key=lambda pair: psutil.Process(pair[1]).num_threads())
         return job, worker, trainer
 
     def check_succeeds(self, job, undisturbed):

@@ -17,7 +17,12 @@ from manyleaf.tables.limits import LimitError
 
 def main() -> None:
     reporter = Reporter(channel := join_parent())
-    order = Order.model_validate_json(channel.receive())
+    # A spare process has time for these before its job comes, and most jobs train.
+    _work_for("train")
+    try:
+        order = Order.model_validate_json(channel.receive())
+    except EOFError:
+        return
     Bucket.is_patient = True
     # Beside the models, or else in a folder that the runner removes however the process ends.
     tempfile.tempdir = str(order.scratch)

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from manyleaf.jobs.attempts import Attempt, SupersededError
-from manyleaf.jobs.child import Child
 from manyleaf.jobs.cleanup import Cleanup
 from manyleaf.jobs.job import Job, Status
 from manyleaf.jobs.messages import Message, Order, StoredModel
 from manyleaf.jobs.process import reason_for
 from manyleaf.jobs.records import JobRecords
 from manyleaf.jobs.settings import JobSettings
+from manyleaf.jobs.spare import Spare
 from manyleaf.jobs.watch import StoppingError, columns_of, follow
 from manyleaf.logs import fields, request_id
 from manyleaf.store.errors import NotFoundError, StorageError, UnreachableError
@@ -41,6 +41,7 @@ class Runner:
         self._stopping = threading.Event()
         self._attempts: set[Attempt] = set()
         self._slots = threading.Semaphore(settings.concurrent_jobs)
+        self._spare = Spare(settings.training_niceness)
 
     def run(self, job_id: str) -> bool:
         """Until the job has ended or another worker has it. False if the runner was stopped."""
@@ -73,6 +74,7 @@ class Runner:
         self._stopping.set()
         for _ in range(self._settings.concurrent_jobs):
             self._slots.acquire()
+        self._spare.drop()
 
     def _try(self, job: Job, token: str) -> bool:
         """False if the job was not ours to take, or was taken from us."""
@@ -117,7 +119,7 @@ class Runner:
 
     def _run_process(self, attempt: Attempt, scratch: Path) -> None:
         order = self._patiently(partial(self._order, attempt.job, scratch))
-        child = Child("manyleaf.jobs.process", self._settings.training_niceness)
+        child = self._spare.take()
         try:
             child.channel.send(order.model_dump_json().encode())
             last = follow(attempt, child, self._settings, self._stopping)
@@ -131,6 +133,9 @@ class Runner:
             return
         finally:
             child.close()
+            # If there is no room for one now, the next job will say so.
+            with suppress(OSError):
+                self._spare.prepare()
         self._patiently(partial(self._conclude, attempt, last, files))
 
     def _conclude(self, attempt: Attempt, last: Message, files: list[bytes]) -> None:
