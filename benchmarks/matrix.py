@@ -21,7 +21,7 @@ _HEADINGS = {
     "client": "Client",
 }
 _LEAST_SHOWN = 5
-# Ten times the work, and room for caches that it no longer fits.
+# Ten times the work, and a margin for data that outgrows the caches.
 _MOST_GROWTH = 15
 
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from manyleaf.client.bodies import body_of, json_of
 from manyleaf.client.connection import Connection, JobError, ServiceError
-from manyleaf.jobs.job import Job
+from manyleaf.jobs.job import Job, pause_between_looks
 from manyleaf.jobs.tasks import Promote
 from manyleaf.model.drift import Drift
 from manyleaf.model.drivers import Explained, WhatIf
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 USUAL_URL = "http://127.0.0.1:8000"
-_SECONDS_BETWEEN_LOOKS = 0.02, 0.5
+_LONGEST_PAUSE_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -153,14 +153,14 @@ class Client:
 
     def wait(self, job: Job | str, timeout: float | None = None, *, progress: bool = True) -> Job:
         """Raises JobError unless it succeeds. After a TimeoutError, the job goes on."""
-        began, (shortest, longest) = time.monotonic(), _SECONDS_BETWEEN_LOOKS
+        began = time.monotonic()
         with job_bar(is_shown=progress) as show:
             while (job := self.job(job)).finished_at is None:
                 show(job.progress, job.training or job.status)
                 waited = time.monotonic() - began
                 if timeout is not None and waited > timeout:
                     raise TimeoutError(f"job {job.id} is still {job.status}")
-                time.sleep(min(shortest + waited / 20, longest))
+                time.sleep(pause_between_looks(waited, _LONGEST_PAUSE_SECONDS))
             if job.status != "succeeded":
                 raise JobError(job)
             show(1, job.training or job.status)

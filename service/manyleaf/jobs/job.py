@@ -94,3 +94,8 @@ class Job(BaseModel):
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+
+
+def pause_between_looks(waited: float, longest: float) -> float:
+    """In seconds. It grows with the wait, so that a short job's end is seen soon."""
+    return min(0.02 + waited / 20, longest)

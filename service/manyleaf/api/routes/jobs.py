@@ -18,12 +18,11 @@ from manyleaf.api.openapi import RESULT_FILE
 from manyleaf.api.problems import documented
 from manyleaf.api.requests import ModelName
 from manyleaf.api.services import Services, Shared
-from manyleaf.jobs.job import CurvePoint, Job, Status
+from manyleaf.jobs.job import CurvePoint, Job, Status, pause_between_looks
 from manyleaf.jobs.tasks import InspectTask, Kind, ScoreTask
 from manyleaf.store.errors import ConflictError, NotFoundError, StorageError, UnreachableError
 
-# The pause grows from the first to the second, so that a short job's end is seen soon.
-_SECONDS_BETWEEN_LOOKS = 0.02, 0.2
+_LONGEST_PAUSE_SECONDS = 0.2
 _POINTS_AT_ONCE = 200
 _MEDIA_TYPES = {format_: name for name, format_ in TABLE_TYPES.items()} | {"json": JSON, "npy": NPY}
 
@@ -78,7 +77,7 @@ async def follow_job(
 ) -> AsyncIterator[ServerSentEvent]:
     """Server-sent events: `job` whenever the job changes, and `curve` for each point of its curves.
     The last is the ended job."""
-    shown, began, (shortest, longest) = None, time.monotonic(), _SECONDS_BETWEEN_LOOKS
+    shown, began = None, time.monotonic()
     with suppress(NotFoundError, StorageError):
         while not services.stopping.is_set():
             job, points = await asyncio.to_thread(_news, services, job_id, last_event_id)
@@ -90,7 +89,9 @@ async def follow_job(
                 yield ServerSentEvent(event="job", data=(shown := job))
             if job.finished_at:
                 return
-            await asyncio.sleep(min(shortest + (time.monotonic() - began) / 20, longest))
+            await asyncio.sleep(
+                pause_between_looks(time.monotonic() - began, _LONGEST_PAUSE_SECONDS)
+            )
 
 
 def _news(services: Services, job_id: str, after: int) -> tuple[Job, list[tuple[int, CurvePoint]]]:

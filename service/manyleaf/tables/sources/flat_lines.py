@@ -48,9 +48,8 @@ class FlatLines:
 
     def read(self, block: bytes) -> pl.DataFrame | None:
         """The block's rows, with columns named by the keys' positions."""
-        if self._options is None or count_bytes(block, "{") * self._width > _CELLS_PER_BYTE * len(
-            block
-        ):
+        cells = count_bytes(block, "{") * self._width
+        if self._options is None or cells > _CELLS_PER_BYTE * len(block):
             return None
         try:
             table = pyarrow.json.read_json(pa.BufferReader(block), parse_options=self._options)
