@@ -1,4 +1,4 @@
-FROM python:3.12-slim-trixie AS build
+FROM python:3.14-slim-trixie AS build
 RUN apt-get update \
     && apt-get install -y --no-install-recommends gcc libc6-dev \
     && rm -rf /var/lib/apt/lists/*
@@ -9,7 +9,7 @@ COPY native/ native/
 COPY service/ service/
 RUN /opt/manyleaf/bin/pip install --no-cache-dir -c constraints.txt '.[shared]'
 
-FROM python:3.12-slim-trixie
+FROM python:3.14-slim-trixie
 # A new named volume takes its owner from this folder, which is what lets the user write to it.
 RUN useradd --uid 10001 --user-group --no-create-home --shell /usr/sbin/nologin manyleaf \
     && install -d -o manyleaf -g manyleaf /models

@@ -1,7 +1,8 @@
 # Each target sets up what it needs, in a virtual environment under this folder.
-PYTHON ?= python3
-# The newest XGBoost needs Python 3.12.
-BENCH_PYTHON ?= $(PYTHON)
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= python$(PYTHON_VERSION)
+# MLServer, a peer in the benchmarks, runs on nothing newer.
+MLSERVER_PYTHON ?= python3.12
 
 BIN = .venv/bin
 C_FILES = $(wildcard native/*.[ch] native/*/*.[ch])
@@ -50,7 +51,7 @@ dist: .venv/lint
 test-install: dist
 	set -e; for source in dist/*.whl dist/*.tar.gz "git+file://$(CURDIR)"; do \
 		environment=$$(mktemp -d); \
-		$(PYTHON) -m venv $$environment; \
+		$(BIN)/python -m venv $$environment; \
 		$$environment/bin/python $(INSTALL) --no-compile "$$source"; \
 		$$environment/bin/python -I tests/installed.py; \
 		rm -rf $$environment; \
@@ -82,37 +83,36 @@ bench: .venv-bench/built .venv-mlserver/built
 docs: .venv/built
 	$(BIN)/python docs/write_parameters.py
 
-# Rewrites constraints.txt. It needs uv.
+# Pins each library's latest release in constraints.txt. It needs uv.
 pins:
-	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+	uv pip compile pyproject.toml --all-extras --universal --python-version $(PYTHON_VERSION) --upgrade \
 		--no-header --no-annotate --quiet --output-file constraints.txt
 
-$(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
-		|| { echo "manyleaf needs Python 3.11 or later; set PYTHON to one"; exit 1; }
-	$(PYTHON) -m venv .venv
+# The file is named by the version, so an environment of another Python is made again.
+%/bin/python$(PYTHON_VERSION):
+	@$(PYTHON) -V 2>/dev/null | grep -qF "Python $(PYTHON_VERSION)." || { echo "manyleaf needs \
+	Python $(PYTHON_VERSION): get it with 'uv python install $(PYTHON_VERSION)', or set PYTHON to its path"; exit 1; }
+	$(PYTHON) -m venv --clear $*
+.PRECIOUS: %/bin/python$(PYTHON_VERSION)
 
-.venv/built: $(PACKAGE) | $(BIN)/python
+.venv/built: $(PACKAGE) .python-version | $(BIN)/python$(PYTHON_VERSION)
 	$(BIN)/python $(INSTALL) --editable .
 	@touch $@
 
 # An extra's own requirements, so that the C library is not compiled again for each.
-.venv/test .venv/lint: .venv/%: pyproject.toml constraints.txt | .venv/built
+.venv/test .venv/lint: .venv/%: pyproject.toml constraints.txt .python-version | .venv/built
 	$(BIN)/python -c 'import tomllib; project = tomllib.load(open("pyproject.toml", "rb")); \
 		print(*project["project"]["optional-dependencies"]["$*"], sep="\n")' > $@.txt
 	$(BIN)/python $(INSTALL) --requirement $@.txt
 	@touch $@
 
-.venv-bench/built: $(PACKAGE)
-	@$(BENCH_PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 12))' \
-		|| { echo "the benchmarks need Python 3.12 or later; set BENCH_PYTHON to one"; exit 1; }
-	$(BENCH_PYTHON) -m venv .venv-bench
+.venv-bench/built: $(PACKAGE) .python-version | .venv-bench/bin/python$(PYTHON_VERSION)
 	.venv-bench/bin/python $(INSTALL) --editable '.[bench]'
 	@touch $@
 
 # MLServer needs an older FastAPI than manyleaf, so it has an environment of its own.
-.venv-mlserver/built: | .venv-bench/built
-	$(BENCH_PYTHON) -m venv .venv-mlserver
+.venv-mlserver/built:
+	$(MLSERVER_PYTHON) -m venv --clear .venv-mlserver
 	.venv-mlserver/bin/python -m pip install --quiet --disable-pip-version-check \
 		mlserver mlserver-xgboost httptools $$(grep -o '^xgboost==[0-9.]*' constraints.txt)
 	@touch $@

@@ -19,7 +19,7 @@ _PARTITIONS, _REPEATS = 8, 2
 _STRATEGIES = {"xgboost-vector": "multi_output_tree", "xgboost-scalar": "one_output_per_tree"}
 
 # Gives a function from rows to answers: after each round, or only after the last.
-Fit = Callable[..., Callable[[Any], Any]]
+type Fit = Callable[..., Callable[[Any], Any]]
 
 
 @dataclass(frozen=True)

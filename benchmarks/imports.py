@@ -23,7 +23,7 @@ _METHOD = (
 )
 
 # What to import, and its own prediction on some number of threads.
-Trained = tuple[Any, Callable[[Array, int], Any]]
+type Trained = tuple[Any, Callable[[Array, int], Any]]
 
 
 def _xgboost(X: Array, Y: Array, **params: Any) -> Trained:

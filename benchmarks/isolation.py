@@ -8,9 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ class Stopwatch:
         self._parent.send(("stopped", None))
 
 
-def isolated(work: Callable[[Stopwatch], T], cap: float | None = None) -> T | Capped | Failed:
+def isolated[T](work: Callable[[Stopwatch], T], cap: float | None = None) -> T | Capped | Failed:
     context = multiprocessing.get_context("spawn")
     receiver, sender = context.Pipe(duplex=False)
     child = context.Process(target=_child, args=(work, sender))

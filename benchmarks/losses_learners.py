@@ -72,7 +72,7 @@ class Trained:
     rounds: int
 
 
-Fit = Callable[[Line, Splits, Recipe], Trained]
+type Fit = Callable[[Line, Splits, Recipe], Trained]
 
 
 @dataclass(frozen=True)

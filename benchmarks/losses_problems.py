@@ -55,7 +55,7 @@ class Rows:
         """Flat if there is one target."""
         return self.Y[:, 0] if self.Y.shape[1] == 1 else self.Y
 
-    def take(self, chosen: Array) -> "Rows":
+    def take(self, chosen: Array) -> Rows:
         weights, groups = (None if a is None else a[chosen] for a in (self.weights, self.groups))
         return Rows(self.X[chosen], self.Y[chosen], weights, groups)
 
@@ -68,7 +68,7 @@ class Splits:
     # A direction for every feature, or None without constraints.
     directions: list[int] | None
 
-    def sampled(self, seed: int) -> "Splits":
+    def sampled(self, seed: int) -> Splits:
         """Most of the training rows or queries, so that a seed matters to every library."""
         train = self.train
         units = np.arange(len(train.X)) if train.groups is None else train.groups

@@ -135,7 +135,7 @@ _TASKS: dict[str, tuple[Callable[[Array], Array], dict[str, Any]]] = {
         {"objective": "multi:softprob", "num_class": OUTPUTS},
     ),
 }
-_Calls = tuple[Call, dict[str, Call]]
+type _Calls = tuple[Call, dict[str, Call]]
 
 
 class _Question:

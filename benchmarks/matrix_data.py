@@ -26,7 +26,7 @@ class Sample:
     frame: pl.DataFrame
     Y: Array
 
-    def __getitem__(self, rows: slice) -> "Sample":
+    def __getitem__(self, rows: slice) -> Sample:
         return Sample(self.kind, self.frame[rows], self.Y[rows])
 
     def in_python(self) -> Any:

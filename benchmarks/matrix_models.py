@@ -30,7 +30,7 @@ _INTERFACES = {
 
 
 # By interface: our call, and what the baseline does beside the peer's own.
-_Calls = dict[str, tuple[Call, Call | None]]
+type _Calls = dict[str, tuple[Call, Call | None]]
 
 
 @dataclass(frozen=True)

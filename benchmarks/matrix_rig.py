@@ -19,7 +19,7 @@ from benchmarks.servers import Server
 from manyleaf import Client
 
 SIZES = ("tiny", "usual", "large")
-Call = Callable[[], Any]
+type Call = Callable[[], Any]
 _ENOUGH_SECONDS = 0.15
 
 

@@ -13,7 +13,7 @@ from benchmarks.data import Array, Problem
 from benchmarks.peers import PEERS, Recipe
 from manyleaf import Model
 
-Predict = Callable[[Array], Array]
+type Predict = Callable[[Array], Array]
 
 # CatBoost's trees are always full, so few rows and copies of 100 trees cost the same to predict.
 _CATBOOST_ROWS = 2000

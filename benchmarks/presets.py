@@ -51,7 +51,7 @@ class Result:
 
 
 # What predicts the test rows, and what then measures the size and the coverage.
-Fitted = tuple[Callable[[], Array], Callable[[], tuple[int, float | None]]]
+type Fitted = tuple[Callable[[], Array], Callable[[], tuple[int, float | None]]]
 
 
 def run(options: Options) -> None:

@@ -252,7 +252,7 @@ def _add_rates(
     target = f"{least:g}x" if least else ""
     cells = [NOT_RUN, NOT_RUN, target]
     if theirs is not None:
-        low, ratio, high = quantiles(map(truediv, ours, theirs))
+        low, ratio, high = quantiles(map(truediv, ours, theirs, strict=True))
         ratios = f"{ratio:.2f}x ({low:.2f} to {high:.2f})"
         cells = [
             f"{median(theirs):,.0f} /s",

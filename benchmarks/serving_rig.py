@@ -58,7 +58,7 @@ class Rig:
     def server(self) -> Server:
         return self._started()
 
-    def without_drift(self) -> "Rig":
+    def without_drift(self) -> Rig:
         other = copy(self)
         other.server = self._started("--drift-window-seconds", "0")
         return other

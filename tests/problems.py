@@ -31,7 +31,7 @@ def make(task="regression", rows=300, features=6, outputs=3, seed=0, missing=0.1
 def shop(rows=600, seed=0, first_day=0):
     """Ices depend on the heat and on being open, and coats on the town and the weekday."""
     random = np.random.default_rng(seed)
-    days = np.datetime64("2024-01-01") + np.arange(first_day, first_day + rows)
+    days = np.datetime64("2024-01-01") + np.arange(first_day, first_day + rows).astype("m8[D]")
     heat, is_open = random.normal(20, 5, rows), random.random(rows) < 0.7
     town = random.choice(["Bern", "Oslo", "Rome"], rows, p=[0.5, 0.3, 0.2])
     return pl.DataFrame(

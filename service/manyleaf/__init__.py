@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     )
     from manyleaf.model.model import Model, load
 
+__version__ = "0.2.0"
+
 __all__ = [
     "CancelledError",
     "Client",

@@ -31,9 +31,9 @@ from manyleaf.training.subsets import Subset
 from manyleaf.training.train import train
 
 # X, y and sample_weight.
-_Table = tuple[Any, Any, Any]
+type _Table = tuple[Any, Any, Any]
 # Encodes the eval_set, if there is one, as the training rows were.
-_HeldOut = Callable[[Schema, DataOptions], Examples | None]
+type _HeldOut = Callable[[Schema, DataOptions], Examples | None]
 
 _DEFAULTS = {name: field.default for name, field in Params.model_fields.items()}
 # The data options that mean something for a frame or an array.
@@ -78,7 +78,7 @@ class _Estimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
         *,
         groups: Any = None,
         eval_groups: Any = None,
-        init_model: "Model | _Estimator | None" = None,
+        init_model: Model | _Estimator | None = None,
         **options: Any,
     ) -> Self:
         """Trains on X, (rows, features), and y, (rows,) or (rows, targets).
@@ -152,7 +152,7 @@ class _Estimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
             on_progress=on_progress,
         )
 
-    def _base(self, init_model: "Model | _Estimator | None") -> Model | None:
+    def _base(self, init_model: Model | _Estimator | None) -> Model | None:
         base = getattr(init_model, "model_", init_model)
         if base is None:
             return None

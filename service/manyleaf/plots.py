@@ -22,7 +22,7 @@ _GREEN, _GREY = "#1d7a50", "#aab3ac"
 _LONGEST_LABEL, _MOST_TICKS = 32, 40
 
 
-def learning_curves(model: Any, outputs: Sequence[str] | None = None) -> "Figure":
+def learning_curves(model: Any, outputs: Sequence[str] | None = None) -> Figure:
     """A panel for each output; by default for the first 12."""
     model = model_of(model)
     curves = model.curves
@@ -38,7 +38,7 @@ def learning_curves(model: Any, outputs: Sequence[str] | None = None) -> "Figure
     return figure
 
 
-def importance(model: Any, X: Any = None, Y: Any = None, top: int = 25, **options: Any) -> "Figure":
+def importance(model: Any, X: Any = None, Y: Any = None, top: int = 25, **options: Any) -> Figure:
     """A heat map of each feature's share of each output, from `inspection.importance`."""
     table = inspection.importance(model, X, Y, **options)
     shown = table.model_copy(update={"values": table.shares()})
@@ -56,7 +56,7 @@ def importance(model: Any, X: Any = None, Y: Any = None, top: int = 25, **option
 
 def partial_dependence(
     model: Any, X: Any, feature: str, outputs: Sequence[str] | None = None, **options: Any
-) -> "Figure":
+) -> Figure:
     found = inspection.partial_dependence(model, X, feature, **options)
     is_numeric = found.kind == "number"
     with _as_plain_text():
@@ -72,7 +72,7 @@ def partial_dependence(
     return figure
 
 
-def tree(model: Any, number: int = 1, max_depth: int = inspection.tree.DEPTH) -> "Figure":
+def tree(model: Any, number: int = 1, max_depth: int = inspection.tree.DEPTH) -> Figure:
     """Yes goes up. Each row on the right is a leaf's vector, coloured within each output."""
     found = inspection.describe_tree(model, number, max_depth)
     nodes, width = found.nodes, min(1 + 0.5 * len(found.outputs), 6)
@@ -111,14 +111,12 @@ def _as_plain_text() -> Iterator[None]:
         yield
 
 
-def _figure(width: float, height: float) -> "Figure":
+def _figure(width: float, height: float) -> Figure:
     figure: Figure = _pyplot.figure(figsize=(width, height), layout="constrained")
     return figure
 
 
-def _panels(
-    names: Sequence[str], chosen: Sequence[str] | None
-) -> tuple["Figure", dict[int, "Axes"]]:
+def _panels(names: Sequence[str], chosen: Sequence[str] | None) -> tuple[Figure, dict[int, Axes]]:
     places = positions_among(names[:MOST_PANELS] if chosen is None else chosen, names, "output")
     columns = min(len(places), 4)
     rows = -(-len(places) // columns)

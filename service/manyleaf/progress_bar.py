@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 @contextmanager
 def job_bar(
     *, is_shown: bool = True
-) -> Iterator[Callable[[float, "Progress | Training | str"], None]]:
+) -> Iterator[Callable[[float, Progress | Training | str], None]]:
     """Call it with the share that is done, and the latest round or a word."""
     if not is_shown:
         yield lambda *_: None
@@ -29,7 +29,7 @@ def job_bar(
     )
     task = bar.add_task("", total=1)
 
-    def show(share: float, now: "Progress | Training | str") -> None:
+    def show(share: float, now: Progress | Training | str) -> None:
         bar.update(task, completed=share, description=now if isinstance(now, str) else _text(now))
         # Started by the first call, so that an error before it stands alone.
         bar.start()
@@ -42,7 +42,7 @@ def job_bar(
             bar.stop()
 
 
-def _text(now: "Progress | Training") -> str:
+def _text(now: Progress | Training) -> str:
     losses = {"loss": now.training_loss, "held out": now.validation_loss}
     known = "".join(f", {name} {loss:.4g}" for name, loss in losses.items() if loss is not None)
     return f"{now.stage} round {now.round}{known}"

@@ -134,7 +134,7 @@ def test_a_data_set_is_scored_into_a_file(server, classifier):
 def cities(rows, seed):
     random = np.random.default_rng(seed)
     kind = random.integers(3, size=rows)
-    days = pl.Series(np.datetime64("2020-01-01") + seed * rows + np.arange(rows))
+    days = pl.Series(np.datetime64("2020-01-01") + (seed * rows + np.arange(rows)).astype("m8[D]"))
     names = np.array(["Москва", "Казань", "Омск"])[kind]
     gappy = np.where(kind == 0, -200, random.normal(size=rows))
     return pl.DataFrame(

@@ -1,8 +1,10 @@
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
+import manyleaf
 from tests.cli.commands import COMMAND, TRAIN
 
 
@@ -52,3 +54,9 @@ def test_help_imports_nothing_heavy():
     assert "predict" in done.stdout
     assert "typer" in imported
     assert not {"polars", "sklearn", "fastapi", "sqlalchemy", "manyleaf.core"} & imported
+
+
+def test_the_command_and_the_package_give_the_installed_version():
+    shown = subprocess.run([*COMMAND, "--version"], capture_output=True, text=True, check=True)
+    assert shown.stdout == f"manyleaf {version('manyleaf')}\n"
+    assert manyleaf.__version__ == version("manyleaf")

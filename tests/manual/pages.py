@@ -16,7 +16,7 @@ class Block(NamedTuple):
     language: str
     code: str
     # A json or text block right after a sample, with no prose between, shows what it prints.
-    output: "Block | None" = None
+    output: Block | None = None
 
     @property
     def place(self):

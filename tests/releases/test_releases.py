@@ -7,7 +7,6 @@ import json
 import shutil
 import subprocess
 import tempfile
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -75,4 +74,4 @@ def write(release):
 
 
 if __name__ == "__main__":
-    write(HERE / version("manyleaf"))
+    write(HERE / manyleaf.__version__)

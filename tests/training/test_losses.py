@@ -233,7 +233,7 @@ def test_close_quantiles_never_cross(preset):
 def test_scores_are_in_the_targets_own_units(params, metric, measure):
     (X, Y), held_out = skewed(), skewed(500, seed=1)
     model = problems.fit(X, Y, eval_set=held_out, n_estimators=9, **params)
-    expected = list(map(measure, held_out[1].T, model.predict(held_out[0]).T))
+    expected = list(map(measure, held_out[1].T, model.predict(held_out[0]).T, strict=True))
     assert model.report.metric == metric
     np.testing.assert_allclose(list(model.report.scores.values()), expected, rtol=1e-4)
 

@@ -39,7 +39,7 @@ class _Table:
         place = self.place(field)
         return place and self._read(form, place)
 
-    def table(self, field: int) -> "_Table":
+    def table(self, field: int) -> _Table:
         return _Table(self.data, self.place(field))
 
     def vector(self, field: int) -> tuple[int, int]:
@@ -74,7 +74,7 @@ def parse_arrow(body: bytes) -> tuple[tuple[str, ...], NDArray[Any]] | None:
                 return None
             blocks.append(_block(message.table(2), memoryview(body)[start : start + size], types))
             start += size
-    except (struct.error, ValueError, LookupError, TypeError, OverflowError):
+    except struct.error, ValueError, LookupError, TypeError, OverflowError:
         pass
     return None
 

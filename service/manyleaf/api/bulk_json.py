@@ -35,7 +35,7 @@ def parse_bulk(body: bytes) -> Bulk | None:
         if has_columns := isinstance(fields.get("columns"), simdjson.Array):
             fields["columns"] = fields["columns"].as_list()
     # RuntimeError is for an integer over 64 bits, or nesting that is too deep.
-    except (ValueError, TypeError, LookupError, AttributeError, RuntimeError):
+    except ValueError, TypeError, LookupError, AttributeError, RuntimeError:
         return None
     # as_buffer flattens arrays within a row too, so every bracket must be accounted for. And of
     # two equal keys simdjson takes the first, where the general parser takes the last.

@@ -28,7 +28,7 @@ TABLE_TYPES: dict[str, Format] = {
 # orjson holds the GIL, so it gets no more than about a millisecond of values at a time.
 VALUES_AT_ONCE = 32_768
 
-Headers = list[tuple[bytes, bytes]]
+type Headers = list[tuple[bytes, bytes]]
 # The columns that a request carries through, as an Arrow stream. Empty if there are none.
 Kept = bytes
 

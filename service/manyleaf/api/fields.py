@@ -1,7 +1,7 @@
 """Query strings and forms, whose fields are all text, to the requests that they spell."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, get_args, get_origin
 from urllib.parse import parse_qsl
 
 from pydantic import BaseModel
@@ -11,17 +11,15 @@ from manyleaf.api.problems import Refusal, validated
 
 JSON_FIELDS = ("params", "kinds", "cell_weight_columns")
 
-_Model = TypeVar("_Model", bound=BaseModel)
 
-
-def parse_query(model: type[_Model], query: bytes) -> _Model:
+def parse_query[Fields: BaseModel](model: type[Fields], query: bytes) -> Fields:
     given: dict[str, list[str]] = {}
     for name, value in parse_qsl(query.decode(errors="replace"), keep_blank_values=True):
         given.setdefault(name, []).append(value)
     return parse_fields(model, given)
 
 
-def parse_fields(model: type[_Model], given: Mapping[str, list[str]]) -> _Model:
+def parse_fields[Fields: BaseModel](model: type[Fields], given: Mapping[str, list[str]]) -> Fields:
     """Text fields, in which a list is a repeated name and an object is JSON."""
     fields: dict[str, Any] = {}
     for name, values in given.items():

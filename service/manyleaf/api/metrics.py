@@ -106,7 +106,7 @@ def _of_drift(windows: dict[str, list[float]], catalog: Catalog) -> Iterator[Met
         counts = Counts(loaded.model, windows.get(loaded.version.file_key))
         scores, features = comparer.scores(counts), schema.feature_names
         families["rows"].add_metric([name], counts.totals[0])
-        families["alarms"].add_metric([name], scores[1].sum() if scores else 0)
+        families["alarms"].add_metric([name], int(scores[1].sum()) if scores else 0)
         if scores is None:
             continue
         (psi, _), (missing, unseen) = scores, comparer.missing(counts)

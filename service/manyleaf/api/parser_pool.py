@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from queue import LifoQueue
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
 from numpy.typing import NDArray
@@ -32,9 +32,8 @@ from manyleaf.tables.options import ReadOptions
 
 PROCESSES = 2
 
-_Result = TypeVar("_Result")
 # The model, its inputs, the counts of unseen categories by feature, the kept columns, and findings.
-Decoded = tuple[Loaded, NDArray[Any], dict[str, int], Kept, Sequence[str]]
+type Decoded = tuple[Loaded, NDArray[Any], dict[str, int], Kept, Sequence[str]]
 
 
 class ParserPool:
@@ -112,8 +111,8 @@ class ParserPool:
 
         return await self._run(talk)
 
-    async def _run(self, talk: Callable[[Channel], _Result]) -> _Result:
-        def borrow_and_talk() -> _Result:
+    async def _run[Result](self, talk: Callable[[Channel], Result]) -> Result:
+        def borrow_and_talk() -> Result:
             with self._borrow() as channel:
                 return talk(channel)
 
@@ -140,7 +139,7 @@ class ParserPool:
                     f"reading the file took over {self._timeout:g} seconds; send fewer rows or "
                     "columns, or raise MANYLEAF_PARSE_TIMEOUT_SECONDS",
                 ) from None
-            except (EOFError, OSError, MemoryError):
+            except EOFError, OSError, MemoryError:
                 detail = f"the process that read the body {child.close()}; send fewer rows at once"
                 raise Refusal(503, detail) from None
         finally:

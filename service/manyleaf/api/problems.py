@@ -3,7 +3,7 @@
 import errno
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
 from fastapi.exceptions import RequestValidationError
@@ -43,7 +43,6 @@ KINDS: dict[int, tuple[str, str, tuple[type[Exception], ...]]] = {
 }
 _RETRY_AFTER_SECONDS = {429: "30", 503: "1"}
 
-_Model = TypeVar("_Model", bound=BaseModel)
 
 log = logging.getLogger(__name__)
 
@@ -136,7 +135,7 @@ def invalid_request(error: ValidationError) -> Refusal:
     return _invalid(error.errors(include_url=False))
 
 
-def validated(model: type[_Model], data: object) -> _Model:
+def validated[Fields: BaseModel](model: type[Fields], data: object) -> Fields:
     try:
         return model.model_validate(data)
     except ValidationError as error:

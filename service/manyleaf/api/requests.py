@@ -2,7 +2,7 @@
 
 import json
 from functools import cached_property
-from typing import Annotated, Any, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from pydantic import (
     AfterValidator,
@@ -15,7 +15,6 @@ from pydantic import (
     with_config,
 )
 from pydantic_core import from_json
-from typing_extensions import TypedDict
 
 from manyleaf.inspection.effects import ROWS
 from manyleaf.jobs.tasks import Promote

@@ -20,7 +20,7 @@ BOUNDS = (5e-6, 1e-5, 2.5e-5, 5e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01
           0.25, 0.5, 1.0, 2.5, 10.0)  # fmt: skip
 
 # "counters" outlive their worker, and "gauges" do not.
-Snapshot = dict[str, Any]
+type Snapshot = dict[str, Any]
 
 
 class Timings:
@@ -113,4 +113,4 @@ def added(first: Any, second: Any) -> Any:
     if isinstance(first, dict):
         both = {key: added(first[key], second[key]) for key in first.keys() & second.keys()}
         return first | second | both
-    return list(map(add, first, second)) if isinstance(first, list) else first + second
+    return list(map(add, first, second, strict=True)) if isinstance(first, list) else first + second

@@ -5,10 +5,11 @@ import gc
 import sys
 from importlib import import_module
 from keyword import iskeyword
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
+from manyleaf import __version__
 from manyleaf.errors import ManyleafError
 from manyleaf.tables.messages import printable
 
@@ -56,13 +57,27 @@ def _app(first_word: str) -> typer.Typer:
         add_completion=False,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
-        # Without one, an app with a single command would not expect its name.
-        callback=lambda: None,
+        callback=_global_options,
     )
     for name in [first_word] if first_word in COMMANDS else COMMANDS:
         own = f"{name}_" if iskeyword(name) else name
         app.command(name)(getattr(import_module(f"{__name__}.{own}"), own))
     return app
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"manyleaf {__version__}")
+        raise typer.Exit
+
+
+def _global_options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    pass
 
 
 def _naming_flags(error: ManyleafError) -> str:

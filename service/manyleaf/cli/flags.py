@@ -4,7 +4,7 @@ import csv
 import inspect
 from collections.abc import Callable, Mapping
 from types import NoneType, UnionType
-from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Union, get_args, get_origin
 
 import typer
 from pydantic import BaseModel, ValidationError
@@ -16,8 +16,7 @@ from manyleaf.tables.messages import show
 from manyleaf.tables.options import ReadOptions
 from manyleaf.training.param_text import structure_of
 
-_Command = Callable[..., None]
-_Model = TypeVar("_Model", bound=BaseModel)
+type _Command = Callable[..., None]
 
 # For the commands that read a table for a model.
 READING_FLAGS = ReadOptions.model_fields | {
@@ -57,7 +56,7 @@ def given(model: type[BaseModel], flags: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
-def parse(model: type[_Model], flags: Mapping[str, Any]) -> _Model:
+def parse[Fields: BaseModel](model: type[Fields], flags: Mapping[str, Any]) -> Fields:
     try:
         return model.model_validate(given(model, flags))
     except ValidationError as error:

@@ -70,7 +70,7 @@ def inspect(
     )
 
 
-def _importance_lines(table: "Importance", top: int) -> Iterator[str]:
+def _importance_lines(table: Importance, top: int) -> Iterator[str]:
     yield f"Each output's features, by their share of {_TITLES[table.by]}:"
     width = max(map(len, table.outputs))
     for output, shares in zip(table.outputs, table.shares().T, strict=True):
@@ -79,17 +79,17 @@ def _importance_lines(table: "Importance", top: int) -> Iterator[str]:
         yield f"  {output:{width}}  {listed or 'none'}"
 
 
-def _dependence_lines(found: "Dependence") -> Iterator[str]:
+def _dependence_lines(found: Dependence) -> Iterator[str]:
     yield f"The mean prediction with {found.feature} set to each value:"
     rows = [[found.feature, *found.outputs]] + [
         [f"{point:.6g}" if isinstance(point, float) else str(point), *(f"{v:.6g}" for v in values)]
         for point, values in zip(found.points, found.values, strict=True)
     ]
     widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
-    yield from ("".join(map(str.rjust, row, widths)) for row in rows)
+    yield from ("".join(map(str.rjust, row, widths, strict=True)) for row in rows)
 
 
-def _tree_lines(tree: "Tree") -> Iterator[str]:
+def _tree_lines(tree: Tree) -> Iterator[str]:
     yield f"Tree {tree.number:,} of {tree.trees:,}, from round {tree.round:,}"
     yield f"Its leaves add to: {', '.join(tree.outputs)}"
     for position, node in enumerate(tree.nodes):

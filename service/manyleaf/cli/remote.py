@@ -40,13 +40,13 @@ def check_model_destination(out: Path | None, url: str | None, name: str | None)
         check_destination(out)
 
 
-def connect(url: str | None) -> "Client":
+def connect(url: str | None) -> Client:
     from manyleaf.client import Client
 
     return Client(url)
 
 
-def model_from(source: str, url: str | None) -> "Model":
+def model_from(source: str, url: str | None) -> Model:
     if url is None:
         from manyleaf import load
 

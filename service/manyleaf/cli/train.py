@@ -74,7 +74,7 @@ def train(
 
 def _train_there(
     url: str, file: Path, validation: Path | None, order: dict[str, Any]
-) -> tuple["Model", "Job"]:
+) -> tuple[Model, Job]:
     with (
         tidy_on_termination(),
         connect(url) as client,
@@ -93,7 +93,7 @@ def _train_here(
     limits: Limits,
     validation: Path | None,
     init_model: str | None,
-) -> tuple["Model", int]:
+) -> tuple[Model, int]:
     from manyleaf.cli.progress import progress_bar
     from manyleaf.model.model import load
     from manyleaf.tables.files import read_validation

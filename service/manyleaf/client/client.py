@@ -75,7 +75,7 @@ class Client:
         predictions: NDArray[np.float64] = np.load(io.BytesIO(content))
         return predictions
 
-    def predict_frame(self, model: str, table: Any, **options: Any) -> "pl.DataFrame":
+    def predict_frame(self, model: str, table: Any, **options: Any) -> pl.DataFrame:
         """With the outputs' names, a classifier's labels, and any columns named in `keep`."""
         import polars as pl
 

@@ -27,7 +27,7 @@ class ServiceError(ManyleafError):
 class JobError(ManyleafError):
     """A job failed, or was cancelled."""
 
-    def __init__(self, job: "Job") -> None:
+    def __init__(self, job: Job) -> None:
         super().__init__(job.error or f"job {job.id} was {job.status}")
         self.job = job
 

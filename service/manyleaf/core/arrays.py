@@ -7,11 +7,11 @@ from numpy.typing import DTypeLike, NDArray
 
 from manyleaf.core.library import ffi, lib
 
-Floats = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 # Ascending positions of rows in a matrix. None is all of them.
-Selection = NDArray[np.int64] | None
+type Selection = NDArray[np.int64] | None
 # Bytes that lie together: an array must be C-contiguous.
-Memory = bytes | bytearray | NDArray[Any]
+type Memory = bytes | bytearray | NDArray[Any]
 
 FLOAT_TYPES = frozenset({np.dtype(np.float32), np.dtype(np.float64)})
 

@@ -38,7 +38,7 @@ class Part:
     averages: bool = False
 
     @classmethod
-    def empty(cls) -> "Part":
+    def empty(cls) -> Part:
         return cls(*GrownTrees(1).take(0), np.zeros(1, np.int32), np.ones(1))
 
     def fields(self) -> dict[str, Any]:
@@ -66,7 +66,7 @@ class OutputMap:
     bounds: NDArray[np.float64] | None = None  # (2, outputs)
     linear: Linear | None = None
 
-    def raw(self) -> "OutputMap":
+    def raw(self) -> OutputMap:
         return OutputMap(self.offset, (("identity", len(self.offset)),), None, self.linear)
 
     def answers(self, scores: NDArray[Any]) -> NDArray[np.float64]:

@@ -19,7 +19,7 @@ class DenseLeaves:
     width: int
 
     @classmethod
-    def copied_from(cls, values: NDArray[Any]) -> "DenseLeaves":
+    def copied_from(cls, values: NDArray[Any]) -> DenseLeaves:
         leaves = cls(padded_rows(*values.shape), values.shape[1])
         leaves.values[:] = values
         return leaves
@@ -31,13 +31,13 @@ class DenseLeaves:
     def __len__(self) -> int:
         return len(self.padded)
 
-    def between(self, start: int, stop: int) -> "DenseLeaves":
+    def between(self, start: int, stop: int) -> DenseLeaves:
         return DenseLeaves(self.padded[start:stop], self.width)
 
-    def dense(self) -> "DenseLeaves":
+    def dense(self) -> DenseLeaves:
         return self
 
-    def sparse(self) -> "SparseLeaves":
+    def sparse(self) -> SparseLeaves:
         places = np.flatnonzero(self.padded != 0)
         stride = self.padded.shape[1]
         start = places.searchsorted(np.arange(len(self) + 1) * stride).astype(np.int32)
@@ -61,7 +61,7 @@ class SparseLeaves:
     def __len__(self) -> int:
         return len(self.start) - 1
 
-    def between(self, start: int, stop: int) -> "SparseLeaves":
+    def between(self, start: int, stop: int) -> SparseLeaves:
         own = slice(self.start[start], self.start[stop])
         starts = self.start[start : stop + 1] - own.start
         return SparseLeaves(starts, self.columns[own], self.values[own], self.width)
@@ -71,7 +71,7 @@ class SparseLeaves:
         leaves.padded[np.arange(len(self)).repeat(np.diff(self.start)), self.columns] = self.values
         return leaves
 
-    def sparse(self) -> "SparseLeaves":
+    def sparse(self) -> SparseLeaves:
         return self
 
     def fields(self) -> dict[str, Any]:
@@ -83,7 +83,7 @@ class SparseLeaves:
         }
 
 
-Leaves = DenseLeaves | SparseLeaves
+type Leaves = DenseLeaves | SparseLeaves
 
 
 def count_values(leaves: Leaves) -> int:

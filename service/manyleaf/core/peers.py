@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from manyleaf.core.library import ffi, lib
 
-Array = NDArray[Any]
-Join = Callable[[Array, Array], Array]
+type Array = NDArray[Any]
+type Join = Callable[[Array, Array], Array]
 
 _TYPES: dict[int, np.dtype[Any]] = {
     lib.ML_INT32: np.dtype(np.int32),

@@ -48,7 +48,7 @@ class Trees:
         # Every tree has one more leaf than it has splits.
         return np.asarray((self.arrays["first_node"] + np.arange(len(self) + 1)) // 2)
 
-    def cut(self, bounds: Sequence[int], columns: Columns) -> list["Trees"]:
+    def cut(self, bounds: Sequence[int], columns: Columns) -> list[Trees]:
         """The trees between each two adjacent bounds."""
         first_node = self.arrays["first_node"]
         set_nodes = np.append(columns.is_kind("category"), False)[self.arrays["feature"]].nonzero()
@@ -61,7 +61,7 @@ class Trees:
             runs.append(Trees(arrays | {"first_node": own - own[0]}))
         return runs
 
-    def renumbered(self, columns: NDArray[np.integer[Any]]) -> "Trees":
+    def renumbered(self, columns: NDArray[np.integer[Any]]) -> Trees:
         """The same trees, with each column at the place that `columns` gives it."""
         feature = np.append(columns, -1).astype(np.int32)[self.arrays["feature"]]
         return Trees(self.arrays | {"feature": feature})

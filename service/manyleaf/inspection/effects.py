@@ -41,7 +41,7 @@ class Importance(BaseModel):
         totals = values.sum(axis=0)
         return np.asarray(values / np.where(totals > 0, totals, 1))
 
-    def top(self, count: int) -> "Importance":
+    def top(self, count: int) -> Importance:
         """The features with the largest share of any one output, the largest first."""
         kept = np.argsort(-self.shares().max(axis=1), kind="stable")[:count]
         features = [self.features[at] for at in kept]

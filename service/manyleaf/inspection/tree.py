@@ -117,7 +117,7 @@ class _Layout:
 
 def _membership(feature: Feature, is_member: Any) -> str:
     codes = np.flatnonzero(is_member)
-    names = ", ".join(text_of(feature, code) for code in codes[:_CATEGORIES_NAMED])
+    names = ", ".join(text_of(feature, code) for code in codes[:_CATEGORIES_NAMED].tolist())
     rest = len(codes) - _CATEGORIES_NAMED
     return f"{feature.name} is {names or 'no category'}{f' or {rest:,} more' if rest > 0 else ''}"
 

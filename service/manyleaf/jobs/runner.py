@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from manyleaf.jobs.attempts import Attempt, SupersededError
 from manyleaf.jobs.cleanup import Cleanup
@@ -27,7 +26,6 @@ from manyleaf.store.versions import Origin, Version
 from manyleaf.tables.limits import Limits
 
 SECONDS_AFTER_FAULT = 0.5
-_Result = TypeVar("_Result")
 
 log = logging.getLogger(__name__)
 
@@ -109,7 +107,7 @@ class Runner:
         except Exception as error:
             self._patiently(partial(self._fail, attempt, reason_for(error)))
 
-    def _patiently(self, step: Callable[[], _Result]) -> _Result:
+    def _patiently[Result](self, step: Callable[[], Result]) -> Result:
         """Waits for a database or a store that is down, so that no finished work is lost."""
         while True:
             with suppress(UnreachableError):
@@ -124,7 +122,7 @@ class Runner:
             child.channel.send(order.model_dump_json().encode())
             last = follow(attempt, child, self._settings, self._stopping)
             files = [child.channel.receive() for _ in range(2 if last.trained else 0)]
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             # A service manager may signal every process at once, and reach the child first.
             if self._stopping.wait(SECONDS_AFTER_FAULT):
                 raise StoppingError from None

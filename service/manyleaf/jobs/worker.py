@@ -64,7 +64,7 @@ def main() -> None:
         repository = Repository(start.models, start.database_url, as_guest=True)
         work(repository, start.settings, start.limits, lambda: channel.send(b""))
         status = 0
-    except (EOFError, ConnectionError):
+    except EOFError, ConnectionError:
         log.info("the server ended while its job worker started")
     except Exception:
         log.exception("the job worker failed")

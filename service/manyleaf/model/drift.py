@@ -8,14 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, Field
 
-from manyleaf.core.arrays import Selection
+from manyleaf.core.arrays import Floats, Selection
 from manyleaf.core.histograms import BINS, NO_EDGE, Binner
 from manyleaf.errors import InputError
 from manyleaf.model.model import Model
 from manyleaf.tables.decoding import text_of
 from manyleaf.tables.schema import Feature
-
-Floats = NDArray[np.float64]
 
 FEWEST_ROWS = 200
 ALARM_PSI = 0.2

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
-from typing_extensions import TypedDict
 
+from manyleaf.core.arrays import Floats
 from manyleaf.errors import InputError
 from manyleaf.model.what_if import CELLS_AT_ONCE, settings_for, with_each
 from manyleaf.tables.decoding import Cell, cell_of
@@ -17,7 +17,6 @@ from manyleaf.tables.sparse import dense
 if TYPE_CHECKING:
     from manyleaf.model.model import Model
 
-Floats = NDArray[np.float64]
 Units = Literal["prediction", "log odds", "logit", "log"]
 
 _UNITS: dict[str, Units] = {"logistic": "log odds", "softmax": "logit", "exp": "log"}
@@ -77,7 +76,7 @@ class Found(NamedTuple):
 
 
 class Explainer:
-    def __init__(self, model: "Model", question: Question, n_jobs: int | None = None) -> None:
+    def __init__(self, model: Model, question: Question, n_jobs: int | None = None) -> None:
         top, names, schema = question.top, question.outputs, model.schema
         if not hasattr(top, "__index__") or top < 1:
             raise InputError(f"top is {top!r:.40}; give a number of drivers, 1 or more")
@@ -123,7 +122,7 @@ class Explainer:
                     {
                         **head,
                         **dict(zip(found.by_output, numbers, strict=True)),
-                        "drivers": list(map(partial(driver, row), places, amounts)),
+                        "drivers": list(map(partial(driver, row), places, amounts, strict=True)),
                     }
                     for head, places, amounts, *numbers in zip(heads, *by_output, strict=True)
                 ]
@@ -144,7 +143,7 @@ class Explainer:
         return Found(rows, {"prediction": answers}, varied[places], largest)
 
 
-def _sorted_as_answers(model: "Model", values: Floats) -> Floats:
+def _sorted_as_answers(model: Model, values: Floats) -> Floats:
     """Where quantiles cross, an answer is another output's raw score."""
     start = 0
     for kind, size in model.output_map.links:

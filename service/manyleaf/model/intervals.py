@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from manyleaf.core.arrays import Floats
 from manyleaf.core.forest import OutputMap
 from manyleaf.errors import InputError
 from manyleaf.tables.limits import MAX_OUTPUTS
 from manyleaf.tables.messages import show
 from manyleaf.tables.schema import Schema, first_repeated
-
-Floats = NDArray[np.float64]
 
 # A model stores a margin for each of these. Any other coverage is rounded up.
 COVERAGES = np.r_[np.arange(50, 100) / 100, 0.995, 0.999]

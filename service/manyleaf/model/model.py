@@ -107,13 +107,13 @@ class Model:
             total += self._raw(parts, nothing, matrix, n_jobs)
             yield map_.answers(start + total / (number if parts[0].averages else 1))
 
-    def first_rounds(self, rounds: int) -> "Model":
+    def first_rounds(self, rounds: int) -> Model:
         """The model as it was after that many rounds."""
         if not hasattr(rounds, "__index__") or not 0 <= rounds <= self.n_rounds:
             raise InputError(f"rounds is {rounds!r}; give 0 to {self.n_rounds:,}")
         return self._with(next(cut_by_round(self.parts, self.columns, [0, rounds])))
 
-    def pruned(self, error: float) -> "Model":
+    def pruned(self, error: float) -> Model:
         """The model without the outputs that a tree barely moves. No raw score changes by more
         than `error`: in the target's standard deviations, or in log odds or log means."""
         if not isinstance(error, int | float | np.number) or not 0 <= error < np.inf:
@@ -124,7 +124,7 @@ class Model:
             )
         return self._with(pruned(self.parts, error))
 
-    def changed(self, **contents: Any) -> "Model":
+    def changed(self, **contents: Any) -> Model:
         """The same trees. They are compiled again only if the bounds are new."""
         if contents.get("output_map", self.output_map).bounds is not self.output_map.bounds:
             return Model(*self._contents()._replace(**contents))
@@ -133,7 +133,7 @@ class Model:
         vars(model).pop("nbytes", None)
         return model
 
-    def _with(self, parts: Sequence[Part]) -> "Model":
+    def _with(self, parts: Sequence[Part]) -> Model:
         # The held-out scores were those of other trees.
         kept = {name: getattr(self.report, name) for name in ("params", "rows", "metric", "data")}
         report = Report(rounds=round_count(parts), **kept)

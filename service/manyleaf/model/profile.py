@@ -25,5 +25,5 @@ class Profile:
     # with the group's mean answer, and the mean and standard deviation of its targets.
     calibration: NDArray[np.float64] | None = None
 
-    def without_answers(self) -> "Profile":
+    def without_answers(self) -> Profile:
         return Profile(self.features, self.typical, self.spreads)

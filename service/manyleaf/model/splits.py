@@ -22,7 +22,7 @@ class Split(NamedTuple):
     codes_left: NDArray[np.bool_] | None
 
 
-def splits_of(model: "Model", trees: Trees) -> Iterator[Split]:
+def splits_of(model: Model, trees: Trees) -> Iterator[Split]:
     arrays, sets, columns = trees.arrays, iter(trees.arrays["sets"]), {}
     nodes = np.flatnonzero(arrays["left"] >= 0)
     fields = (arrays[name][nodes].tolist() for name in ("feature", "threshold", "missing_left"))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from manyleaf.core.arrays import Floats
 from manyleaf.core.histograms import NO_EDGE
 from manyleaf.errors import InputError
 from manyleaf.tables.decoding import Cell, cell_of
@@ -16,13 +17,12 @@ from manyleaf.tables.rows import matrix_from_rows
 if TYPE_CHECKING:
     from manyleaf.model.model import Model
 
-Floats = NDArray[np.float64]
 
 CELLS_AT_ONCE = 1 << 21
 
 
 def with_each(
-    model: "Model", rows: Floats, features: NDArray[np.intp], values: Floats, n_jobs: int | None
+    model: Model, rows: Floats, features: NDArray[np.intp], values: Floats, n_jobs: int | None
 ) -> Iterator[Floats]:
     """The answers with each feature in turn at its value: (rows, some of those, outputs)."""
     outputs = len(model.schema.outputs)
@@ -35,7 +35,7 @@ def with_each(
 
 
 def settings_for(
-    model: "Model", values: Mapping[str, Any] | Sequence[str] | None
+    model: Model, values: Mapping[str, Any] | Sequence[str] | None
 ) -> dict[int, float]:
     """By feature, the encoded value that it is set to: the one given, or else its typical one."""
     schema = model.schema
@@ -62,12 +62,12 @@ def settings_for(
     return dict(zip(varied, _typical(model)[varied].tolist(), strict=True))
 
 
-def typical_cells(model: "Model") -> dict[str, Cell]:
+def typical_cells(model: Model) -> dict[str, Cell]:
     pairs = zip(model.schema.features, _typical(model).tolist(), strict=True)
     return {feature.name: cell_of(feature, value) for feature, value in pairs}
 
 
-def _typical(model: "Model") -> Floats:
+def _typical(model: Model) -> Floats:
     stored = (
         model.profile.typical if model.profile else np.full(len(model.schema.features), NO_EDGE)
     )

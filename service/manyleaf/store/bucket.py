@@ -6,13 +6,12 @@ import time
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from manyleaf.extras import import_extra
 from manyleaf.store.disk import Draft, check_room
 from manyleaf.store.errors import RepositoryError, UnreachableError
 
-_Result = TypeVar("_Result")
 _SECONDS_BETWEEN_TRIES = 1
 
 
@@ -63,7 +62,7 @@ class Bucket:
         for entry in self._call(lambda: self._store.list(name).collect()):
             self.delete(entry["path"])
 
-    def _call(self, request: Callable[[], _Result]) -> _Result:
+    def _call[Result](self, request: Callable[[], Result]) -> Result:
         while True:
             try:
                 return request()

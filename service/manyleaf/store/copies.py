@@ -17,7 +17,7 @@ from manyleaf.store.tables import UNFINISHED, datasets, jobs, metadata, versions
 
 _ROWS_AT_ONCE = 1000
 # The number of files copied, and the names of those that the source itself has lost.
-Copied = tuple[int, list[str]]
+type Copied = tuple[int, list[str]]
 
 
 def back_up(source: Repository, destination: Path) -> Copied:

@@ -81,7 +81,7 @@ class Files:
     def __getitem__(self, key: str) -> Blob:
         return Blob(self.root, f"{self.folder}/{key}{self.suffix}")
 
-    def within(self, folder: str) -> "Files":
+    def within(self, folder: str) -> Files:
         return Files(self.root, f"{self.folder}/{folder}", self.suffix)
 
     def folders(self) -> list[str]:

@@ -25,7 +25,7 @@ class Loaded:
         self.window = Window(model, window_seconds) if window_seconds and model.profile else None
         self._by_coverage: dict[int, Loaded] = {}
 
-    def with_intervals(self, coverage: float) -> "Loaded":
+    def with_intervals(self, coverage: float) -> Loaded:
         if (level := level_of(coverage)) not in self._by_coverage:
             own = copy(self)
             own.predictor, own._by_coverage = self.model.intervals(coverage), {}
@@ -34,7 +34,7 @@ class Loaded:
         return self._by_coverage[level]
 
     @cached_property
-    def layout(self) -> "Layout":
+    def layout(self) -> Layout:
         # It needs polars, which is slow to import.
         from manyleaf.tables.output.frame import Layout
 

@@ -99,7 +99,7 @@ def _explained(root: str) -> Iterator[None]:
         raise RepositoryError(f"{error}: {str(cause).partition(chr(10))[0]}") from error
     except InputError:
         raise
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         # Their words could quote the password.
         raise RepositoryError(
             "MANYLEAF_DATABASE_URL is not like postgresql://user:password@host/name"

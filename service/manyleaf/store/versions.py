@@ -80,5 +80,5 @@ class Promotion:
     rival: int | None = None
 
     @classmethod
-    def as_asked(cls, promote: Literal["never", "always"], *, is_forced: bool) -> "Promotion":
+    def as_asked(cls, promote: Literal["never", "always"], *, is_forced: bool) -> Promotion:
         return cls(promote == "always", f'promote is "{promote}"', is_forced)

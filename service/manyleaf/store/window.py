@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from manyleaf.model.drift import Comparer, Counts, Floats
+from manyleaf.core.arrays import Floats
+from manyleaf.model.drift import Comparer, Counts
 from manyleaf.model.model import Model
 
 # The window moves by one of these at a time.

@@ -78,7 +78,7 @@ def _series(name: str, values: Sequence[Any], types: set[type]) -> Cells:
         values = [_text(name, index, value) for index, value in enumerate(values)]
     try:
         return pl.Series(values, dtype=pl.String)
-    except (UnicodeError, TypeError):
+    except UnicodeError, TypeError:
         # JSON can spell half of a surrogate pair, which no file can store.
         index = next(
             i for i, v in enumerate(values) if v and v.encode(errors="ignore").decode() != v

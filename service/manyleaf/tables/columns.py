@@ -34,7 +34,7 @@ class Column:
     name: str
     cells: Cells
     conventions: Conventions
-    _text: "Text | None" = None
+    _text: Text | None = None
 
     def __post_init__(self) -> None:
         self.storage = _storage(self.cells)
@@ -43,7 +43,7 @@ class Column:
         return len(self.cells)
 
     @property
-    def series(self) -> "pl.Series":
+    def series(self) -> pl.Series:
         import polars as pl
 
         if isinstance(self.cells, np.ndarray):
@@ -51,7 +51,7 @@ class Column:
         return self.cells.cast(pl.String) if self.storage == "text" else self.cells
 
     @property
-    def text(self) -> "Text":
+    def text(self) -> Text:
         from manyleaf.tables.text import Text
 
         self._text = self._text or Text(self.name, self.series, self.conventions)
@@ -129,7 +129,7 @@ class Column:
     def positions(self, dictionary: Dictionary, values: Values) -> tuple[NDArray[Any], int]:
         """Each cell's place in a dictionary or else NaN, and how many cells it has never seen."""
         found = list(map(dictionary.__getitem__, values.distinct))
-        codes = np.array(found, np.float32 if len(dictionary) < 2**24 else np.float64)
+        codes: NDArray[Any] = np.array(found, np.float32 if len(dictionary) < 2**24 else np.float64)
         unseen = np.zeros(len(codes), bool)
         for index in np.flatnonzero(np.isnan(codes)).tolist():
             word = word_of(values.distinct[index])

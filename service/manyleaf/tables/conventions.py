@@ -4,16 +4,13 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Generic, Literal, TypeVar
+from typing import Literal
 
 from manyleaf.core.threads import available_threads
 from manyleaf.tables.dates import date_readings
 from manyleaf.tables.numerals import DecimalMark, readings
 from manyleaf.tables.options import ReadOptions
 from manyleaf.tables.schema import Spelling
-
-_Way = TypeVar("_Way")
-_Result = TypeVar("_Result")
 
 # In text, every cell is a string and its type must be guessed. JSON has types, but people quote.
 Origin = Literal["text", "json", "typed", "python"]
@@ -41,26 +38,26 @@ class _UndecidedError(Exception):
 
 
 @dataclass
-class Choice(Generic[_Way]):
+class Choice[Way]:
     """One habit of writing that a table can have in either of two ways."""
 
-    option: _Way | None
+    option: Way | None
     # The table's way if no column shows it.
-    default: _Way | None
-    shown: set[_Way] = field(default_factory=set)
+    default: Way | None
+    shown: set[Way] = field(default_factory=set)
     # A column keeps its way from batch to batch.
-    by_column: dict[str, _Way] = field(default_factory=dict)
+    by_column: dict[str, Way] = field(default_factory=dict)
     waiting: bool = False
 
-    def allowed(self, column: str, ways: Sequence[_Way]) -> Sequence[_Way]:
+    def allowed(self, column: str, ways: Sequence[Way]) -> Sequence[Way]:
         way = self.by_column.get(column, self.option)
         return ways if way is None else [way]
 
-    def show(self, column: str, way: _Way) -> None:
+    def show(self, column: str, way: Way) -> None:
         self.shown.add(way)
         self.by_column[column] = way
 
-    def guess(self, column: str, fallback: _Way | None) -> _Way | None:
+    def guess(self, column: str, fallback: Way | None) -> Way | None:
         """The way for a column that reads both ways."""
         if self.waiting:
             raise _UndecidedError
@@ -69,7 +66,7 @@ class Choice(Generic[_Way]):
             self.by_column[column] = way
         return way
 
-    def usual(self) -> _Way | None:
+    def usual(self) -> Way | None:
         if self.option is not None or len(self.shown) > 1:
             return self.option
         return next(iter(self.shown), self.default)
@@ -137,13 +134,15 @@ class Conventions:
             kept.add("NA")
         return kept
 
-    def each(self, total: int, read: Callable[[int], _Result], rows: int = 0) -> list[_Result]:
+    def each[Result](
+        self, total: int, read: Callable[[int], Result], rows: int = 0
+    ) -> list[Result]:
         """Reads columns by index, leaving the ambiguous ones until the others have been seen.
 
         Columns of many rows are read by several threads, which changes no result or error.
         """
 
-        def attempt(index: int) -> _Result | _UndecidedError:
+        def attempt(index: int) -> Result | _UndecidedError:
             try:
                 return read(index)
             except _UndecidedError as undecided:

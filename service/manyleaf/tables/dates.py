@@ -142,7 +142,7 @@ def dates_from_numbers(numbers: NDArray[Any]) -> NDArray[np.float64]:
     size = np.where(np.isinf(numbers), 0, np.abs(numbers))
     # As seconds, 1e10 is the year 2286. As milliseconds, which pandas writes, it is April 1970.
     unit = np.select([size >= 1e17, size >= 1e14, size >= 1e10], [1e9, 1e6, 1e3], 1)
-    seconds = np.where(size >= _LEAST_SECONDS, numbers / unit, np.nan)
+    seconds: NDArray[np.float64] = np.where(size >= _LEAST_SECONDS, numbers / unit, np.nan)
     serial = (numbers >= _EXCEL_DAYS[0]) & (numbers < _EXCEL_DAYS[1])
     seconds[serial] = np.round((numbers[serial] - _EXCEL_1970) * SECONDS_A_DAY, 3)
     compact = (numbers >= _COMPACT_DAYS[0]) & (numbers < _COMPACT_DAYS[1])

@@ -56,6 +56,6 @@ class Batch(NamedTuple):
     # Cells with a category that training never saw, for the features that have any.
     unseen: dict[str, int]
     # The columns that the caller asked to carry through, as written.
-    kept: "pl.DataFrame | None" = None
+    kept: pl.DataFrame | None = None
     # What was noticed of the whole file, such as a footer that gets no answers.
     findings: tuple[str, ...] = ()

@@ -121,4 +121,4 @@ def _standardised(block: Matrix) -> Matrix:
         block = block - block[0]
         block -= block.mean(axis=0)
         block /= np.abs(block).max(axis=0)
-    return np.where(np.isfinite(block).all(axis=0), block, 0)
+    return np.asarray(np.where(np.isfinite(block).all(axis=0), block, 0))

@@ -60,7 +60,7 @@ class Limits(BaseModel):
         self.check("max_rows", rows)
         self.check("max_cells", rows * columns)
 
-    def for_streaming(self) -> "Limits":
+    def for_streaming(self) -> Limits:
         """Lifts the default limits on length, for a caller that holds one batch at a time."""
         lifted = {"max_bytes", "max_rows", "max_cells"} - self.model_fields_set
         return self.model_copy(update=dict.fromkeys(lifted, 1 << 62))

@@ -12,7 +12,7 @@ from manyleaf.tables.imported import check_not_codes
 from manyleaf.tables.schema import Schema
 from manyleaf.tables.table import Table
 
-Matrix = NDArray[np.floating[Any]]
+type Matrix = NDArray[np.floating[Any]]
 
 
 def float_type(columns: Iterable[Column]) -> DTypeLike:

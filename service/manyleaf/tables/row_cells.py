@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +11,6 @@ from manyleaf.tables import dates, numerals
 from manyleaf.tables.conventions import BOOLEAN_WORDS, Conventions, not_a, two_readings
 from manyleaf.tables.messages import show
 from manyleaf.tables.schema import FeatureKind, Spelling
-
-_Way = TypeVar("_Way")
 
 
 class CellError(ValueError):
@@ -31,7 +29,7 @@ class CellReader:
         try:
             # fromisoformat is quick, and takes more forms than a file may have.
             seconds = dates.seconds_of(datetime.fromisoformat(cell)) if cell[7] == "-" else None
-        except (TypeError, LookupError, ValueError):
+        except TypeError, LookupError, ValueError:
             seconds = None
         seconds = self._read(cell, "date") if seconds is None else seconds
         return math.nan if seconds in self.conventions.missing_dates else seconds
@@ -78,7 +76,7 @@ class CellReader:
         return self._from_number(_settled(numbers, mark, "number", text), kind)
 
 
-def _settled(readings: dict[_Way, float], trained: _Way | None, kind: str, text: str) -> float:
+def _settled[Way](readings: dict[Way, float], trained: Way | None, kind: str, text: str) -> float:
     if len(values := set(readings.values())) == 1:
         return values.pop()
     if trained is None:

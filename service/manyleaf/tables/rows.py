@@ -31,7 +31,7 @@ _ZERO, _ONE = struct.pack("d", 0), struct.pack("d", 1)
 _PLAIN_TYPES = {float, type(None)}
 
 # A parser may have made a matrix of rows that are all numbers.
-Rows = Sequence[Any] | NDArray[np.float64]
+type Rows = Sequence[Any] | NDArray[np.float64]
 
 
 class RowReader:
@@ -81,7 +81,7 @@ class RowReader:
         if type(rows[0]) is dict:
             try:
                 rows = list(map(self._by_name, rows))
-            except (LookupError, TypeError):
+            except LookupError, TypeError:
                 rows = self._by_similar_name(rows)
         elif columns is not None:
             check_names(columns)
@@ -96,7 +96,7 @@ class RowReader:
             rows = self._converted(rows, self._not_numeric, unseen)
         try:
             packed = bytearray().join(starmap(self._pack, rows))
-        except (struct.error, TypeError, OverflowError):
+        except struct.error, TypeError, OverflowError:
             matrix = np.array(self._checked(rows, unshaped=rows is given), np.float64)
         else:
             # struct does take booleans, so only rows with no 0 or 1 in them can skip validation.
@@ -158,7 +158,7 @@ class RowReader:
     ) -> list[float]:
         try:
             values = list(map(self._readers[position], cells))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             self._refuse(position, cells)
             raise
         if unseen is not None and UNSEEN in values:

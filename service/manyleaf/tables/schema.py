@@ -72,7 +72,7 @@ class Feature(_Frozen):
     @model_validator(mode="after")
     def _check_categories(self) -> Self:
         words = self.categories
-        if (words and self.kind != "category") or any(map(ge, words, words[1:])):
+        if (words and self.kind != "category") or any(map(ge, words, words[1:], strict=False)):
             raise ValueError(
                 f"the categories of {show(self.name)} must be distinct, sorted and of a category"
             )
@@ -86,7 +86,7 @@ class Feature(_Frozen):
 def _encoding(name: str) -> str:
     try:
         "".encode(name)
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise ValueError("give a text encoding, such as utf-8, cp1251 or shift_jis") from None
     return name
 
@@ -202,7 +202,7 @@ class Schema(_Frozen):
             for label in target.classes
         )
 
-    def with_outputs(self, names: tuple[str, ...]) -> "Schema":
+    def with_outputs(self, names: tuple[str, ...]) -> Schema:
         # model_copy would keep the cached names.
         fields = {name: getattr(self, name) for name in Schema.model_fields}
         return Schema(**fields | {"output_names": names})

@@ -32,7 +32,7 @@ def on_disk(shape: tuple[int, int], dtype: DTypeLike) -> NDArray[Any]:
     return np.ndarray(shape, dtype, memory, order="F")
 
 
-def _keep_releasing(reference: "weakref.ref[mmap.mmap]") -> None:
+def _keep_releasing(reference: weakref.ref[mmap.mmap]) -> None:
     """Pages that were touched would count as the process's own. The system still caches them."""
     while (memory := reference()) is not None:
         memory.madvise(mmap.MADV_DONTNEED)

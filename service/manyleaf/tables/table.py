@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 # One column as its source holds it. An array holds numbers or booleans and needs no polars.
-Cells: TypeAlias = "NDArray[Any] | pl.Series"
+type Cells = NDArray[Any] | pl.Series
 
 
 @dataclass(frozen=True)

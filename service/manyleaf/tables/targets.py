@@ -17,7 +17,7 @@ from manyleaf.tables.messages import PlacedError, error_at, show, show_some
 from manyleaf.tables.schema import Label, Schema, Target, Task, label_text
 
 # "classification" leaves the choice between multiclass and multilabel to the data.
-Goal = Task | Literal["classification"] | None
+type Goal = Task | Literal["classification"] | None
 
 # These nearly always show that a target is a measurement.
 _FIRST_ROWS = 100
@@ -48,7 +48,7 @@ def learn_targets(columns: Sequence[Column], goal: Goal, limits: Limits) -> Lear
             raise _no_values(columns[int(filled.argmin())])
         return LearnedTargets(task, targets, answers)
     labels = [read_labels(column) for column in columns]
-    classes = _with_unseen_halves(list(map(classes_of, columns, labels)))
+    classes = _with_unseen_halves(list(map(classes_of, columns, labels, strict=True)))
     if task == "classification":
         binary = len(classes) > 1 and all(len(found) == 2 for found in classes)
         task = "multilabel" if binary else "multiclass"
@@ -88,7 +88,7 @@ def _measurements(columns: Sequence[Column]) -> Answers:
     if known.all():
         return Answers(values, None)
     if np.isinf(values).any():
-        row, index = np.argwhere(np.isinf(values))[0]
+        row, index = np.argwhere(np.isinf(values))[0].tolist()
         problem = f"the target is {show(values[row, index])}; correct it or empty it"
         raise error_at(row, columns[index].name, problem)
     values[~known] = 0

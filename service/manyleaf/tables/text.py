@@ -2,19 +2,17 @@
 
 from collections.abc import Callable, Collection
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from manyleaf.core.arrays import Floats
 from manyleaf.tables import dates, numerals
 from manyleaf.tables.conventions import BOOLEAN_WORDS, Choice, Conventions, not_a, two_readings
 from manyleaf.tables.messages import PlacedError, error_at, show
 from manyleaf.tables.schema import FeatureKind
-
-Floats = NDArray[np.float64]
-_Way = TypeVar("_Way")
 
 _SAMPLE = 500
 # A call to polars costs as much as Python takes for this many cells, which tells in a wide table.
@@ -155,7 +153,7 @@ class Text:
         if kind == "boolean":
             values, places = distinct(words)
             found = [BOOLEAN_WORDS.get(word.lower(), np.nan) for word in values]
-            return np.array(found, np.float64).take(places)
+            return np.asarray(np.array(found, np.float64).take(places))
         if kind == "time":
             return _moments(words, dates.time_format, clock=True) % dates.SECONDS_A_DAY
         if kind == "date":
@@ -192,13 +190,13 @@ class Text:
             words = self.words.zip_with(other, words)
         return words
 
-    def _either(
+    def _either[Way](
         self,
         kind: str,
-        choice: Choice[_Way],
-        ways: list[_Way],
-        read: Callable[[_Way], Floats],
-        fallback: _Way | None,
+        choice: Choice[Way],
+        ways: list[Way],
+        read: Callable[[Way], Floats],
+        fallback: Way | None,
     ) -> Floats:
         """The reading that fits more cells. A tie goes to the table's habit, or is an error."""
         found = {way: read(way) for way in choice.allowed(self._name, ways)}

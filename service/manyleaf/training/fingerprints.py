@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from manyleaf.tables.examples import Examples
 
-Hashes = NDArray[np.uint32]
+type Hashes = NDArray[np.uint32]
 
 _CELLS_AT_ONCE = 1 << 16
 _MISSING = np.uint32(0x7FC00000)

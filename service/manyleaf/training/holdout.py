@@ -10,7 +10,7 @@ from manyleaf.model.report import HeldOut
 from manyleaf.tables.schema import Schema
 from manyleaf.training.subsets import Subset
 
-Mask = NDArray[np.bool_]
+type Mask = NDArray[np.bool_]
 
 _REMEDY = "give a validation set, or turn early_stopping off"
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from manyleaf.core.arrays import Floats
 
-Cells = NDArray[Any]
+type Cells = NDArray[Any]
 
 LOWEST_PROBABILITY = 1e-7
 _NDCG_PLACES = 10
@@ -99,7 +99,8 @@ def ndcg(truth: Cells, predicted: Cells, weights: Cells | None, groups: Cells) -
     codes, values = np.unique_inverse(groups).inverse_indices, []
     for gains, scores, known in zip(2.0**truth.T - 1, predicted.T, is_known.T, strict=True):
         own, ideal = (
-            _dcg(gains[known], key[known], codes[known], codes.max() + 1) for key in (scores, gains)
+            _dcg(gains[known], key[known], codes[known], int(codes.max()) + 1)
+            for key in (scores, gains)
         )
         values.append(np.where(ideal > 0, _ratio(own, ideal), 1).mean() if known.any() else np.nan)
     return np.array(values)
@@ -143,7 +144,7 @@ def _pairs(groups: Cells, times: Cells, earlier: Floats, later: Floats) -> float
 def _half_errors(truth: Cells, predicted: Cells, weights: Cells | None) -> Floats:
     """Halves, because the difference of two finite numbers can overflow."""
     errors = np.asarray(truth, np.float64) / 2 - predicted / 2
-    return errors if weights is None else np.where(weights > 0, errors, 0)
+    return errors if weights is None else np.asarray(np.where(weights > 0, errors, 0))
 
 
 def _root_mean_square(values: Floats, weights: Cells | None, factor: int) -> Floats:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +17,7 @@ from manyleaf.tables.messages import count, nearest_hint, show
 from manyleaf.tables.schema import Schema, first_repeated
 from manyleaf.training.presets import Recipe
 
-Positions = NDArray[np.intp]
-_Value = TypeVar("_Value")
+type Positions = NDArray[np.intp]
 
 TASK_REMEDY = "set task to multiclass if the targets are classes"
 
@@ -169,12 +168,12 @@ class Plan:
         return np.asarray(directions[columns.arrays["column_input"]])
 
 
-def by_name(
+def by_name[Value](
     option: str,
-    given: Sequence[_Value] | Mapping[str, _Value],
+    given: Sequence[Value] | Mapping[str, Value],
     names: Sequence[str],
     role: str,
-    default: _Value,
+    default: Value,
 ) -> list[Any]:
     """A value for each name, from a list in their order or from a mapping of some."""
     if not isinstance(given, Mapping):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 Stage = Literal["search", "fit", "refit"]
 # Each output's loss in training, and in validation if there is any, in the units of Model.curves.
-OutputLosses = tuple[NDArray[np.float64], NDArray[np.float64] | None]
+type OutputLosses = tuple[NDArray[np.float64], NDArray[np.float64] | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,4 +29,4 @@ class Progress:
 
 
 # Returning True cancels the training.
-OnProgress = Callable[[Progress], bool | None]
+type OnProgress = Callable[[Progress], bool | None]

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from manyleaf.core.arrays import Floats
 
-Mask = NDArray[np.bool_]
+type Mask = NDArray[np.bool_]
 
 # A smaller fall in the overall loss is float32 rounding, and no reason to go on.
 _SMALLEST_IMPROVEMENT = 1e-7

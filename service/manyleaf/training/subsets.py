@@ -99,7 +99,7 @@ class Subset:
         known = self.take(known)
         return known if self.peers.total(not known.all()) else None
 
-    def for_targets(self, positions: NDArray[np.integer[Any]]) -> "Subset":
+    def for_targets(self, positions: NDArray[np.integer[Any]]) -> Subset:
         """The same rows with some of the targets, which must be in order."""
         examples = self.examples
         if len(positions) == examples.targets.shape[1]:
@@ -168,7 +168,7 @@ class Subset:
             np.float32
         )
 
-    def sample(self, size: int, seed: int) -> "Subset":
+    def sample(self, size: int, seed: int) -> Subset:
         """About that many rows in all, if there are peers."""
         if self.size <= size:
             return self
@@ -180,7 +180,7 @@ class Subset:
         places = np.sort(drawn) if numbers is None else np.flatnonzero(np.isin(numbers, drawn))
         return Subset(self.examples, places if self.rows is None else self.rows[places])
 
-    def parted(self, is_drawn: NDArray[np.bool_]) -> tuple["Subset", "Subset"]:
+    def parted(self, is_drawn: NDArray[np.bool_]) -> tuple[Subset, Subset]:
         """The rest, and the rows that are drawn. Both keep their order."""
         rows = self.positions()
         return Subset(self.examples, rows[~is_drawn]), Subset(self.examples, rows[is_drawn])

@@ -82,7 +82,7 @@ def _curves(run: Run) -> Curves:
     curves = np.zeros((3, points, outputs))
     for track in run.tracks:
         by_output = track.learner.by_output
-        losses = np.stack([track.losses_at(number) for number in rounds], axis=1)
+        losses = np.stack([track.losses_at(number) for number in rounds.tolist()], axis=1)
         own = by_output(losses[:_OUT_OF_BAG])
         if recipe.oob_score and recipe.method == "gbdt":
             # A fall in the loss, as a fall in the metric to where training then stood.

@@ -21,6 +21,7 @@ def class_weights(
             training.class_sizes,
             range(len(schema.targets)),
             (len(t.classes) for t in schema.targets),
+            strict=True,
         )
         return [
             own.sum() / np.count_nonzero(own) / np.where(own > 0, own, own.max() or 1)

@@ -99,7 +99,7 @@ async def preview_dataset(
     try:
         path = await asyncio.to_thread(copies.of, services.datasets.file(dataset_id))
         return await services.inspectors.preview(path, options)
-    except (Refusal, UnavailableError):
+    except Refusal, UnavailableError:
         # It may have been deleted meanwhile.
         await asyncio.to_thread(services.datasets.get, dataset_id)
         raise

@@ -35,7 +35,7 @@ INLINE_CYCLES = 2_000_000
 
 _ARRAY_STARTS = (NPY_START, *ARROW_STARTS)
 
-RequestHeaders = dict[bytes, bytes]
+type RequestHeaders = dict[bytes, bytes]
 
 
 class Predict:

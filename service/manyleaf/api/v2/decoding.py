@@ -67,7 +67,7 @@ def _in_bulk(header: bytes) -> dict[str, Any] | None:
             if len(own["data"]) != len(data):
                 return None
             fields["inputs"].append(own)
-    except (ValueError, TypeError, LookupError, AttributeError, RuntimeError):
+    except ValueError, TypeError, LookupError, AttributeError, RuntimeError:
         return None
     return fields
 

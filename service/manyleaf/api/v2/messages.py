@@ -1,9 +1,8 @@
 """The protocol's JSON."""
 
-from typing import Annotated, Any, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from pydantic import BaseModel, Field, StrictBool, StrictInt, WithJsonSchema
-from typing_extensions import TypedDict
 
 MODEL_PATHS = "/v2/models/{name}", "/v2/models/{name}/versions/{version}"
 HEADER_LENGTH = b"inference-header-content-length"

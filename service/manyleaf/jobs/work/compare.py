@@ -18,7 +18,7 @@ from manyleaf.training.comparison import error_ratio, measure
 from manyleaf.training.continuation import check_named_columns
 from manyleaf.training.subsets import Subset
 
-Mask = NDArray[np.bool_]
+type Mask = NDArray[np.bool_]
 
 
 class Side(NamedTuple):

@@ -33,7 +33,7 @@ def train_partitioned(order: Order, task: TrainTask, reporter: Reporter) -> Mode
     try:
         frame = dask.dataframe.read_parquet(f"{order.dask_tables.rstrip('/')}/{task.partitioned}")
         names = list(frame.columns)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         # Their words would show the operator's path.
         raise InputError(
             f"partitioned: {show(task.partitioned)} is not a folder of Parquet files"

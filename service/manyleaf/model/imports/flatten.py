@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from manyleaf.core.arrays import Floats
 from manyleaf.core.columns import MAX_SET_CATEGORIES, Column
 from manyleaf.core.trees import NODE_ARRAYS, SET_BYTES, Trees
-from manyleaf.model.imports.foreign import Floats, Tree, refusal
+from manyleaf.model.imports.foreign import Tree, refusal
 
-Ints = NDArray[np.int64]
+type Ints = NDArray[np.int64]
 
 _LARGEST_CODE = 1 << 22
 # As a code, this is a missing value.

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from manyleaf.core.arrays import Floats
 from manyleaf.core.forest import LinkKind
 from manyleaf.errors import InputError, ManyleafError, ModelFileError
 from manyleaf.tables.schema import Label
-
-Floats = NDArray[np.float64]
 
 
 @dataclass

@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
+from manyleaf.core.arrays import Floats
 from manyleaf.core.columns import Column, Columns
 from manyleaf.core.forest import OutputMap, Part
 from manyleaf.core.leaves import DenseLeaves
 from manyleaf.errors import InputError
 from manyleaf.model import file
 from manyleaf.model.imports.flatten import flattened
-from manyleaf.model.imports.foreign import Floats, Foreign, reading, refusal
+from manyleaf.model.imports.foreign import Foreign, reading, refusal
 from manyleaf.model.model import Model
 from manyleaf.model.parts import round_count
 from manyleaf.model.report import Curves, Report

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from manyleaf.core.arrays import Floats
 from manyleaf.core.forest import LinkKind
-from manyleaf.model.imports.foreign import Floats, Foreign, Tree, codes_in, reading, refusal
+from manyleaf.model.imports.foreign import Foreign, Tree, codes_in, reading, refusal
 
 _LINKS: dict[str, LinkKind] = {
     **dict.fromkeys(("regression", "regression_l1", "huber", "fair", "quantile"), "identity"),

@@ -33,7 +33,7 @@ class _Table:
         place = self.place(field)
         return 0 if place is None else _unpack(code, self._data, place)
 
-    def table(self, field: int) -> "_Table":
+    def table(self, field: int) -> _Table:
         if (place := self.place(field)) is None:
             raise ValueError("a message has no header")
         return _Table(self._data, place)

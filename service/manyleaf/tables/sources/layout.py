@@ -14,7 +14,7 @@ from manyleaf.tables.numerals import readings
 from manyleaf.tables.options import ReadOptions
 from manyleaf.tables.schema import Schema, default_names
 
-Grid = Sequence[Sequence[str]]
+type Grid = Sequence[Sequence[str]]
 
 # How far from each end of a file titles and notes are looked for.
 MARGIN_ROWS = 30

@@ -185,7 +185,7 @@ class PlainNumbers:
                 decimal_comma=self._mark == ",",
                 raise_if_empty=False,
             )
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        except pl.exceptions.PolarsError, pl.exceptions.PanicException:
             return None
 
 

@@ -12,15 +12,14 @@ from contextlib import ExitStack, closing, contextmanager
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 from manyleaf.errors import InputError
 from manyleaf.tables.limits import Limits
 from manyleaf.tables.messages import show_some
 
-File = str | PathLike[str] | bytes
+type File = str | PathLike[str] | bytes
 
-_Item = TypeVar("_Item")
 
 _CHUNK = 1 << 20
 _OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {
@@ -95,7 +94,7 @@ class Stream:
         return names[0]
 
 
-def read_ahead(items: Generator[_Item]) -> Generator[_Item]:
+def read_ahead[Item](items: Generator[Item]) -> Generator[Item]:
     """Makes the next item while the caller works on this one. A lone item needs no thread."""
     with closing(items), ThreadPoolExecutor(1) as pool:
         yield from islice(items, 1)

@@ -26,7 +26,7 @@ _FIRST_ROWS = 1024
 _MOST_WORDS = MAX_SET_CATEGORIES + 32
 
 # X, y and the weights or None, as arrays or pandas objects.
-Partition = tuple[Any, Any, Any]
+type Partition = tuple[Any, Any, Any]
 
 
 class Digest(NamedTuple):

@@ -52,7 +52,7 @@ class CustomLearner(Learner):
         found, shape = function(self._targets, self._raw(0)), self._targets.shape
         try:
             gradients, hessians = (np.asarray(cells, np.float64) for cells in found)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             gradients = hessians = np.empty(0)
         allowed = {shape, shape[:1]} if self.width == 1 else {shape}
         if not {gradients.shape, hessians.shape} <= allowed:

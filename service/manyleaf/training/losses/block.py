@@ -78,4 +78,4 @@ class Block(ABC):
             problem = f"loss {self.plan.losses[target]} needs {need}, not "
             problem += f"{show(subset.targets()[row, column])}; correct it or choose another loss"
             row = row if subset.rows is None else subset.rows[row]
-            raise error_at(row, self.plan.schema.target_names[target], problem)
+            raise error_at(int(row), self.plan.schema.target_names[target], problem)
