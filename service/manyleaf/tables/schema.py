@@ -28,6 +28,7 @@ from manyleaf.tables.numerals import DecimalMark
 
 Task = Literal["regression", "multilabel", "multiclass"]
 FeatureKind = Literal["number", "boolean", "category", "date", "time"]
+Library = Literal["XGBoost", "LightGBM", "scikit-learn"]
 Label = bool | int | float | str
 _Name = Annotated[str, Field(min_length=1)]
 # JSON encoders stop at 64 bits.
@@ -111,6 +112,8 @@ class Spelling(_Frozen):
     imported: bool = Field(default=False, exclude_if=not_)
     # That library reads an array's numbers as its own codes for categories, which we lack.
     coded: bool = Field(default=False, exclude_if=not_)
+    # The libraries whose ways of reading inputs an import follows; see imported.py.
+    libraries: tuple[Library, ...] = Field(default=(), max_length=3, exclude_if=not_)
 
 
 class Target(_Frozen):
