@@ -4,7 +4,6 @@ import stat
 import pytest
 
 from manyleaf.store.files import Files, new_key
-from manyleaf.store.repository import Repository
 from tests.backends import names_in
 
 
@@ -43,10 +42,3 @@ def test_a_folder_is_cleared_and_its_neighbour_stays(repository):
     assert repository.checkpoints.within("job2/0")["key"].read() == b"run"
     with pytest.raises(FileNotFoundError):
         repository.checkpoints.within("job/1")["key"].read()
-
-
-def test_opening_a_folder_clears_half_written_files_only(tmp_path):
-    Files(str(tmp_path), "versions", ".bin")["key"].write(b"whole")
-    (tmp_path / "versions" / f"{new_key()}.part").write_bytes(b"ha")
-    Repository(tmp_path).close()
-    assert names_in(tmp_path, "versions") == ["key.bin"]

@@ -1,3 +1,4 @@
+import sqlite3
 from contextlib import closing
 
 import pytest
@@ -5,7 +6,7 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from manyleaf.store.errors import RepositoryError
+from manyleaf.store.errors import RepositoryError, StorageError
 from manyleaf.store.repository import Repository
 from manyleaf.store.tables import REVISION, metadata, models
 
@@ -60,3 +61,34 @@ def test_a_file_in_the_folders_place_is_refused(tmp_path):
     (tmp_path / "models").touch()
     with pytest.raises(RepositoryError, match="cannot use the models folder"):
         Repository(tmp_path / "models")
+
+
+def test_another_programs_database_is_refused_and_left_as_it_is(tmp_path):
+    with closing(sqlite3.connect(path := tmp_path / "registry.sqlite3")) as connection:
+        connection.execute("CREATE TABLE guests (name)")
+    before = path.read_bytes()
+    with pytest.raises(RepositoryError, match="another program's"):
+        Repository(tmp_path)
+    assert path.read_bytes() == before
+
+
+def test_a_database_that_another_program_migrates_is_refused(repository, place):
+    with repository.database.writing() as connection:
+        connection.exec_driver_sql("DROP TABLE leftovers")
+    with pytest.raises(RepositoryError, match="another program's"):
+        Repository(*place, as_guest=True)
+
+
+@pytest.mark.parametrize(
+    "content", [None, b"theirs", b"x" * (1 << 20)], ids=["none", "small", "1M"]
+)
+def test_a_failed_write_frees_the_reserve_but_no_other_file_of_its_name(tmp_path, content):
+    reserve = tmp_path / "reserve"
+    if content:
+        reserve.write_bytes(content)
+    with closing(Repository(tmp_path)) as repository:
+        repository.database.keep_reserve()
+        assert reserve.read_bytes() == (content or bytes(1 << 20))
+        with pytest.raises(StorageError), repository.database.writing() as connection:
+            connection.exec_driver_sql("DELETE FROM absent")
+    assert reserve.exists() == bool(content)

@@ -1,4 +1,8 @@
-"""Removes what ended jobs, old jobs and dead processes have left."""
+"""Removes what ended jobs, old jobs and dead processes have left.
+
+The folder or bucket may hold other programs' files, and other services'. So a file is removed only
+if a row of this database names it, and the row goes after the file.
+"""
 
 from contextlib import suppress
 from datetime import timedelta
@@ -25,10 +29,9 @@ class Cleanup:
         for job_id in self._records.ended_before(now() - keep_jobs):
             with suppress(NotFoundError):
                 self.delete(job_id)
-        # In this order, so that a job that starts in between keeps its folder.
-        folders = set(self._repository.checkpoints.folders())
-        for job_id in folders.difference(self._records.unfinished()):
-            self.drop_checkpoints(job_id)
+        if folders := set(self._repository.checkpoints.folders()):
+            for job_id in folders.intersection(self._records.ended_before(now())):
+                self.drop_checkpoints(job_id)
         self._datasets.drop_abandoned(now() - ABANDONED_AFTER)
         self._registry.sweep(now())
         self._repository.database.keep_reserve()
@@ -39,6 +42,7 @@ class Cleanup:
         self._datasets.sweep()
         with suppress(NotFoundError):
             if self._records.get(job_id).status == "succeeded":
+                self._repository.results[job_id].delete_drafts()
                 return
         self._repository.results[job_id].delete()
 
@@ -49,5 +53,6 @@ class Cleanup:
         job = self._records.get(job_id)
         if job.finished_at is None:
             raise ConflictError(f"job {job.id} is {job.status}; cancel it first")
+        self.drop_checkpoints(job.id)
         self._repository.results[job.id].delete()
         self._records.delete(job.id)

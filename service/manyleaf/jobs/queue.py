@@ -13,7 +13,7 @@ from pathlib import Path
 import sqlalchemy as sa
 from dbos import DBOS, DBOSPortableJSONSerializer, SetWorkflowID
 
-from manyleaf.store.database import LOCK_WAIT_SECONDS
+from manyleaf.store.database import LOCK_WAIT_SECONDS, sqlite_tables
 
 _NAME = "jobs"
 _SECONDS_BETWEEN_POLLS = 0.2
@@ -23,14 +23,14 @@ _ENDED = ["SUCCESS", "ERROR", "CANCELLED"]
 class Queue:
     """A process can have only one. `run` returns False to leave its job for the next process."""
 
-    def __init__(self, path: Path, concurrency: int, run: Callable[[str], bool]) -> None:
+    def __init__(self, folder: Path, concurrency: int, run: Callable[[str], bool]) -> None:
         # DBOS would otherwise add a handler with a format of its own.
         logging.getLogger("dbos").addHandler(logging.NullHandler())
         DBOS(
             config={
                 "name": "manyleaf",
                 "system_database_url": "sqlite:///queue",
-                "system_database_engine": _engine(path),
+                "system_database_engine": open_queue(folder),
                 # By default, a change of code would orphan the jobs that wait.
                 "application_version": "1",
                 "executor_id": "embedded",
@@ -71,8 +71,13 @@ class Queue:
             self._offered.difference_update(ids)
 
 
-def _engine(path: Path) -> sa.Engine:
+def open_queue(folder: Path) -> sa.Engine:
     """A damaged queue is replaced by an empty one, which the jobs' rows fill again."""
+    path = folder / "queue.sqlite3"
+    tables = sqlite_tables(path) if path.exists() else set()
+    # The name is a common one, so a file that cannot be told for a queue is left as it is.
+    if tables is None or (tables and "dbos_migrations" not in tables):
+        path = folder / "manyleaf-queue.sqlite3"
     url = sa.URL.create("sqlite", database=str(path))
     engine = sa.create_engine(url, connect_args={"timeout": LOCK_WAIT_SECONDS})
     is_sound = False

@@ -38,7 +38,7 @@ def work(
         from manyleaf.jobs.queue import Queue
 
         requeue_abandoned(repository.database)
-        queue = Queue(Path(repository.root, "queue.sqlite3"), settings.concurrent_jobs, runner.run)
+        queue = Queue(Path(repository.root), settings.concurrent_jobs, runner.run)
     on_start()
     keep, cleanup_due = timedelta(days=settings.keep_jobs_days), 0.0
     while not stopping.is_set():

@@ -3,14 +3,14 @@
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from manyleaf.errors import InputError
 from manyleaf.store.errors import RepositoryError, StorageError, UnreachableError
-from manyleaf.store.tables import REVISION
+from manyleaf.store.tables import FIRST_TABLES, REVISION
 
 LOCK_WAIT_SECONDS = 30
 RESERVE_BYTES = 1 << 20
@@ -88,14 +88,20 @@ class Sqlite(Database):
         """Holds some disk space, which a failed write frees, so that the failure can be recorded
         and data sets can be deleted."""
         with suppress(OSError):
-            if not self._reserve.exists() or self._reserve.stat().st_size < RESERVE_BYTES:
+            self._reserve.touch(exist_ok=False)
+            try:
                 self._reserve.write_bytes(bytes(RESERVE_BYTES))
+            except OSError:
+                self._reserve.unlink()
 
     def _failure(self, error: sa.exc.DBAPIError) -> Exception | None:
         if not isinstance(error, sa.exc.OperationalError):
             return None
         with suppress(OSError):
-            self._reserve.unlink()
+            # Any other file of that name is somebody else's.
+            is_whole = self._reserve.lstat().st_size == RESERVE_BYTES
+            if is_whole and self._reserve.read_bytes() == bytes(RESERVE_BYTES):
+                self._reserve.unlink()
         return StorageError(f"the database cannot be used now: {error.orig}")
 
 
@@ -143,6 +149,16 @@ class Postgres(Database):
         return None
 
 
+def sqlite_tables(path: Path) -> set[str] | None:
+    """Their names, read without changing the file. None if SQLite cannot read it."""
+    with (
+        suppress(sqlite3.Error),
+        closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as connection,
+    ):
+        return {name for (name,) in connection.execute("SELECT tbl_name FROM sqlite_master")}
+    return None
+
+
 def _configure(connection: sqlite3.Connection, _record: object) -> None:
     # Left to itself, the driver would keep reads and schema changes out of transactions.
     connection.isolation_level = None
@@ -152,8 +168,10 @@ def _configure(connection: sqlite3.Connection, _record: object) -> None:
 
 
 def _revision(connection: sa.Connection) -> str | None:
-    if not sa.inspect(connection).has_table("alembic_version"):
+    if "alembic_version" not in (tables := set(sa.inspect(connection).get_table_names())):
         return None
+    if not tables >= FIRST_TABLES:
+        raise RepositoryError("the database is another program's; give manyleaf an empty one")
     revision: str | None = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
     return revision
 

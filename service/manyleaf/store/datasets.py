@@ -53,16 +53,14 @@ class Datasets:
     def begin(self) -> Upload:
         """End it with `close`, whatever becomes of it."""
         key = new_key()
-        upload = Upload(key, self._files[key].draft())
+        # The row comes first, since only a file that a row names is ever removed.
+        with self._database.writing() as connection:
+            connection.execute(datasets.insert().values(id=key, state="arriving", created_at=now()))
         try:
-            with self._database.writing() as connection:
-                connection.execute(
-                    datasets.insert().values(id=key, state="arriving", created_at=now())
-                )
-        except BaseException:
-            upload.draft.close()
+            return Upload(key, self._files[key].draft())
+        except OSError:
+            self._drop(datasets.c.id == key)
             raise
-        return upload
 
     def keep(self, upload: Upload, name: str | None) -> Dataset:
         """Lists an upload whose draft has been committed."""

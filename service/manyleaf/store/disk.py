@@ -2,12 +2,15 @@
 
 import errno
 import os
+import re
+import secrets
 import shutil
 from contextlib import suppress
 from pathlib import Path
 
 # Files leave this much of the disk to the database, which needs room even to delete them.
 SPARE_BYTES = 16 << 20
+_DRAFT_SUFFIX = re.compile(r"\.\d+\.part$")
 
 
 def make_folder(path: Path) -> None:
@@ -34,9 +37,9 @@ class Draft:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        # Two attempts at one job may both be writing.
-        self._unfinished = path.with_name(f"{path.name}.{os.getpid()}.part")
-        self.stream = self._unfinished.open("wb")
+        # Two attempts at one job may both be writing, from containers with the same process ids.
+        self._unfinished = path.with_name(f"{path.name}.{secrets.randbits(48)}.part")
+        self.stream = self._unfinished.open("xb")
 
     def write(self, chunk: bytes | memoryview) -> None:
         self.stream.write(chunk)
@@ -78,12 +81,24 @@ class Disk:
         (self._root / name).stat()
 
     def delete(self, name: str) -> None:
-        (path := self._root / name).unlink(missing_ok=True)
-        for unfinished in path.parent.glob(f"{path.name}.*.part"):
-            unfinished.unlink(missing_ok=True)
+        (self._root / name).unlink(missing_ok=True)
+        self.delete_drafts(name)
+
+    def delete_drafts(self, name: str) -> None:
+        path = self._root / name
+        for draft in path.parent.glob(f"{path.name}.*.part"):
+            if _DRAFT_SUFFIX.sub("", draft.name) == path.name:
+                draft.unlink(missing_ok=True)
 
     def folders_in(self, name: str) -> list[str]:
         return [path.name for path in (self._root / name).glob("*")]
 
-    def delete_folder(self, name: str) -> None:
-        shutil.rmtree(self._root / name, ignore_errors=True)
+    def delete_under(self, name: str, suffix: str) -> None:
+        if (top := self._root / name).is_symlink():
+            return
+        for folder, _, files in top.walk(top_down=False):
+            with suppress(OSError):
+                for file in files:
+                    if _DRAFT_SUFFIX.sub("", file).endswith(suffix):
+                        (folder / file).unlink(missing_ok=True)
+                folder.rmdir()

@@ -48,6 +48,10 @@ class Blob:
     def delete(self) -> None:
         _shelf(self.root).delete(self.name)
 
+    def delete_drafts(self) -> None:
+        """Those that killed processes have left."""
+        _shelf(self.root).delete_drafts(self.name)
+
     def place(self, scratch: Path) -> Path:
         """Where the file is after `fetch`: in its own place, or as a copy in that folder."""
         return _shelf(self.root).place(self.name, scratch)
@@ -88,7 +92,8 @@ class Files:
         return _shelf(self.root).folders_in(self.folder)
 
     def clear(self) -> None:
-        _shelf(self.root).delete_folder(self.folder)
+        """Removes the files with this suffix at any depth, and the folders that are then empty."""
+        _shelf(self.root).delete_under(self.folder, self.suffix)
 
 
 @dataclass(frozen=True)

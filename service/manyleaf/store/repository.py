@@ -8,10 +8,11 @@ from pathlib import Path
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from manyleaf.errors import InputError
-from manyleaf.store.database import Database, Postgres, Sqlite
+from manyleaf.store.database import Database, Postgres, Sqlite, sqlite_tables
 from manyleaf.store.disk import make_folder
 from manyleaf.store.errors import RepositoryError, StorageError, UnreachableError
 from manyleaf.store.files import Files, is_bucket
+from manyleaf.store.tables import FIRST_TABLES
 
 DATABASE_FILE = "registry.sqlite3"
 
@@ -65,6 +66,8 @@ class Repository(Layout):
             self._own(opened, path)
         elif not path.is_file():
             raise RepositoryError(f"it has no {DATABASE_FILE}")
+        if (tables := sqlite_tables(path)) and not tables >= FIRST_TABLES:
+            raise RepositoryError(f"its {DATABASE_FILE} is another program's database")
         try:
             return Sqlite(path)
         except StorageError:
@@ -80,9 +83,7 @@ class Repository(Layout):
         if not database.exists():
             database.touch(0o600)
         for files in (self.versions, self.datasets, self.results, self.checkpoints):
-            make_folder(folder := database.with_name(files.folder))
-            for unfinished in folder.glob("*.part"):
-                unfinished.unlink()
+            make_folder(database.with_name(files.folder))
 
 
 @contextmanager

@@ -14,7 +14,7 @@ _PREFIX = "manyleaf-scratch-"
 @contextmanager
 def own_scratch() -> Iterator[None]:
     """It becomes the temporary folder of this process and its children."""
-    for stale in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/in-use"):
+    for stale in Path(tempfile.gettempdir()).glob(f"{_PREFIX}????????/in-use"):
         with suppress(OSError), stale.open() as lock:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             shutil.rmtree(stale.parent)

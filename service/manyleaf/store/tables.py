@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 
 REVISION = "0001"
+# Every revision has these, so they tell manyleaf's database from another program's.
+FIRST_TABLES = frozenset({"alembic_version", "past_aliases", "leftovers"})
 
 
 class UtcTime(sa.TypeDecorator[datetime]):
