@@ -10,8 +10,14 @@ from numpy.testing import assert_array_equal
 
 from manyleaf.errors import InputError
 from manyleaf.tables.array_examples import examples_from_arrays
+from manyleaf.tables.conventions import Conventions
 from manyleaf.tables.files import read_batches, read_examples
+from manyleaf.tables.limits import Limits
+from manyleaf.tables.options import ReadOptions
+from manyleaf.tables.schema import Spelling
 from manyleaf.tables.sources import delimited
+from manyleaf.tables.sources.formats import open_source
+from manyleaf.tables.sources.source import Request
 from tests.tables.saving import TARGETS, assert_same, learn, matrix, sales, saved, workbook
 
 SALES = sales()
@@ -182,11 +188,55 @@ def test_booleans_may_turn_to_other_words_far_down(monkeypatch):
     assert_array_equal(examples.features[-3:], [[1, 1, 1], [0, 0, 0], [np.nan, 1, 2]])
 
 
-def test_a_leading_zero_far_down_makes_a_column_of_codes(monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 8000)
-    schema, _ = learn("zip,n,y\n" + "90210,10,1\n10001,11,2\n" * 3000 + "02134,9,3\n")
-    assert schema.feature_kinds == ("category", "number")
-    assert schema.features[0].categories == ("02134", "10001", "90210")
+@pytest.mark.parametrize(
+    ("early", "late", "separator"),
+    [
+        (["7", "12", "345"], "007", ","),
+        (["7", "12", "345"], '"007"', ";"),
+        (["7", "12", "345"], " 007", "\t"),
+        (["7", "NA", ""], "007", ","),
+        (["90210", "10001"], "02134", ","),
+        (["7", "1e2"], "007", ","),
+        (["7", ""], str(2**53 + 1), ","),
+        (["7", "0.5"], str(-(2**53) - 1), ","),
+        (["7", "1e30"], str(2**64 - 1), ","),
+        ([str(2**53 + 1), str(2**53 + 2)], "0.5", ","),
+        (["u", "v"], ' "w"', ","),
+    ],
+)
+@pytest.mark.parametrize("column", range(3))
+def test_cells_that_a_number_would_change_stay_as_written_however_far_down(
+    monkeypatch, early, late, separator, column
+):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(delimited, "_SURVEY_CELLS", 30)
+    cells = [*early * 150, late, *early * 40]
+    rows = [["a", "b", "c"]]
+    for row, cell in enumerate(cells):
+        rows.append([str(row), "01"])
+        rows[-1].insert(column, cell)
+    content = "\n".join(map(separator.join, rows)).encode()
+    request = Request(ReadOptions(), Limits(), Conventions(None, Spelling()))
+    table = open_source(content, request).whole(range(3), (), [0, 1])
+    read = [(cell or "").strip() for cell in table.read(column)]
+    assert read == [cell.strip(' "') for cell in cells]
+    assert table.read(int(column == 0)).dtype != pl.String
+
+
+def test_late_padded_codes_are_categories_classes_and_groups(monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(delimited, "_SURVEY_CELLS", 30)
+    text = "a,g,y\n" + "7,7,7\n12,12,12\n" * 200 + "007,007,007\n"
+    schema, examples = learn(text, group_column="g")
+    assert schema.features[0].categories == schema.targets[0].classes == ("007", "12", "7")
+    assert examples.groups[-3:].tolist() == [2, 1, 0]
+
+
+def test_a_late_decimal_comma_settles_the_other_columns_as_an_early_one_does(monkeypatch):
+    monkeypatch.setattr(delimited, "_SURVEY_CELLS", 30)
+    rows, telling = "1.234,2,1\n5.678,3,2\n" * 50, '1.234,"2,5",3\n'
+    for body in telling + rows, rows + telling:
+        assert learn("a,b,y\n" + body)[1].features[0, 0] == 1234
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from manyleaf.errors import InputError
 from manyleaf.tables import spill
 from manyleaf.tables.matrix import Matrix
 from manyleaf.tables.messages import rows_after
+from manyleaf.tables.numerals import DecimalMark
 from manyleaf.tables.sources import layout
 from manyleaf.tables.sources.plain_numbers import PlainNumbers
 from manyleaf.tables.sources.records import (
@@ -43,6 +44,8 @@ class Delimited(Source):
     def __init__(self, text: TextStream, request: Request) -> None:
         super().__init__(text.stream, request)
         self._text = text
+        # The decimal marks that the first rows showed.
+        self._surveyed_marks: set[DecimalMark] = set()
         options = request.options
         head = self._head()
         # Excel's own way to state the separator.
@@ -70,8 +73,6 @@ class Delimited(Source):
         self._start = offset + (top[first - 1][1] if first else 0)
         first_row = head[self._start - offset :].partition(b"\n")[0]
         request.conventions.na_is_bare = head.startswith(b'"') and b'"' in first_row
-        # polars does not see quotes that follow a space.
-        self._is_spaced = self._separator == " " or f'{self._separator} "'.encode() in head
         self.dialect.header, self.dialect.skip_rows = found.header, found.skipped
         if len(self.names) > 1:
             self.dialect.separator = self._separator
@@ -80,8 +81,8 @@ class Delimited(Source):
 
     def batches(self, positions: Sequence[int], as_text: Collection[int]) -> Generator[Table]:
         names, separator, conventions = self.names, self._separator, self.request.conventions
-        numbers = PlainNumbers(len(names), separator, conventions)
         learning = self.request.schema is None
+        numbers = PlainNumbers(len(names), separator, conventions, learning=learning)
         # A model has its kinds already, and a request's few rows should not be read twice.
         surveyed = 3 + _SURVEY_CELLS // len(names) // (1 if learning else 10)
         earlier = 0
@@ -90,10 +91,10 @@ class Delimited(Source):
                 if index == 0:
                     with reading("CSV", csv.Error):
                         rows = list(islice(records(block, separator), surveyed))
-                    wanted = set(positions).difference(as_text)
-                    numbers.survey(rows, wanted, block, learning=learning)
+                    numbers.survey(rows, set(positions).difference(as_text))
+                    self._surveyed_marks = set(conventions.decimal.shown)
                 conventions.na_is_bare = conventions.na_is_bare and b'"NA"' not in block
-                frame = None if self._is_spaced or not block else numbers.read(block)
+                frame = None if separator == " " or not block else numbers.read(block)
                 if frame is None:
                     with rows_after(earlier):
                         text = read_carefully(block, separator, names, self.keeps_empty_row)
@@ -119,6 +120,7 @@ class Delimited(Source):
         others: list[Table] = []
         texts: list[set[int]] = []
         rows = 0
+        decimal = self.request.conventions.decimal
         with closing(read_ahead(self.batches(positions, as_text))) as tables:
             for table in tables:
                 columns = {position: pl.Series(table.read(position)) for position in positions}
@@ -133,7 +135,7 @@ class Delimited(Source):
                     part[:, places[position]] = columns.pop(position).to_numpy()
                 others.append(replace(table, read=columns.__getitem__))
                 rows += table.rows
-        if texts[-1] != texts[0]:
+        if texts[-1] != texts[0] or decimal.shown != self._surveyed_marks:
             return texts[-1]
         rest, matrix = self.joined(others), matrix[:rows]
 
