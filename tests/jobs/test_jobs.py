@@ -11,7 +11,7 @@ import pytest
 from tests.api.serving import problem, serving
 from tests.backends import BACKENDS, names_in, new_place
 from tests.jobs.processes import children, has_ended, until
-from tests.store.samples import ENDLESS, QUICK, TARGETS, table
+from tests.store.samples import ENDLESS, QUICK, TARGETS, regressor, table
 
 
 @pytest.fixture(scope="module", params=BACKENDS)
@@ -55,6 +55,20 @@ def test_jobs_wait_in_a_bounded_queue_and_cancel_ends_the_process(server):
     assert server.outcome(second)["started_at"] is None
     assert server.post(f"/jobs/{done['id']}/cancel").json() == done
     until(lambda: not names_in(server.models, "datasets") + names_in(server.models, "checkpoints"))
+
+
+def test_a_model_that_is_deleted_while_it_trains_stays_gone(server):
+    server.publish("gone", regressor())
+    running = server.submit("gone", params=ENDLESS, promote="if_better", **table(20_000))
+    until(lambda: server.get(running.headers["Location"]).json()["training"])
+    queued = server.submit("gone")
+    server.publish("gone", regressor(), promote="always")
+    # The running job must still compare its model with this version.
+    assert "is needed by job" in problem(server.delete("/models/gone/versions/1"), 409)["detail"]
+    assert server.delete("/models/gone?force=true").status_code == 204
+    assert [server.outcome(job)["status"] for job in (running, queued)] == ["cancelled"] * 2
+    until(lambda: not names_in(server.models, "checkpoints"))
+    problem(server.get("/models/gone"), 404)
 
 
 def test_requests_with_one_idempotency_key_make_one_job(server):

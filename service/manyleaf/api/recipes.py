@@ -11,9 +11,9 @@ from manyleaf.training.cluster.refusals import check_request, refusal
 from manyleaf.training.params import Params
 
 
-def training_task(order: TrainOrder, registry: Registry) -> tuple[str, TrainTask]:
-    """The model's name, and what to do."""
-    name, targets, spelling = order.model, order.targets, None
+def training_task(order: TrainOrder, registry: Registry) -> tuple[str, TrainTask, str | None]:
+    """The model's name, what to do, and the version that `like` names."""
+    name, targets, spelling, like = order.model, order.targets, None, None
     options = order.model_dump(include=set(DataOptions.model_fields), exclude_unset=True)
     params = order.params.model_dump(mode="json", exclude_unset=True)
     if order.like is not None:
@@ -22,11 +22,11 @@ def training_task(order: TrainOrder, registry: Registry) -> tuple[str, TrainTask
         name, targets = name or version.model, targets or earlier.targets
         kinds = earlier.options.kinds | order.kinds
         options = earlier.options.model_dump() | options | {"kinds": kinds}
-        params, spelling = earlier.params | params, earlier.spelling
+        params, spelling, like = earlier.params | params, earlier.spelling, str(version)
     if name is None or targets is None:
         field = "model" if name is None else "targets"
         raise Refusal(422, f"{field}: this is required; add it, or give like", field=field)
-    return name, TrainTask(
+    task = TrainTask(
         targets=targets,
         options=DataOptions(**options),
         params=params,
@@ -36,6 +36,7 @@ def training_task(order: TrainOrder, registry: Registry) -> tuple[str, TrainTask
         promote=order.promote,
         force=order.force,
     )
+    return name, task, like
 
 
 def check_partitioned(task: TrainTask, settings: JobSettings) -> None:

@@ -82,7 +82,7 @@ class Job(BaseModel):
         description="The version that the model's bare name served when this job ended."
     )
     live_reason: str | None = Field(description="Why, if the job made a version.")
-    error: str | None = Field(description="Why the job failed.")
+    error: str | None = Field(description="Why the job failed, or why a delete cancelled it.")
     data: Data | None = Field(description="Present once a training table has been read.")
     training: Training | None
     comparison: Comparison | None

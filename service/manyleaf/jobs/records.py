@@ -12,13 +12,13 @@ import sqlalchemy as sa
 from manyleaf.errors import InputError, ManyleafError
 from manyleaf.jobs.job import CurvePoint, Job, Status
 from manyleaf.jobs.tasks import Task
-from manyleaf.store.aliases import target_of
 from manyleaf.store.database import Database
 from manyleaf.store.datasets import check_present
 from manyleaf.store.errors import NotFoundError
 from manyleaf.store.files import new_key
-from manyleaf.store.names import CURRENT
-from manyleaf.store.tables import UNFINISHED, count_one, counters, curve_points, jobs, now
+from manyleaf.store.job_endings import end_job
+from manyleaf.store.registry import check_registered
+from manyleaf.store.tables import UNFINISHED, counters, curve_points, jobs, now
 
 ENDINGS = ("succeeded", "failed", "cancelled")
 
@@ -41,9 +41,16 @@ class JobRecords:
         self._database, self._max_queued = database, max_queued
 
     def add(
-        self, model: str, task: Task, dataset: str, validation: str | None, receipt: Receipt
+        self,
+        model: str,
+        task: Task,
+        dataset: str,
+        validation: str | None,
+        receipt: Receipt,
+        like: str | None = None,
     ) -> Job:
-        """The data sets must be on disk already. The job is when this returns."""
+        """The data sets must be on disk already. The job is when this returns. `like` is the
+        version whose recipe it repeats."""
         values = vars(receipt) | {
             "id": new_key(),
             "kind": task.kind,
@@ -63,6 +70,7 @@ class JobRecords:
                 return earlier
             self.check_room()
             check_present(connection, [dataset] if validation is None else [dataset, validation])
+            check_registered(connection, [*task.uses, like] if like else task.uses)
             return _job(connection.execute(jobs.insert().values(values).returning(jobs)).one())
 
     def made_for(self, receipt: Receipt) -> Job | None:
@@ -136,15 +144,10 @@ class JobRecords:
         return (now() - oldest).total_seconds() if oldest else 0.0
 
     def finish(self, job_id: str, status: Status, **values: object) -> None:
-        """An ended job never changes, so the first outcome to be recorded stands."""
         if status == "succeeded":
             values["progress"] = 1
         with self._database.writing() as connection:
-            for row in self._rows(jobs.c.id == job_id, UNFINISHED):
-                values["live_version"] = target_of(connection, row.model, CURRENT)
-                values |= {"status": status, "token": None, "finished_at": now()}
-                connection.execute(jobs.update().where(jobs.c.id == job_id).values(values))
-                count_one(connection, f"jobs {status}")
+            end_job(connection, job_id, status, **values)
 
     def delete(self, job_id: str) -> None:
         with self._database.writing() as connection:

@@ -116,7 +116,7 @@ class Runner:
                 raise StoppingError
 
     def _run_process(self, attempt: Attempt, scratch: Path) -> None:
-        order = self._patiently(partial(self._order, attempt.job, scratch))
+        order = self._patiently(partial(self._order, attempt, scratch))
         child = self._spare.take()
         try:
             child.channel.send(order.model_dump_json().encode())
@@ -144,14 +144,18 @@ class Runner:
         else:
             self._publish(attempt, last, *files)
 
-    def _order(self, job: Job, scratch: Path) -> Order:
+    def _order(self, attempt: Attempt, scratch: Path) -> Order:
+        job = attempt.job
         tables = [
             self._repository.datasets[key] for key in (job.dataset, job.validation_dataset) if key
         ]
         rival = None
         if job.task.kind == "train" and job.task.promote == "if_better":
-            entry = self._registry.entries(job.model).get(job.model)
-            rival = self._stored(entry.aliases[CURRENT]) if entry else None
+            with attempt.writing():
+                if entry := self._registry.entries(job.model).get(job.model):
+                    rival = self._stored(entry.aliases[CURRENT])
+                    # The job needs this version even if it stops being the current one.
+                    attempt.record(uses=[*job.task.uses, str(entry.aliases[CURRENT])])
         return Order(
             task=job.task,
             tables=tables,

@@ -19,6 +19,7 @@ from manyleaf.store.errors import (
     UnreachableError,
 )
 from manyleaf.store.files import Sealed, new_key
+from manyleaf.store.job_endings import end_job
 from manyleaf.store.names import check_model_name
 from manyleaf.store.repository import Repository
 from manyleaf.store.tables import (
@@ -107,17 +108,27 @@ class Registry:
             if not is_forced and (use := _use_of(connection, version)):
                 raise ConflictError(f"{version} {use}; set force to delete it all the same")
             _delete(connection, [version])
+            _cancel(connection, _jobs_needing(connection, [version]), f"{version} was deleted")
         with suppress(UnreachableError):
             self.sweep(now())
 
     def delete_model(self, name: str, *, is_forced: bool) -> None:
-        """Its version numbers stay taken."""
+        """Its unfinished jobs are cancelled, or one would bring it back. Its version numbers stay
+        taken."""
         with self.changing() as connection:
-            entry = self.entry(name)
+            doomed = self.entries(check_model_name(name)).get(name, Entry()).versions.values()
+            job_ids = _jobs_needing(connection, doomed, name)
+            if not (doomed or job_ids):
+                raise _no_model(name)
             if not is_forced:
-                raise ConflictError(f'"{name}" is being served; set force to delete every version')
+                raise ConflictError(
+                    f'"{name}" is being served; set force to delete every version'
+                    if doomed
+                    else f'job {job_ids[0]} is to train "{name}"; set force to cancel it'
+                )
             connection.execute(aliases.delete().where(aliases.c.model == name))
-            _delete(connection, entry.versions.values())
+            _delete(connection, doomed)
+            _cancel(connection, job_ids, f'the model "{name}" was deleted')
         with suppress(UnreachableError):
             self.sweep(now())
 
@@ -151,8 +162,7 @@ class Registry:
 
     def entry(self, name: str) -> Entry:
         if (entry := self.entries(check_model_name(name)).get(name)) is None:
-            remedy = "train it and wait for the job to succeed, or list the models"
-            raise NotFoundError(f'there is no model named "{name}"; {remedy}')
+            raise _no_model(name)
         return entry
 
     def resolve(self, reference: str) -> Version:
@@ -206,6 +216,21 @@ class Registry:
                 connection.execute(leftovers.delete().where(leftovers.c.file_key == key))
 
 
+def check_registered(connection: sa.Connection, references: Collection[str]) -> None:
+    """Of "name@3", in the transaction that records a job, so that a delete comes wholly before or
+    after."""
+    for reference in references:
+        name, _, number = reference.partition("@")
+        is_it = versions.c.model == name, versions.c.version == int(number)
+        if not connection.scalar(sa.select(sa.exists().where(*is_it))):
+            raise NotFoundError(f"{reference} has been deleted; use another version")
+
+
+def _no_model(name: str) -> NotFoundError:
+    remedy = "train it and wait for the job to succeed, or list the models"
+    return NotFoundError(f'there is no model named "{name}"; {remedy}')
+
+
 def _facts(content: bytes) -> dict[str, Any]:
     model = Model.from_bytes(content)
     schema, features = model.schema.model_dump(mode="json"), model.schema.features
@@ -224,10 +249,23 @@ def _is(version: Version) -> tuple[sa.ColumnElement[bool], ...]:
     return versions.c.model == version.model, versions.c.version == version.number
 
 
+def _jobs_needing(
+    connection: sa.Connection, needed: Collection[Version], model: str | None = None
+) -> list[str]:
+    """The unfinished ones that read any of these versions, or that are for this model."""
+    references = set(map(str, needed))
+    rows = connection.execute(sa.select(jobs.c.id, jobs.c.model, jobs.c.uses).where(UNFINISHED))
+    return [job.id for job in rows if job.model == model or references.intersection(job.uses)]
+
+
+def _cancel(connection: sa.Connection, job_ids: list[str], reason: str) -> None:
+    for job_id in job_ids:
+        end_job(connection, job_id, "cancelled", error=reason, result=None)
+
+
 def _use_of(connection: sa.Connection, version: Version) -> str | None:
-    for job, uses in connection.execute(sa.select(jobs.c.id, jobs.c.uses).where(UNFINISHED)):
-        if str(version) in uses:
-            return f"is needed by job {job}"
+    if job_ids := _jobs_needing(connection, [version]):
+        return f"is needed by job {job_ids[0]}"
     used_at = connection.scalar(sa.select(versions.c.used_at).where(*_is(version)))
     if used_at and now() - used_at < RECENT_USE:
         return f"has answered requests in the last {RECENT_USE.seconds // 60} minutes"

@@ -100,7 +100,8 @@ def get_model(name: str, services: Shared) -> ModelDetail:
 
 @router.delete("/{name}", status_code=204, responses=documented(409))
 def delete_model(name: str, services: Shared, force: bool = False) -> None:
-    """Delete every version. A model is always in use, so this needs `force`."""
+    """Delete every version, and cancel the unfinished jobs that train or use the model. A model is
+    always in use, so this needs `force`."""
     services.registry.delete_model(name, is_forced=force)
     services.catalog.refresh()
 

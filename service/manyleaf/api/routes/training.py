@@ -17,6 +17,7 @@ from manyleaf.api.services import Services, Shared
 from manyleaf.api.uploads import Arrivals, arriving, receive_form
 from manyleaf.jobs.job import Job
 from manyleaf.jobs.records import Receipt
+from manyleaf.store.errors import UnavailableError
 
 # The form's files, and the field that each stands in for.
 FILES = {"file": "dataset", "validation_file": "validation_dataset"}
@@ -73,7 +74,7 @@ async def _receive_json(request: Request, services: Services, arrivals: Arrivals
 async def _submit(
     order: TrainOrder, services: Services, arrivals: Arrivals, copies: Copies, receipt: Receipt
 ) -> Job:
-    name, task = await asyncio.to_thread(training_task, order, services.registry)
+    name, task, like = await asyncio.to_thread(training_task, order, services.registry)
     table, validation = [await _dataset(order, file, services, arrivals) for file in FILES]
     rows = arrivals.files["rows"].id if "rows" in arrivals.files else None
     # Rows in the request were checked as it was parsed, if it named its own columns.
@@ -85,16 +86,22 @@ async def _submit(
         check_partitioned(task, services.settings)
     elif any(unchecked):
         arrived = {own.id: own.draft.path for own in arrivals.files.values()}
-        paths = [
-            arrived.get(key) or await asyncio.to_thread(copies.of, services.datasets.file(key))
-            if key
-            else None
-            for key in unchecked
-        ]
-        await services.inspectors.check_columns(task, *paths)
+        try:
+            paths = [
+                arrived.get(key) or await asyncio.to_thread(copies.of, services.datasets.file(key))
+                if key
+                else None
+                for key in unchecked
+            ]
+            await services.inspectors.check_columns(task, *paths)
+        except Refusal, UnavailableError:
+            # A data set may have been deleted meanwhile.
+            for file in FILES:
+                await _dataset(order, file, services, arrivals)
+            raise
     if (table := table or rows) is None:
         raise Refusal(422, "file: this is required, unless dataset is given", field="file")
-    return await asyncio.to_thread(services.jobs.add, name, task, table, validation, receipt)
+    return await asyncio.to_thread(services.jobs.add, name, task, table, validation, receipt, like)
 
 
 async def _dataset(

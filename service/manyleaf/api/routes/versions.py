@@ -85,7 +85,8 @@ def delete_version(
     version: Tag,
     services: Shared,
     force: Annotated[
-        bool, Query(description="Even if it answered lately, or a job needs it.")
+        bool,
+        Query(description="Even if it answered lately, or a job needs it. That job is cancelled."),
     ] = False,
 ) -> None:
     """A version that has an alias is never deleted. Its number is not used again."""
