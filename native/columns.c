@@ -14,10 +14,11 @@ const char *ml_columns_defect(const ml_columns *columns, int32_t inputs, int64_t
     for (int32_t index = 0; index < columns->count; index++) {
         int64_t start = columns->table_start[index], end = columns->table_start[index + 1];
         uint8_t kind = columns->kind[index];
-        if (columns->input[index] < 0 || columns->input[index] >= inputs || kind > ML_BY_ROW) {
+        if (columns->input[index] < 0 || columns->input[index] >= inputs ||
+            kind > ML_FLOAT32_CODE) {
             return "a column's input or kind is out of range";
         }
-        if (end < start || (kind == ML_LOOKUP && end == start) ||
+        if (end < start || ((kind == ML_LOOKUP || ml_is_foreign_code(kind)) && end == start) ||
             (kind == ML_BY_ROW && end - start != rows)) {
             return "a column's table has the wrong size";
         }
@@ -43,13 +44,21 @@ static int32_t calendar_part(ml_column_kind kind, int64_t days) {
     return kind == ML_MONTH ? (month + 2) % 12 + 1 : day - (153 * month + 2) / 5 + 1;
 }
 
+static double look_up(const ml_column *column, double position) {
+    int64_t last = column->table_size - 1;
+    return column->table[position >= 0 && position < last ? (int64_t)position : last];
+}
+
 double ml_derive(const ml_column *column, double value, int64_t row) {
     if (column->kind == ML_BY_ROW) {
         return column->table[row];
     }
     if (column->kind == ML_LOOKUP) {
-        int64_t last = column->table_size - 1;
-        return column->table[value >= 0 && value < last ? (int64_t)value : last];
+        return look_up(column, value);
+    }
+    if (ml_is_foreign_code(column->kind)) {
+        double code = column->kind == ML_FLOAT32_CODE ? (float)value : trunc(value);
+        return isnan(code) ? NAN : look_up(column, code);
     }
     if (!(fabs(value) < FARTHEST_INSTANT)) {
         return NAN;
@@ -76,7 +85,8 @@ void ml_load_sparse(const ml_matrix *matrix, int32_t input, int64_t first_row, i
         at = is_before ? middle + 1 : at;
         past = is_before ? past : middle;
     }
-    memset(values, 0, rows * sizeof *values);
+    /* A double with every bit set is a NaN. */
+    memset(values, matrix->absent_is_missing ? 0xff : 0, rows * sizeof *values);
     size_t size = matrix->is_double ? sizeof(double) : sizeof(float);
     for (int64_t place = 0, row; at < end && (row = matrix->stored_rows[at]) <= high; at++) {
         while (selected && selected[place] < row) {

@@ -21,6 +21,15 @@ static inline bool ml_is_derived(ml_column_kind kind) {
     return kind > ML_CATEGORY;
 }
 
+/* A category's code as another library reads it from any number. */
+static inline bool ml_is_foreign_code(ml_column_kind kind) {
+    return kind == ML_TRUNCATED_CODE || kind == ML_FLOAT32_CODE;
+}
+
+static inline bool ml_is_split_by_sets(ml_column_kind kind) {
+    return kind == ML_CATEGORY || ml_is_foreign_code(kind);
+}
+
 /* NULL if every column is safe to read from `inputs` inputs. `rows` is -1 to refuse ML_BY_ROW. */
 const char *ml_columns_defect(const ml_columns *columns, int32_t inputs, int64_t rows);
 /* A derived column's value, from its input's. */

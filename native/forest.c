@@ -34,7 +34,7 @@ static uint32_t make_test(uint32_t column, int32_t rank) {
  * the tables of `by_code`. */
 static void rank_feature(ml_forest *forest, ml_column column, cut *cuts, int32_t count,
                          ml_ranker *by_code) {
-    if (column.kind == ML_CATEGORY && count > 0) {
+    if (ml_is_split_by_sets(column.kind) && count > 0) {
         /* No rank passes this test, which leaves the choice to the split's set. */
         for (int32_t at = 0; at < count; at++) {
             forest->walk_nodes[cuts[at].node].test =
@@ -44,7 +44,9 @@ static void rank_feature(ml_forest *forest, ml_column column, cut *cuts, int32_t
             *by_code = ml_code_ranker_make(&forest->arena, column);
         }
         by_code->column = column;
-        by_code->column.kind = column.table_size ? ML_LOOKUP : ML_CATEGORY;
+        if (column.kind == ML_CATEGORY && column.table_size) {
+            by_code->column.kind = ML_LOOKUP;
+        }
         forest->rankers[forest->ranker_count++] = *by_code;
         return;
     }

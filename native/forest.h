@@ -151,7 +151,7 @@ ml_ranks ml_rank_block(const ml_forest *forest, const ml_matrix *matrix, int64_t
                        int32_t rows, uint8_t *memory);
 
 static inline bool ml_is_set_split(const ml_trees *trees, const ml_columns *columns, int32_t node) {
-    return trees->left[node] >= 0 && columns->kind[trees->feature[node]] == ML_CATEGORY;
+    return trees->left[node] >= 0 && ml_is_split_by_sets(columns->kind[trees->feature[node]]);
 }
 
 /* These return why not, unless every index is safe to follow. */

@@ -39,12 +39,13 @@ typedef struct {
     int64_t column_stride;
     const int64_t *selection; /* `rows` ascending positions in `data`; NULL takes the first */
     /* With these, the matrix is sparse: `data` holds each input's stored cells in turn, by
-     * ascending row, and every other cell is zero. */
+     * ascending row, and every other cell is zero, or else missing. */
     const int64_t *column_starts; /* [inputs + 1] */
     const int32_t *stored_rows;
+    bool absent_is_missing;
 } ml_matrix;
 
-/* How a column follows from its input. docs/model-format.md defines all but the last. */
+/* How a column follows from its input. docs/model-format.md defines all but ML_BY_ROW. */
 typedef enum {
     ML_NUMBER,
     ML_CATEGORY,
@@ -54,7 +55,9 @@ typedef enum {
     ML_DAY_OF_MONTH,
     ML_MONTH,
     ML_DAY_OF_YEAR,
-    ML_BY_ROW /* for binning only: the table holds each row's value */
+    ML_BY_ROW, /* for binning only: the table holds each row's value */
+    ML_TRUNCATED_CODE,
+    ML_FLOAT32_CODE
 } ml_column_kind;
 
 /* The features that trees split on. */

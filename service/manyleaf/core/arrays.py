@@ -54,6 +54,8 @@ def matrix_struct(matrix: Any, selection: Selection = None) -> Any:
     if not isinstance(matrix, np.ndarray):
         cells, *indices = _sparse_pointers(matrix)
         made = ffi.new(_MATRIX, (cells, *shape, 0, 0, chosen, *indices))
+        if getattr(matrix, "absent_is_missing", False):
+            made.absent_is_missing = True
         # The destructor's only job is to keep the converted arrays.
         return ffi.gc(made, lambda _: (cells, indices))
     # The buffer protocol is several times quicker, but takes no gaps.

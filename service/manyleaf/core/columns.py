@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from manyleaf.core.arrays import pointer
 from manyleaf.core.library import ffi, lib
 
+# In the order of their numbers, in C and in a model's file.
 ColumnKind = Literal[
     "number",
     "category",
@@ -19,7 +20,11 @@ ColumnKind = Literal[
     "month",
     "day_of_year",
     "by_row",
+    "truncated_code",
+    "float32_code",
 ]
+_KINDS: tuple[ColumnKind, ...] = get_args(ColumnKind)
+SET_KINDS: tuple[ColumnKind, ...] = ("category", "truncated_code", "float32_code")
 # A set has a bit for each code that has a bin.
 MAX_SET_CATEGORIES: int = lib.ML_MAX_EDGES + 1
 
@@ -41,10 +46,7 @@ class Column(NamedTuple):
 
 
 def kind_code(kind: ColumnKind) -> int:
-    return int(getattr(lib, f"ML_{kind.upper()}"))
-
-
-_KINDS = {kind_code(kind): kind for kind in get_args(ColumnKind)}
+    return _KINDS.index(kind)
 
 
 class Columns:
@@ -80,9 +82,8 @@ class Columns:
     def __iter__(self) -> Iterator[Column]:
         return map(self.__getitem__, range(len(self)))
 
-    def is_kind(self, kind: ColumnKind) -> NDArray[np.bool_]:
-        matches: NDArray[np.bool_] = self.arrays["column_kind"] == kind_code(kind)
-        return matches
+    def is_kind(self, *kinds: ColumnKind) -> NDArray[np.bool_]:
+        return np.isin(self.arrays["column_kind"], list(map(kind_code, kinds)))
 
     def as_struct(self) -> Any:
         """An ml_columns that lasts as long as this object."""

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from manyleaf.core.arrays import Memory, aligned_in_place, padded_width, pointer
-from manyleaf.core.columns import Columns
+from manyleaf.core.columns import SET_KINDS, Columns
 from manyleaf.core.leaves import DenseLeaves
 from manyleaf.core.library import ffi, lib
 
@@ -51,7 +51,7 @@ class Trees:
     def cut(self, bounds: Sequence[int], columns: Columns) -> list[Trees]:
         """The trees between each two adjacent bounds."""
         first_node = self.arrays["first_node"]
-        set_nodes = np.append(columns.is_kind("category"), False)[self.arrays["feature"]].nonzero()
+        set_nodes = np.append(columns.is_kind(*SET_KINDS), False)[self.arrays["feature"]].nonzero()
         first_set = set_nodes[0].searchsorted(first_node[list(bounds)])
         runs = []
         for index in range(len(bounds) - 1):

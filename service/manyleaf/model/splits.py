@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from manyleaf.core.columns import MAX_SET_CATEGORIES, Column
+from manyleaf.core.columns import MAX_SET_CATEGORIES, SET_KINDS, Column
 from manyleaf.core.trees import Trees
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ class Split(NamedTuple):
     column: Column
     threshold: float
     missing_left: bool
-    # In place of the threshold: whether each code goes left. Any other is missing.
+    # In place of the threshold: whether each code goes left.
     codes_left: NDArray[np.bool_] | None
 
 
@@ -32,12 +32,15 @@ def splits_of(model: Model, trees: Trees) -> Iterator[Split]:
         column, goes_left = columns[place], None
         if column.kind == "lookup":
             goes_left = np.array(column.table, np.float64) <= threshold
-        elif column.kind == "category":
+        elif column.kind in SET_KINDS:
             goes_left = np.unpackbits(next(sets), bitorder="little") > 0
             goes_left[MAX_SET_CATEGORIES] = missing_left
             if len(column.table):
                 codes = np.ceil(np.array(column.table) - 0.5).clip(0, MAX_SET_CATEGORIES)
                 goes_left = goes_left[codes.astype(np.intp)]
+            if column.kind != "category":
+                # Its table's last entry is for other codes, and not for a missing one.
+                goes_left[-1] = missing_left
         if goes_left is None:
             yield Split(node, column, threshold, bool(missing_left), None)
         else:

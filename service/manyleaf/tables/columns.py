@@ -144,10 +144,11 @@ class Column:
         }
         if not (markers := by_kind.get(kind)):
             return numbers
+        compared = self.conventions.as_compared(numbers)
         # A marker such as -999.9 is rounded in a column of float32.
         with np.errstate(over="ignore"):
-            typed = np.array(markers, numbers.dtype if numbers.dtype.kind == "f" else np.float64)
-        return np.where(np.isin(numbers, typed), np.nan, numbers)
+            typed = np.array(markers, compared.dtype if compared.dtype.kind == "f" else np.float64)
+        return np.where(np.isin(compared, typed), np.nan, numbers)
 
     def _nested(self) -> PlacedError:
         problem = "it holds lists, records or bytes; give one plain value per cell"

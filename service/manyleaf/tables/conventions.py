@@ -4,7 +4,10 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
 
 from manyleaf.core.threads import available_threads
 from manyleaf.tables.dates import date_readings
@@ -116,6 +119,13 @@ class Conventions:
         if self._suggests_comma:
             return None if (written, trained) == (",", ".") and not alike else trained
         return trained or ("." if plain else None)
+
+    def as_compared(self, numbers: NDArray[Any]) -> NDArray[Any]:
+        """Numbers as they are compared with the markers: by XGBoost, as float32."""
+        if "XGBoost" not in self._trained.libraries:
+            return numbers
+        with np.errstate(over="ignore"):
+            return numbers.astype(np.float32)
 
     def is_marker(self, word: str) -> bool:
         """Whether a category's cell is missing."""

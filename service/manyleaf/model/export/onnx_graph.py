@@ -10,6 +10,7 @@ from manyleaf.extras import import_extra
 
 onnx = import_extra("onnx", "onnx", "exporting to ONNX")
 
+FLOAT32: int = onnx.TensorProto.FLOAT
 FLOAT64: int = onnx.TensorProto.DOUBLE
 INT64: int = onnx.TensorProto.INT64
 _OPSETS = {"": 17, "ai.onnx.ml": 3}

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from manyleaf.core.columns import MAX_SET_CATEGORIES, Column
+from manyleaf.core.columns import MAX_SET_CATEGORIES, SET_KINDS, Column
 from manyleaf.core.forest import Part
 from manyleaf.core.leaves import count_values
 from manyleaf.errors import InputError
-from manyleaf.model.export.onnx_graph import FLOAT64, INT64, Graph
+from manyleaf.model.export.onnx_graph import FLOAT32, FLOAT64, INT64, Graph
 from manyleaf.model.model import Model
 from manyleaf.tables.conventions import Conventions
 
@@ -86,9 +86,11 @@ def _features(graph: Graph, model: Model, dtype: DTypeLike) -> str:
             cells.append(graph.Unsqueeze(graph.Cast(own, to=FLOAT64), [1]))
         matrix = graph.Concat(*cells, axis=1)
     is_number = np.array(schema.feature_kinds) == "number"
-    for marker in Conventions(None, schema.spelling).missing_numbers:
+    conventions = Conventions(None, schema.spelling)
+    for marker in conventions.as_compared(np.array(conventions.missing_numbers)):
+        compared = _as_float32(graph, matrix) if marker.dtype == np.float32 else matrix
         matrix = graph.Where(
-            graph.And(graph.Equal(matrix, float(marker)), is_number), np.nan, matrix
+            graph.And(graph.Equal(compared, float(marker)), is_number), np.nan, matrix
         )
     return matrix
 
@@ -107,12 +109,15 @@ def _columns(graph: Graph, model: Model, features: str) -> tuple[str, Any]:
 
 
 def _derived(graph: Graph, column: Column, value: str) -> str:
+    if column.kind in ("truncated_code", "float32_code"):
+        if column.kind == "float32_code":
+            code = _as_float32(graph, value)
+        else:
+            code = graph.Where(graph.Less(graph.Abs(value), 1.0), 0.0, value)
+        return graph.Where(graph.IsNaN(value), value, _looked_up(graph, column, code))
     if column.kind in ("category", "lookup"):
         if len(column.table):
-            last = float(len(column.table) - 1)
-            is_inside = graph.And(graph.GreaterOrEqual(value, 0.0), graph.Less(value, last))
-            place = graph.Cast(graph.Where(is_inside, value, last), to=INT64)
-            value = graph.Gather(np.array(column.table, np.float64), place)
+            value = _looked_up(graph, column, value)
         if column.kind == "lookup":
             return value
         return graph.Where(graph.Less(value, float(MAX_SET_CATEGORIES)), value, np.nan)
@@ -124,6 +129,17 @@ def _derived(graph: Graph, column: Column, value: str) -> str:
         table = _calendar(column)
         own = graph.Gather(table, graph.Mod(graph.Cast(days, to=INT64), len(table)))
     return graph.Where(is_known, graph.Cast(own, to=FLOAT64), np.nan)
+
+
+def _looked_up(graph: Graph, column: Column, position: str) -> str:
+    last = float(len(column.table) - 1)
+    is_inside = graph.And(graph.GreaterOrEqual(position, 0.0), graph.Less(position, last))
+    place = graph.Cast(graph.Where(is_inside, position, last), to=INT64)
+    return graph.Gather(np.array(column.table, np.float64), place)
+
+
+def _as_float32(graph: Graph, value: str) -> str:
+    return graph.Cast(graph.Cast(value, to=FLOAT32), to=FLOAT64)
 
 
 def _calendar(column: Column) -> Any:
@@ -143,7 +159,7 @@ def _trees(graph: Graph, model: Model, part: Part, columns: str, places: Any) ->
     first_node, is_leaf = arrays["first_node"], arrays["left"] < 0
     tree = np.arange(len(part.trees)).repeat(np.diff(first_node))
     node = np.arange(len(tree)) - first_node[tree]
-    is_set = np.append(model.columns.is_kind("category"), False)[arrays["feature"]]
+    is_set = np.append(model.columns.is_kind(*SET_KINDS), False)[arrays["feature"]]
     nodes = {
         "treeids": tree,
         "nodeids": node,
