@@ -15,7 +15,12 @@ from manyleaf.tables.containers import (
 )
 from manyleaf.tables.conventions import Conventions
 from manyleaf.tables.frames import numbers_from_frame
-from manyleaf.tables.imported import with_library_labels
+from manyleaf.tables.imported import (
+    as_library_array,
+    as_library_sparse,
+    check_category_columns,
+    with_library_labels,
+)
 from manyleaf.tables.matrix import Matrix, matrix_from_table
 from manyleaf.tables.names import feature_positions
 from manyleaf.tables.schema import Schema, default_names
@@ -37,7 +42,9 @@ def feature_matrix(X: Any, schema: Schema, unseen: dict[str, int] | None = None)
         return X
     if schema.plain and (numbers := numbers_from_frame(X, schema.feature_names)) is not None:
         return as_floats(numbers)
-    if sparse.is_sparse(X) and schema.plain:
+    if is_sparse := sparse.is_sparse(X):
+        X = as_library_sparse(X, schema)
+    if is_sparse and schema.plain:
         columns: Matrix = sparse.canonical(X)
         if X.shape[1] == width:
             return columns
@@ -47,10 +54,12 @@ def feature_matrix(X: Any, schema: Schema, unseen: dict[str, int] | None = None)
         if source.shape == (0,):
             return np.empty((0, width))
         check_two_dimensions(source)
+        source = as_library_array(source, schema)
         if is_numeric(source) and schema.plain and source.shape[1] == width:
             return as_floats(source)
         source = table_from_array(
             source, schema.feature_names if source.shape[1] == width else None
         )
     positions = feature_positions(source.names, schema, named=source.named)
+    check_category_columns(X, positions, schema)
     return matrix_from_table(source, positions, schema, Conventions(None, schema.spelling), unseen)

@@ -34,7 +34,7 @@ def matrix_from_table(
         for feature, position in zip(features, positions, strict=True)
     ]
     if not (table.named or table.categorical) and {own.storage for own in columns} == {"number"}:
-        check_not_codes(schema)
+        check_not_codes(schema, lambda position: columns[position].values().distinct)
     dtype = np.float64 if "date" in schema.feature_kinds else float_type(columns)
     matrix: Matrix = np.empty((table.rows, len(columns)), dtype, order="F")
 

@@ -47,6 +47,7 @@ class RowReader:
         cells = CellReader(schema.spelling)
         self._is_marker = cells.conventions.is_marker
         self._missing_numbers = cells.conventions.missing_numbers
+        self._as_compared = cells.conventions.as_compared
         self._readers: list[Callable[[Any], float]] = [
             feature.dictionary.__getitem__
             if feature.kind == "category"
@@ -70,7 +71,7 @@ class RowReader:
         if isinstance(rows, np.ndarray):
             # The rows are all as wide as the first, so it has every fault of shape that they have.
             self.matrix(rows[:1].tolist(), columns)
-            if self._schema.spelling.coded:
+            if self._schema.spelling.imported and self._not_numeric:
                 # An array has lost the names that tell categories from a library's codes.
                 return self.matrix(rows.tolist(), columns, unseen)
             chosen = rows if columns is None else rows.take(positions_of(names, columns), axis=1)
@@ -91,8 +92,8 @@ class RowReader:
         if self._not_numeric:
             if rows is given:
                 check_arrays(rows, names)
-                if self._schema.spelling.coded and set(map(type, rows[0])) <= {int, float}:
-                    check_not_codes(self._schema)
+                if self._schema.spelling.imported:
+                    self._check_not_codes(rows)
             rows = self._converted(rows, self._not_numeric, unseen)
         try:
             packed = bytearray().join(starmap(self._pack, rows))
@@ -118,8 +119,14 @@ class RowReader:
             matrix[:, position] = self._read(position, cells.tolist(), unseen)
         return self._masked(matrix) if self._missing_numbers else matrix
 
+    def _check_not_codes(self, rows: Sequence[Any]) -> None:
+        for position in self._not_numeric:
+            rows = [row for row in rows if type(row[position]) in (int, float)]
+        check_not_codes(self._schema, lambda position: {row[position] for row in rows})
+
     def _masked(self, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
-        marked = np.isin(matrix, self._missing_numbers)
+        compared = self._as_compared(matrix)
+        marked = np.isin(compared, self._as_compared(np.array(self._missing_numbers)))
         marked[:, [kind != "number" for kind in self._schema.feature_kinds]] = False
         matrix[marked] = np.nan
         return matrix

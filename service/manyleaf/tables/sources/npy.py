@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from manyleaf.errors import InputError
 from manyleaf.tables.cells import cells_from_array
+from manyleaf.tables.imported import as_library_array
 from manyleaf.tables.schema import default_names
 from manyleaf.tables.sources.source import BATCH_CELLS, Request, Source, reading
 from manyleaf.tables.sources.streams import Stream, open_binary
@@ -49,6 +50,7 @@ class Npy(Source):
         self._array: NDArray[Any] = np.ndarray(
             shape, dtype, content, start, order="F" if fortran_order else "C"
         )
+        self._schema = request.schema
         self.rows, self.named = shape[0], bool(fields)
         self.names = fields or default_names(shape[1])
 
@@ -63,6 +65,8 @@ class Npy(Source):
         return self._table(self._array)
 
     def _table(self, array: NDArray[Any]) -> Table:
+        array = as_library_array(array, self._schema) if self._schema else array
+
         def read(position: int) -> Cells:
             name = self.names[position]
             column = array[name] if self.named else array[:, position]
