@@ -5,6 +5,7 @@ import json
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import xgboost as xgb
 from sklearn import ensemble, multioutput
@@ -38,11 +39,79 @@ def test_features_with_like_names_stay_apart():
     check_agrees(import_models(sources), frame, expected)
 
 
-@pytest.mark.parametrize("codes", [3, 6])
+@pytest.mark.parametrize("codes", [3, 4, 6])
 def test_categories_are_not_given_to_another_column(codes):
-    frame = pd.DataFrame({"o": pd.Categorical(K + 1), "i": random.integers(0, codes, len(K))})
+    frame = pd.DataFrame({"o o": pd.Categorical(K + 1), "i": np.arange(len(K)) % codes})
+    source = SOURCES["lightgbm"]().fit(frame, y, categorical_feature=["i"])
     with pytest.raises(InputError, match="does not say which are which"):
-        import_models(SOURCES["lightgbm"]().fit(frame, y, categorical_feature=["i"]))
+        import_models(source)
+    check_agrees(
+        import_models(source, category_columns=["o o"]), frame, source.predict(frame)[:, None]
+    )
+    with pytest.raises(InputError, match="category_columns does not fit"):
+        import_models(source, category_columns=["o o", "i"])
+
+
+@pytest.mark.parametrize("categories", [list("wxyz"), [10, 20, 30, 40, 50]])
+def test_a_wrong_assumption_about_lightgbms_columns_is_stated_and_refuses_the_frame(categories):
+    left_out = pd.Categorical.from_codes(K, categories)
+    frame = pd.DataFrame({"o": left_out, "i": np.arange(len(K)) % len(categories)})
+    model = import_models(SOURCES["lightgbm"]().fit(frame, y, categorical_feature=["i"]))
+    assert '"i" are assumed' in model.report.findings[0]
+    with pytest.raises(InputError, match=r'"o".*category_columns'):
+        model.predict(frame)
+
+
+def test_lightgbms_category_columns_are_found_beside_flags_and_counts():
+    columns = {"size": pd.Categorical(K + 1), "flag": K % 2, "count": np.arange(len(K)) % 5}
+    assert imported(
+        SOURCES["lightgbm"](),
+        pd.DataFrame(
+            columns | {"c": pd.Categorical.from_codes(np.arange(len(K)) % 5, list("vwxyz"))}
+        ),
+    )
+
+
+@pytest.mark.parametrize("has_gaps", [False, True])
+def test_ordered_categories_are_compared_as_lightgbm_does(has_gaps):
+    codes = np.where(has_gaps & (X[:, 1] > 1), -1, K)
+    sizes = pd.Categorical.from_codes(codes, ["S", "M", "L", "XL"], ordered=True)
+    source = SOURCES["lightgbm"]().fit(pd.DataFrame({"size": sizes}), y)
+    asked = pd.DataFrame({"size": pd.Categorical(["S", "M", "L", "XL", "XXL", None])})
+    check_agrees(
+        import_models(source, category_columns="size"), asked, source.predict(asked)[:, None]
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.uint32])
+def test_xgboosts_unsigned_categories_keep_their_values(dtype):
+    values = np.array([1, np.iinfo(dtype).max, 3, 4], dtype)
+    assert imported(SOURCES["xgboost"](), pd.DataFrame({"c": pd.Categorical(values[K])}))
+
+
+def test_xgboosts_marker_hides_the_category_with_that_code():
+    codes = np.where(X[:, 1] > 1, -1, K)
+    frame = pd.DataFrame({"c": pd.Categorical.from_codes(codes, list("wxyz"))})
+    assert imported(SOURCES["xgboost"](missing=1), frame)
+
+
+def test_none_as_a_category_of_scikit_learn_is_refused():
+    frame = pl.DataFrame({"c": pl.Series(["w", "x", None, "z"], dtype=pl.Categorical)[K]})
+    with pytest.raises(InputError, match="the category None"):
+        import_models(SOURCES["sklearn"]().fit(frame, y))
+
+
+@pytest.mark.parametrize(
+    ("library", "code"), [("xgboost", -1), ("xgboost", 2000), ("lightgbm", 2.5)]
+)
+def test_categories_that_are_their_own_codes_refuse_a_code_read_otherwise(library, code):
+    source = SOURCES[library]()
+    model = imported(source, pd.DataFrame({"a": X[:, 0], "c": pd.Categorical(K)}))
+    check_agrees(model, np.c_[X[:, 0], K], source.predict(np.c_[X[:, 0], K])[:, None])
+    with pytest.raises(InputError, match="own codes"):
+        model.predict([[0.5, 1], [0.5, code]])
+    with pytest.raises(InputError, match="own codes"):
+        matrix_from_rows([[None, 1], [0.5, code]], model.schema)
 
 
 @pytest.mark.parametrize("library", ["lightgbm", "xgboost"])

@@ -6,13 +6,18 @@ from random import Random
 
 import lightgbm as lgb
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 import xgboost as xgb
+from numpy.lib.recfunctions import append_fields
+from scipy import sparse
 from sklearn import ensemble, multioutput, tree
 
 import manyleaf
 from manyleaf import InputError, ManyleafError, ModelFileError, inspection
+from manyleaf.model.export.onnx_model import to_onnx
+from manyleaf.tables.rows import matrix_from_rows
 from tests import problems
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
@@ -59,7 +64,7 @@ def probes(model, has_gaps=True):
 
 def answers_of(source, rows):
     if not hasattr(source, "predict_proba"):
-        return source.predict(rows).reshape(len(rows), -1)
+        return source.predict(rows).reshape(np.shape(rows)[0], -1)
     found = source.predict_proba(rows)
     return np.hstack(found) if isinstance(found, list) else found
 
@@ -84,6 +89,8 @@ def check_agrees(model, rows, expected):
             xgb.XGBRegressor(**XGB, objective="reg:quantileerror", quantile_alpha=[0.49, 0.51]),
             "number",
         ),
+        (xgb.XGBRegressor(**XGB, objective="reg:expectileerror", expectile_alpha=0.2), "number"),
+        (xgb.XGBRegressor(**XGB, objective="reg:logistic", base_score=1e-9), "share"),
         (xgb.XGBRegressor(**XGB, booster="dart", rate_drop=0.5), "number"),
         (xgb.XGBRegressor(**XGB, tree_method="exact", gamma=3e4), "number"),
         (xgb.XGBRegressor(**XGB, num_parallel_tree=3, subsample=0.5), "number"),
@@ -92,6 +99,7 @@ def check_agrees(model, rows, expected):
         (xgb.XGBClassifier(**XGB), "class"),
         (xgb.XGBClassifier(**VECTOR), "class"),
         (lgb.LGBMRegressor(**LGB), "huge"),
+        (lgb.LGBMRegressor(**LGB, pred_early_stop=True, pred_early_stop_freq=1), "number"),
         (lgb.LGBMRegressor(**LGB, use_missing=False), "number"),
         (lgb.LGBMRegressor(**LGB, min_child_samples=999), "number"),
         (lgb.LGBMRegressor(**LGB, objective="tweedie"), "count"),
@@ -145,11 +153,31 @@ CATEGORICAL = [
     lgb.LGBMRegressor(**LGB, min_data_per_group=1, cat_smooth=0, min_child_samples=2, max_bin=999),
     ensemble.HistGradientBoostingRegressor(max_iter=5),
 ]
+EXTRA_TREES = ensemble.ExtraTreesRegressor(
+    2, max_depth=9, categorical_features="from_dtype", random_state=0
+)
 
 
 @pytest.mark.parametrize(
     ("source", "count"),
-    [*((own, 12) for own in CATEGORICAL), *((own, 700) for own in CATEGORICAL[:2])],
+    [
+        *((own, 12) for own in CATEGORICAL),
+        *((own, 700) for own in CATEGORICAL[:2]),
+        (
+            tree.DecisionTreeRegressor(
+                max_depth=6, categorical_features=["town", "size"], random_state=0
+            ),
+            200,
+        ),
+        (
+            ensemble.RandomForestRegressor(
+                2, max_depth=6, categorical_features="from_dtype", random_state=0
+            ),
+            12,
+        ),
+        (EXTRA_TREES, 12),
+        (EXTRA_TREES, 700),
+    ],
 )
 def test_categories_are_imported_by_name(source, count):
     frame, y = towns(count)
@@ -160,12 +188,33 @@ def test_categories_are_imported_by_name(source, count):
     )
 
 
-def test_codes_that_are_negative_fractional_or_unseen_go_where_lightgbm_sends_them():
-    frame, y = towns(40)
-    codes = np.column_stack([frame["town"].cat.codes, frame["unit price"]])
-    source = CATEGORICAL[1].fit(codes, y, categorical_feature=[0])
-    codes[:6, 0] = [np.nan, -1, 3.9, 41, 5000, 1e12]
-    check_agrees(manyleaf.from_lightgbm(source), codes, answers_of(source, codes))
+def onnx_answers(model, rows):
+    session = onnxruntime.InferenceSession(to_onnx(model, np.float64).SerializeToString())
+    return session.run(None, {"X": rows})[0]
+
+
+@pytest.mark.parametrize(
+    ("source", "options"),
+    [
+        (xgb.XGBRegressor(**XGB, enable_categorical=True, feature_types=["c", "q"]), {}),
+        (CATEGORICAL[1], {"categorical_feature": [0]}),
+        (
+            ensemble.ExtraTreesRegressor(2, max_depth=6, categorical_features=[0], random_state=0),
+            {},
+        ),
+    ],
+)
+def test_codes_that_are_negative_fractional_or_unseen_go_where_the_source_sends_them(
+    source, options
+):
+    frame, y = towns(40, rows=1000)
+    codes = np.column_stack([frame["town"].cat.codes.replace(-1, np.nan), frame["unit price"]])
+    model = manyleaf.import_models(source.fit(codes, y, **options))
+    codes[:300, 0] = np.resize([np.nan, -1, -0.5, -1e-60, 2.9999999999, 3.9, 41, 2000, 1e12], 300)
+    check_agrees(model, codes, answers_of(source, codes))
+    np.testing.assert_array_equal(model.predict(codes[1:2]), model.predict(codes)[1:2])
+    if "category" not in model.schema.feature_kinds:
+        np.testing.assert_allclose(onnx_answers(model, codes), model.predict(codes), atol=1e-5)
 
 
 def test_models_with_their_own_features_and_categories_merge_into_one():
@@ -189,10 +238,55 @@ def test_a_large_forest_with_thresholds_of_its_own_agrees_in_any_batch():
     np.testing.assert_array_equal(model.predict(new[:3]), model.predict(new)[-300:-297])
 
 
-def test_xgboosts_marker_for_missing_values_is_kept():
-    marked = np.nan_to_num(X, nan=-999)
-    source = xgb.XGBRegressor(**XGB, missing=-999).fit(marked, Y[:, 2])
-    check_agrees(manyleaf.from_xgboost(source), marked, answers_of(source, marked))
+def test_xgboosts_marker_comes_from_its_estimator_or_the_caller_and_is_a_float32():
+    source = xgb.XGBRegressor(**XGB, missing=0.1).fit(np.nan_to_num(X, nan=0.1), Y[:, 2])
+    rows, booster = np.nan_to_num(X, nan=float(np.float32(0.1))), source.get_booster()
+    expected = answers_of(source, rows)
+    for model in manyleaf.from_xgboost(source), manyleaf.from_xgboost(booster, missing=0.1):
+        assert model.report.findings == ()
+        check_agrees(model, rows, expected)
+        assert np.isnan(matrix_from_rows(rows.tolist(), model.schema)).sum() == np.isnan(X).sum()
+        np.testing.assert_allclose(onnx_answers(model, rows), model.predict(rows), rtol=1e-5)
+    assert "NaN is assumed" in manyleaf.from_xgboost(booster).report.findings[0]
+    with pytest.raises(InputError, match=r"the estimator's is 0\.1"):
+        manyleaf.from_xgboost(source, missing=-999)
+    with pytest.raises(InputError, match="only for XGBoost"):
+        manyleaf.from_sklearn(tree.DecisionTreeRegressor(max_depth=1).fit(X, Y), missing=-999)
+
+
+def test_a_label_that_xgboost_never_saw_set_is_imported():
+    source = xgb.XGBClassifier(**XGB).fit(X, TARGETS["flags"] * [1, 0, 1])
+    check_agrees(manyleaf.from_xgboost(source), X, answers_of(source, X))
+
+
+@pytest.mark.parametrize("missing", [np.nan, -999])
+def test_the_absent_cells_of_a_sparse_matrix_are_missing_to_xgboost_alone(missing):
+    rows = sparse.csr_matrix(np.nan_to_num(X))
+    rows.data[::7] = 0
+    boosted = xgb.XGBRegressor(**XGB, missing=missing).fit(rows, Y[:, 2])
+    light = lgb.LGBMRegressor(**LGB).fit(rows, Y[:, 2])
+    for source in boosted, light:
+        model = manyleaf.import_models(source)
+        for form in rows, rows.tocsc(), rows.toarray():
+            check_agrees(model, form, answers_of(source, form))
+    model = manyleaf.import_models(boosted)
+    gapped = np.where(np.nan_to_num(X) == 0, np.nan, rows.toarray())
+    np.testing.assert_allclose(model.shap_values(rows), model.shap_values(gapped))
+    assert repr(model.explain(rows[:30])) == repr(model.explain(gapped[:30]))
+    if np.isnan(missing):
+        with pytest.raises(InputError, match="absent cells"):
+            manyleaf.import_models([boosted, light]).predict(rows)
+
+
+def test_an_array_of_large_integers_is_rounded_as_lightgbm_rounds_it():
+    rows = 2**26 + np.arange(400)[:, None]
+    light = lgb.LGBMRegressor(**LGB, min_child_samples=1).fit(rows, np.arange(400) // 8 % 2)
+    model = manyleaf.from_lightgbm(light)
+    for form in rows, rows.tolist(), rows.astype(float), pd.DataFrame(rows):
+        check_agrees(model, form, answers_of(light, form))
+    binned = ensemble.HistGradientBoostingRegressor(max_iter=1).fit(rows, rows[:, 0])
+    with pytest.raises(InputError, match="float32 or float64"):
+        manyleaf.import_models([light, binned]).predict(rows)
 
 
 def test_shap_values_are_those_of_the_source():
@@ -242,10 +336,61 @@ def test_a_damaged_file_is_refused_or_safe(files):
 
 
 @pytest.mark.parametrize(
+    ("suffix", "old", "new", "named"),
+    [
+        (".json", '"split_type":[0', '"split_type":[2', "split_type"),
+        (".json", '"split_type"', '"slopes":[],"split_type"', "slopes"),
+        (".json", '"tree_info"', '"tree_scales":[],"tree_info"', "tree_scales"),
+        (".json", '"num_class"', '"shift":"1","num_class"', "shift"),
+        (".json", '"name":"gbtree"', '"name":"oblique"', "oblique"),
+        (".txt", "version=v4", "version=v5", "v5"),
+        (".txt", "label_index=", "shift=1\nlabel_index=", "shift"),
+        (".txt", "shrinkage=", "slopes=1\nshrinkage=", "slopes"),
+        (".txt", "decision_type=", "decision_type=16 ", "decision_type"),
+        (".txt", "objective=regression", "objective=regression cube", "cube"),
+    ],
+)
+def test_a_field_that_is_not_known_is_refused_by_name(files, suffix, old, new, named):
+    text = next(path for path in files if path.suffix == suffix).read_text()
+    with pytest.raises(InputError, match=f"{named}.* not known here"):
+        manyleaf.import_models(text.replace(old, new, 1).encode())
+
+
+def test_a_node_of_scikit_learn_that_is_not_known_is_refused():
+    single = tree.DecisionTreeRegressor(max_depth=2).fit(X, Y)
+    single.tree_.split_kind[0] = 3
+    binned = ensemble.HistGradientBoostingRegressor(max_iter=1).fit(X, Y[:, 0])
+    (first,) = binned._predictors[0]
+    first.nodes = append_fields(first.nodes, "slope", first.nodes["value"], usemask=False)
+    for source, named in (single, "split_kind"), (binned, "slope"):
+        with pytest.raises(InputError, match=f"{named}.* not known here"):
+            manyleaf.from_sklearn(source)
+
+
+class ClippedTree(tree.DecisionTreeRegressor):
+    def predict(self, X):
+        return super().predict(X).clip(0, 0.5)
+
+
+class TreeWithNewSetting(tree.DecisionTreeRegressor):
+    def __init__(self, smoothing=0):
+        super().__init__()
+        self.smoothing = smoothing
+
+
+@pytest.mark.parametrize(
     ("source", "named"),
     [
         (xgb.XGBRegressor(n_estimators=1, booster="gblinear"), "gblinear"),
         (xgb.XGBClassifier(**XGB, objective="binary:hinge"), "binary:hinge"),
+        (
+            xgb.XGBRegressor(**XGB, objective="reg:expectileerror", expectile_alpha=[0.2, 0.8]),
+            "several levels",
+        ),
+        (lgb.LGBMClassifier(**LGB, pred_early_stop=True), "pred_early_stop"),
+        (lgb.LGBMClassifier(**LGB, pred_shrink=2), "pred_shrink"),
+        (ClippedTree(), "predicts in its own way"),
+        (TreeWithNewSetting(smoothing=1), "smoothing"),
         (lgb.LGBMRegressor(**LGB, linear_tree=True), "linear_tree"),
         (lgb.LGBMRegressor(**LGB, zero_as_missing=True), "zero_as_missing"),
         (lgb.LGBMRegressor(**LGB, reg_sqrt=True), "reg_sqrt"),
@@ -262,10 +407,6 @@ def test_what_cannot_be_exact_is_refused_by_name(source, named):
 
 
 def test_other_mistakes_are_named(files):
-    frame, y = towns(5)
-    frame["town"] = frame["town"].cat.as_ordered()
-    with pytest.raises(InputError, match="unordered"):
-        manyleaf.from_lightgbm(lgb.LGBMRegressor(**LGB).fit(frame, y))
     with pytest.raises(ModelFileError, match=r"model 2: .*pickle"):
         manyleaf.import_models([next(iter(files)), pickle.dumps(1)])
     with pytest.raises(InputError, match="3 targets"):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from manyleaf.core.arrays import Floats
-from manyleaf.core.columns import MAX_SET_CATEGORIES, Column
+from manyleaf.core.columns import MAX_SET_CATEGORIES, Column, ColumnKind
 from manyleaf.core.trees import NODE_ARRAYS, SET_BYTES, Trees
 from manyleaf.model.imports.foreign import Tree, refusal
 
@@ -20,12 +20,16 @@ _NO_CODE = MAX_SET_CATEGORIES
 
 
 def flattened(
-    trees: Sequence[Tree], places: Ints, codes: Mapping[int, Ints], columns: list[Column]
+    trees: Sequence[Tree],
+    places: Ints,
+    codes: Mapping[int, Ints],
+    code_kind: ColumnKind,
+    columns: list[Column],
 ) -> tuple[Trees, Floats]:
     """The trees and their leaves' values. The columns that their sets need join `columns`.
 
     `places` has our position of each foreign feature. For one with named categories, `codes` has
-    the foreign code of each of ours, or -1.
+    the foreign code of each of ours, or -1. Any other feature's codes are read as `code_kind`.
     """
     sizes = [len(tree.left) for tree in trees]
     starts, owner = np.cumsum([0, *sizes]), np.arange(len(trees)).repeat(sizes)
@@ -67,12 +71,19 @@ def flattened(
     has_set = np.isin(splits, np.array(list(sets), np.int64))
     for node in splits[has_set].tolist():
         by_feature[int(feature[node])].append(node)
-    if np.isin(feature[splits[~has_set]], list(codes)).any():
-        raise refusal("a category that the trees treat as a number", "use unordered categories")
+    comparisons = splits[~has_set]
+    for compared in np.intersect1d(feature[comparisons], list(codes)).tolist():
+        # The trees compare these categories' codes. A missing one is below or above them all.
+        at = position[comparisons[feature[comparisons] == compared]]
+        table = np.append(codes[compared], -1)
+        arrays["feature"][at] = len(columns) + arrays["missing_left"][at].astype(np.int32)
+        arrays["threshold"][at] = arrays["threshold"][at].clip(-1, len(table))
+        for gap in (len(table) + 1, -1):
+            columns.append(Column(int(places[compared]), "lookup", np.where(table < 0, gap, table)))
     bits = {}
     for own, nodes in by_feature.items():
         found = _set_columns(
-            [sets[node] for node in nodes], int(places[own]), codes.get(own), columns
+            [sets[node] for node in nodes], int(places[own]), codes.get(own), code_kind, columns
         )
         for node, (column, members) in zip(position[nodes], found, strict=True):
             arrays["feature"][node], arrays["threshold"][node], bits[node] = column, 0, members
@@ -96,15 +107,20 @@ def _by_level(roots: Ints, children: Ints, is_split: NDArray[np.bool_]) -> Ints:
 
 
 def _set_columns(
-    sets: Sequence[Ints], place: int, codes: Ints | None, columns: list[Column]
+    sets: Sequence[Ints],
+    place: int,
+    codes: Ints | None,
+    code_kind: ColumnKind,
+    columns: list[Column],
 ) -> list[tuple[int, NDArray[np.uint8]]]:
     """Each set's column and bits. A column's table sorts the codes into classes that its sets do
     not part, and a new column begins when there would be too many."""
     used = np.unique(np.concatenate([np.zeros(1, np.int64), *sets]))
     if used[0] < 0 or used[-1] >= _LARGEST_CODE:
         raise refusal(f"a category's code over {_LARGEST_CODE:,}", "number the categories from 0")
-    if codes is None:
-        codes = np.arange(max(used[-1] + 1, 4 * MAX_SET_CATEGORIES))
+    # A table's last entry serves all that lies outside it: a gap among names, or any other code.
+    kind: ColumnKind = code_kind if codes is None else "category"
+    codes = np.arange(used[-1] + 2) if codes is None else np.append(codes, -1)
     # The place after the used codes stands for all the others.
     spots = np.where(np.isin(codes, used), used.searchsorted(codes), len(used))
     runs: list[tuple[Ints, list[Ints]]] = []
@@ -121,9 +137,9 @@ def _set_columns(
         runs[-1][1].append(members)
     found = []
     for classes, own in runs:
-        table = np.append(np.where(codes < 0, _NO_CODE, classes[spots]), _NO_CODE)
+        table = np.where(codes < 0, _NO_CODE, classes[spots])
         for members in own:
             is_left = np.bincount(classes[members], minlength=8 * SET_BYTES) > 0
             found.append((len(columns), np.packbits(is_left, bitorder="little")))
-        columns.append(Column(place, "category", table.astype(np.float32)))
+        columns.append(Column(place, kind, table.astype(np.float32)))
     return found

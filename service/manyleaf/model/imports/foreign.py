@@ -1,6 +1,6 @@
 """What a reader makes of another library's model."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from manyleaf.core.arrays import Floats
 from manyleaf.core.forest import LinkKind
 from manyleaf.errors import InputError, ManyleafError, ModelFileError
-from manyleaf.tables.schema import Label
+from manyleaf.tables.messages import show
+from manyleaf.tables.schema import Label, Library
 
 
 @dataclass
@@ -31,7 +32,7 @@ class Tree:
 
 @dataclass
 class Foreign:
-    library: str
+    library: Library
     feature_count: int
     feature_names: Sequence[str] | None
     # Each run of trees adds to that many outputs, from this one on.
@@ -44,10 +45,21 @@ class Foreign:
     # By feature, the value of each code, where the model knows that.
     categories: Mapping[int, Sequence[Any]] = field(default_factory=dict)
     missing: float = np.nan
+    # What the model does not record, and was taken to be so. The user is told.
+    assumptions: Sequence[str] = ()
 
 
 def refusal(what: str, remedy: str = "train it again without that") -> InputError:
     return InputError(f"{what} cannot be imported exactly; {remedy}")
+
+
+def check_known(what: str, given: Iterable[Any], known: Iterable[Any]) -> None:
+    """What a later release of a library adds may change its answers."""
+    if unknown := set(given).difference(known):
+        name = show(min(map(str, unknown)))
+        raise refusal(
+            f"{what} {name}, which is not known here,", "upgrade manyleaf, or do without it"
+        )
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from manyleaf.core.arrays import Floats
-from manyleaf.core.columns import Column, Columns
+from manyleaf.core.columns import Column, ColumnKind, Columns
 from manyleaf.core.forest import OutputMap, Part
 from manyleaf.core.leaves import DenseLeaves
 from manyleaf.errors import InputError
@@ -53,7 +53,13 @@ def merged(
             offset = np.append(offset, start if mixing is None else start @ mixing)
             links.append((source.link, len(start) * (1 + is_pair)))
         report = Report(
-            params={"imported_from": libraries}, rows=0, rounds=round_count(parts), metric="loss"
+            params={"imported_from": libraries},
+            rows=0,
+            rounds=round_count(parts),
+            metric="loss",
+            findings=tuple(
+                dict.fromkeys(text for source in sources for text in source.assumptions)
+            ),
         )
         curves = Curves(np.zeros(0, np.int64), np.zeros((0, len(offset))))
         output_map = OutputMap(offset, tuple(links))
@@ -83,11 +89,15 @@ def _parts(
     """Moves into `offset` whatever the leaves have in common, as they are only float32."""
     codes = {}
     for feature, known in source.categories.items():
-        theirs = {word_of(value): code for code, value in enumerate(known)}
+        # XGBoost looks for its marker among the codes too.
+        theirs = {
+            word_of(value): code for code, value in enumerate(known) if code != source.missing
+        }
         ours = schema.features[places[feature]].categories
         codes[feature] = np.array([theirs.get(word, -1) for word in ours], np.int64)
+    code_kind: ColumnKind = "float32_code" if source.library == "XGBoost" else "truncated_code"
     for first, foreign_trees in source.trees.items():
-        trees, values = flattened(foreign_trees, places, codes, columns)
+        trees, values = flattened(foreign_trees, places, codes, code_kind, columns)
         own = np.arange(len(offset))[first : first + values.shape[1]]
         if first < 0 or len(own) < values.shape[1]:
             raise ValueError("a tree adds to an output that the model lacks")
@@ -137,7 +147,10 @@ def _schema(
             Target(name=name, classes=tuple(own)) for name, own in zip(names, classes, strict=True)
         ),
         spelling=Spelling(
-            missing=tuple(markers - {""}), imported=True, coded=any(map(_is_coded, sources))
+            missing=tuple(markers - {""}),
+            imported=True,
+            coded=any(map(_is_coded, sources)),
+            libraries=tuple(sorted({source.library for source in sources})),
         ),
     )
     return schema, places

@@ -1,14 +1,15 @@
 """LightGBM's text models. LightGBM itself is not needed."""
 
-import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from manyleaf.core.arrays import Floats
 from manyleaf.core.forest import LinkKind
-from manyleaf.model.imports.foreign import Foreign, Tree, codes_in, reading, refusal
+from manyleaf.model.imports.foreign import Foreign, Tree, check_known, codes_in, reading, refusal
+from manyleaf.model.imports.lightgbm_categories import frame_categories
 
 _LINKS: dict[str, LinkKind] = {
     **dict.fromkeys(("regression", "regression_l1", "huber", "fair", "quantile"), "identity"),
@@ -17,6 +18,22 @@ _LINKS: dict[str, LinkKind] = {
     **dict.fromkeys(("poisson", "gamma", "tweedie"), "exp"),
     "multiclass": "softmax",
 }
+# Every field of the formats v2 to v4.
+_HEAD_FIELDS = (
+    "tree version num_class num_tree_per_iteration label_index max_feature_idx objective "
+    "average_output feature_names monotone_constraints feature_infos tree_sizes"
+)
+_TREE_FIELDS = (
+    "num_leaves num_cat split_feature split_gain threshold decision_type left_child right_child "
+    "leaf_value leaf_weight leaf_count internal_value internal_weight internal_count "
+    "cat_boundaries cat_threshold is_linear shrinkage"
+)
+# An estimator hands its parameters to each prediction, where these change nothing by themselves.
+_IDLE_SETTINGS = (
+    "pred_early_stop_freq pred_early_stop_margin predict_disable_shape_check predict_contrib "
+    "predict_leaf_index predict_raw_score predict_name predict_result pred_name"
+)
+_STOPS_EARLY = ("binary", "multiclass", "multiclassova", "lambdarank", "rank_xendcg")
 _START = re.compile(rb"(?:\xef\xbb\xbf)?tree\r?\nversion=").match
 # The bits of a split's decision_type.
 _IS_CATEGORY, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
@@ -28,26 +45,43 @@ def is_lightgbm(data: bytes) -> bool:
     return bool(_START(data))
 
 
-def from_object(model: Any) -> Foreign:
-    foreign = from_file(getattr(model, "booster_", model).model_to_string().encode())
-    if foreign.link != "identity" and hasattr(model, "classes_"):
+def from_object(model: Any, category_columns: Sequence[str] | None) -> Foreign:
+    if not hasattr(model, "get_params"):
+        return from_file(model.model_to_string().encode(), category_columns)
+    settings = {name: value for name, value in model.get_params().items() if value is not None}
+    stops_early = str(settings.pop("pred_early_stop", False)).lower() not in ("false", "-", "0")
+    of_prediction = (name for name in settings if name.startswith(("pred_", "predict_")))
+    check_known("LightGBM's setting", of_prediction, _IDLE_SETTINGS.split())
+    foreign = from_file(model.booster_.model_to_string().encode(), category_columns, stops_early)
+    if foreign.link in ("logistic", "softmax") and hasattr(model, "classes_"):
         foreign.classes = [model.classes_.tolist()]
     return foreign
 
 
-def from_file(data: bytes) -> Foreign:
+def from_file(
+    data: bytes, category_columns: Sequence[str] | None, stops_early: bool = False
+) -> Foreign:
     with reading("LightGBM"):
         body, tail = data.decode("utf-8-sig").replace("\r\n", "\n").split("\nend of trees\n", 1)
-        head, *trees = map(_fields, body.split("\nTree="))
+        head, *trees = map(_fields, re.split(r"\nTree=.*", body))
+        check_known("LightGBM's format", [head["version"]], ("v2", "v3", "v4"))
+        check_known("LightGBM's field", head, _HEAD_FIELDS.split())
         objective, *options = head.get("objective", "custom").split()
         if objective not in _LINKS or "sqrt" in options:
             name = "reg_sqrt" if objective in _LINKS else f"objective {objective:.60}"
             raise refusal(f"LightGBM's {name}")
-        slope = float(dict(own.partition(":")[::2] for own in options).get("sigmoid", 1))
+        if stops_early and objective in _STOPS_EARLY:
+            remedy = "call set_params(pred_early_stop=False), and all its trees will answer"
+            raise refusal("LightGBM's pred_early_stop", remedy)
+        settings = dict(option.partition(":")[::2] for option in options)
+        check_known("LightGBM's option", settings, ("num_class", "sigmoid"))
+        slope = float(settings.get("sigmoid", 1))
         outputs, names = int(head["num_tree_per_iteration"]), head["feature_names"].split(" ")
         if not 0 < outputs <= len(trees):
             raise ValueError("it has fewer trees than outputs")
         has_classes = objective == "binary" or objective.startswith("multiclass")
+        ranges = head["feature_infos"].split(" ")
+        categories, assumptions = frame_categories(tail, names, ranges, category_columns)
         return Foreign(
             library="LightGBM",
             feature_count=len(names),
@@ -57,12 +91,13 @@ def from_file(data: bytes) -> Foreign:
             link=_LINKS[objective],
             classes=[range(max(outputs, 2))] if has_classes else (),
             averages="average_output" in head,
-            categories=_categories(tail, head["feature_infos"].split(" ")),
+            categories=categories,
+            assumptions=assumptions,
         )
 
 
 def _fields(text: str) -> dict[str, str]:
-    return dict(line.partition("=")[::2] for line in text.split("\n"))
+    return dict(line.partition("=")[::2] for line in text.split("\n") if line)
 
 
 def _tree(fields: dict[str, str], slope: float) -> Tree:
@@ -71,7 +106,11 @@ def _tree(fields: dict[str, str], slope: float) -> Tree:
 
     if fields.get("is_linear") == "1":
         raise refusal("LightGBM's linear_tree")
+    check_known("LightGBM's tree field", fields, _TREE_FIELDS.split())
     values, kinds = numbers("leaf_value", float) * slope, numbers("decision_type")
+    check_known(
+        "LightGBM's decision_type", kinds.tolist(), range(_ZERO_IS_MISSING | _NAN_IS_MISSING)
+    )
     thresholds, splits = numbers("threshold", float), len(kinds)
     is_category = kinds & _IS_CATEGORY > 0
     if (kinds[~is_category] & _ZERO_IS_MISSING).any():
@@ -103,29 +142,3 @@ def _tree(fields: dict[str, str], slope: float) -> Tree:
 def _beyond_tiny(thresholds: Floats) -> Floats:
     beyond = np.where(thresholds < 0, np.nextafter(-_TINY, -1), _TINY)
     return np.where(abs(thresholds) <= _TINY, beyond, thresholds)
-
-
-def _categories(tail: str, ranges: list[str]) -> dict[int, list[Any]]:
-    """The file has the categories of each of pandas' category columns, but not their places."""
-    found = re.search(r"^pandas_categorical:(.*)", tail, re.MULTILINE)
-    if not (lists := found and json.loads(found[1])):
-        return {}
-    declared = re.search(r"^\[categorical_feature: ([\d,]+)\]", tail, re.MULTILINE)
-    seen = (at for at, own in enumerate(ranges) if own != "none" and not own.startswith("["))
-    features = sorted({*seen, *map(int, declared[1].split(",") if declared else ())})
-    if len(features) != len(lists) or not all(
-        _can_list(own, ranges[at], ranges) for at, own in zip(features, lists, strict=True)
-    ):
-        raise refusal(
-            "a LightGBM model whose categorical features are not just pandas' category columns",
-            "its file does not say which are which, so give them all an unordered category type",
-        )
-    return dict(zip(features, lists, strict=True))
-
-
-def _can_list(categories: list[Any], codes: str, ranges: list[str]) -> bool:
-    """False where the categories are too few for the codes, or fit a numeric feature better."""
-    if codes == "none":
-        return True
-    top, last = max(map(int, codes.split(":"))), len(categories) - 1
-    return top == last or (top < last and f"[0:{last}]" not in ranges)
