@@ -65,6 +65,25 @@ def test_other_libraries_files_are_imported_and_merged_but_never_a_pickle(server
     ]
 
 
+def test_an_import_takes_what_its_file_lacks_from_the_query_or_the_form(server):
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    marked = np.where(X > 1, -999, X)
+    rows = xgboost.DMatrix(marked, X[:, 0], missing=-999)
+    source = xgboost.train({"nthread": 1}, rows, 3)
+    path, file = "/models/marked/versions", bytes(source.save_raw())
+    assert "NaN is assumed" in server.post(path, content=file).json()["report"]["findings"][0]
+    for request in (
+        {"content": file, "params": {"missing": -999}},
+        {"files": {"file": file}, "data": {"missing": "-999"}},
+    ):
+        version = server.post(path, **request).raise_for_status().json()["version"]
+        answer = server.predict(f"marked@{version}", marked.tolist()).json()["predictions"]
+        np.testing.assert_allclose(np.ravel(answer), source.predict(rows), atol=1e-6)
+    for field, words in ("missing", "one number"), ("category_columns", "only for LightGBM"):
+        refused = server.post(path, files={"file": file}, data={field: "x"})
+        assert words in problem(refused, 422)["detail"]
+
+
 def test_a_change_of_interface_is_promoted_and_rolled_back_only_by_force(server, regressor):
     reordered = samples.fit(table(), ["z", "y"])
     server.publish("shaped", regressor)

@@ -12,10 +12,27 @@ from manyleaf.model.imports.importing import import_models, names_from_files
 from manyleaf.model.model import Model
 
 
-def imported(body: bytes, form_type: str, targets: list[str]) -> Model:
-    """`form_type` is a form's Content-Type, or empty if the body is the one file."""
-    if not form_type:
-        return import_models(body, targets or None)
+def imported(body: bytes, form_type: str, options: dict[str, list[str]]) -> Model:
+    """`form_type` is a form's Content-Type, or empty if the body is the one file. `options` has
+    every option's values in the query, to which a form adds."""
+    contents, usual_names = _read_form(body, form_type, options) if form_type else ([body], [])
+    try:
+        (missing,) = list(map(float, options["missing"])) or (None,)
+    except ValueError:
+        raise Refusal(422, "missing: give one number, such as -999", field="missing") from None
+    return import_models(
+        contents,
+        options["targets"] or None,
+        usual_names,
+        missing=missing,
+        category_columns=options["category_columns"] or None,
+    )
+
+
+def _read_form(
+    body: bytes, form_type: str, options: dict[str, list[str]]
+) -> tuple[list[bytes], list[str]]:
+    """The files, and the targets' names that they suggest. Adds the fields to `options`."""
     fields: list[Field] = []
     files: list[File] = []
     try:
@@ -25,16 +42,19 @@ def imported(body: bytes, form_type: str, targets: list[str]) -> Model:
         )
         parser.write(body)
         parser.finalize()
-        targets += [(own.value or b"").decode() for own in fields]
+        pairs = [
+            ((field.field_name or b"").decode(), (field.value or b"").decode()) for field in fields
+        ]
     except (FormParserError, ValueError) as error:
         raise Refusal(400, f"the body is not a valid form: {error}") from None
     is_whole = body.rstrip().endswith(b"--")
-    if not is_whole or {own.field_name for own in fields} - {b"targets"}:
-        raise Refusal(
-            422, "send a whole form, with a file for each model, and only targets beside them"
-        )
+    if not is_whole or dict(pairs).keys() - options.keys():
+        problem = f"send a whole form, with a file for each model, and only {', '.join(options)}"
+        raise Refusal(422, f"{problem} beside them")
+    for name, value in pairs:
+        options[name].append(value)
     contents = [
         own.file_object.getvalue() for own in files if isinstance(own.file_object, io.BytesIO)
     ]
     paths = [PureWindowsPath((own.file_name or b"").decode(errors="replace")) for own in files]
-    return import_models(contents, targets or None, names_from_files(paths))
+    return contents, names_from_files(paths)

@@ -107,6 +107,8 @@ MODEL_FILES = MODEL_FILE | {
             "properties": {
                 "file": {"type": "array", "items": _BINARY},
                 "targets": {"type": "array", "items": {"type": "string"}},
+                "missing": {"type": "number"},
+                "category_columns": {"type": "array", "items": {"type": "string"}},
             },
         }
     }

@@ -69,8 +69,10 @@ class ParserPool:
             b"predict", query.model_dump_json(exclude_unset=True).encode(), body
         )
 
-    async def imported(self, content_type: str, targets: list[str], body: bytes) -> bytes:
-        return await self._ask(b"import", orjson.dumps([content_type, targets]).decode(), body)
+    async def imported(
+        self, content_type: str, options: dict[str, list[str]], body: bytes
+    ) -> bytes:
+        return await self._ask(b"import", orjson.dumps([content_type, options]).decode(), body)
 
     async def decoded(self, task: bytes, argument: bytes, body: bytes) -> Decoded:
         def talk(channel: Channel) -> Decoded:

@@ -22,6 +22,13 @@ def import_(
         list[str] | None,
         typer.Option(help="The targets' names; by default, those of the files.", metavar="A,B"),
     ] = None,
+    missing: Annotated[
+        float | None, typer.Option(help="The number that XGBoost was given as missing.")
+    ] = None,
+    category_columns: Annotated[
+        list[str] | None,
+        typer.Option(help="LightGBM's columns of pandas' category type.", metavar="A,B"),
+    ] = None,
     url: Url = None,
     model: ModelName = None,
 ) -> None:
@@ -30,9 +37,15 @@ def import_(
 
     from manyleaf import import_models
 
-    merged = import_models(files, names(targets) if targets else None)
+    merged = import_models(
+        files,
+        names(targets) if targets else None,
+        missing=missing,
+        category_columns=names(category_columns) if category_columns else None,
+    )
     sizes = count(merged.n_trees, "tree"), count(len(merged.schema.features), "feature")
     lines = [f"Imported {' on '.join(sizes)}, for {show_some(merged.schema.outputs)}"]
+    lines += [f"Note: {finding}" for finding in merged.report.findings]
     if out is not None:
         merged.save(out)
         lines.append(f"Saved: {out}")

@@ -44,6 +44,14 @@ async def upload_version(
     targets: Annotated[
         list[str] | None, Query(description="Names for an import's targets.")
     ] = None,
+    missing: Annotated[
+        float | None,
+        Query(description="For an import: the number that XGBoost was given as missing."),
+    ] = None,
+    category_columns: Annotated[
+        list[str] | None,
+        Query(description="For an import: LightGBM's columns of pandas' category type."),
+    ] = None,
 ) -> NewVersion:
     """Register the model's next version, once it has passed every check: a .manyleaf file, a file
     of XGBoost's or LightGBM's, or a form of several such files, which are merged."""
@@ -51,14 +59,19 @@ async def upload_version(
     form_type = request.headers["content-type"] if has_form(request.scope) else ""
     receive = services.within_limit(request.scope, request.receive, "max_model_bytes")
     promotion = Promotion.as_asked(promote, is_forced=force)
+    options = {
+        "targets": targets or [],
+        # As text, since JSON has no infinity.
+        "missing": [] if missing is None else [str(missing)],
+        "category_columns": category_columns or [],
+    }
     async with services.model_uploads:
         body = await read_body(receive)
         if form_type or not is_model_file(body):
-            body = await services.inspectors.imported(form_type, targets or [], body)
-        elif targets:
-            raise Refusal(
-                422, "targets: a .manyleaf file has its own; leave them out", field="targets"
-            )
+            body = await services.inspectors.imported(form_type, options, body)
+        elif option := next(filter(options.get, options), None):
+            problem = f"{option}: a .manyleaf file has its own; leave the option out"
+            raise Refusal(422, problem, field=option)
         added = await asyncio.to_thread(_add, name, body, promotion, services)
     response.headers["Location"] = f"/models/{name}/versions/{added.version}"
     return added
