@@ -56,7 +56,7 @@ def summary(model: Model, rows: int) -> Iterator[str]:
         }
         listed = ", ".join(f"{name} {value:.4g}" for name, value in known.items())
         yield f"Overall: {listed or 'no metric is defined'}"
-    if findings := notes.findings + report.findings:
+    if findings := report.findings:
         yield "Findings:"
         yield from (f"  {finding}" for finding in findings)
 

@@ -5,7 +5,15 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationInfo,
+    field_validator,
+)
 
 from manyleaf.tables.examples import DataNotes
 
@@ -99,7 +107,8 @@ class Report(_Frozen):
     attempts: tuple[Attempt, ...] = ()
     # Between the targets, in their order; empty for classes, or for over 32 targets.
     correlations: list[list[float]] = []
-    findings: tuple[str, ...] = ()
+    # Those of the table come first.
+    findings: tuple[str, ...] = Field(default=(), validate_default=True)
     # The rest is measured on rows that the scored trees were not fitted on. If `refitted`, those
     # trees came before the model's own, which then saw every row.
     refitted: bool = False
@@ -113,6 +122,12 @@ class Report(_Frozen):
     folds: dict[str, Spread] = {}
     best_rounds: dict[str, _Count] = {}
     metrics: dict[str, Metric] = {}
+
+    @field_validator("findings")
+    @classmethod
+    def _with_the_tables(cls, findings: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        of_table = info.data["data"].findings if "data" in info.data else ()
+        return tuple(dict.fromkeys((*of_table, *findings)))
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ def assess(
         "best_rounds": selection.best_rounds,
         "rows": len(everything) if len(splits.pairs) > 1 else report.rows,
     }
-    findings = [*splits.findings, *selection.findings]
+    findings = [*report.findings, *splits.findings, *selection.findings]
     # A plain run that scores nothing is not kept waiting for these.
     if everything.peers.is_alone and (judge is not None or plan.recipe.preset != "plain"):
         fields["correlations"] = correlations(plan, everything)

@@ -3,7 +3,7 @@ import { count, metricName, number, percent } from "../format.js";
 import { fit } from "./fit.js";
 
 export function scoresTab({ version: { report }, path, outputs }) {
-  const findings = [...report.data.findings, ...report.findings].map((text) => note("warn", text));
+  const findings = report.findings.map((text) => note("warn", text));
   return [findings, scores(report), later(() => fit(path, outputs, report)), recipes(report)];
 }
 
