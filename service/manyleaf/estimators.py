@@ -45,6 +45,7 @@ _OPTIONS = (
     "default_missing",
     "decimal",
     "day_first",
+    "time_zone",
     "time_column",
     "group_column",
     "weight_column",

@@ -15,7 +15,7 @@ SCHEMA = Schema(
     features=(Feature(name="a"), Feature(name="b", kind="boolean")),
     targets=(Target(name="y"),),
 )
-ROWS = "[[0.1, 1], [-2e-300, 0], [9007199254740993, 18446744073709551615]]"
+ROWS = "[[0.1, 1], [-2e-300, 0], [9007199254740991, 1.5e300]]"
 
 
 @pytest.fixture
@@ -67,6 +67,7 @@ def test_rows_of_numbers_are_read_in_bulk_with_the_same_outcome(assert_read_alik
         '"rows": [[], []]',
         '"rows": [[1, true], [true, 1]]',
         '"rows": [[1, null], [NaN, 1e999]]',
+        '"rows": [[1, 2], [9007199254740993, 18446744073709551615]]',
         '"rows": [[1, 2], [3, 100000000000000000000000]]',
         '"rows": [[1, 2], "ab", {"a": [], "b": 2}]',
         '"rows": [[1, 2], [3, 4]], "rows": 5',

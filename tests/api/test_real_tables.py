@@ -228,3 +228,12 @@ def test_arrow_of_plain_numbers_is_matched_by_name(server, regressor):
         np.testing.assert_array_equal(np.load(io.BytesIO(answer.content)), regressor.predict(X))
     lacking = ask(server, WRITERS["arrow"](frame.drop("b")), model="numbers")
     assert problem(lacking, 422)["column"] == "b"
+
+
+def test_long_ids_get_their_own_answers_in_requests_of_any_size(server):
+    shops = [123_456_789_012_345_671 + n for n in range(4)]
+    table = pl.DataFrame({"shop": shops * 30, "size": 0.5, "price": [10, 20, 30, 40] * 30})
+    assert train(server, "shops", csv(table), ["price"])["status"] == "succeeded"
+    for times in 1, 1000:
+        answer = server.predict("shops", [[shop, 0.5] for shop in shops] * times).json()
+        assert np.ravel(answer["predictions"]) == pytest.approx([10, 20, 30, 40] * times, abs=1)

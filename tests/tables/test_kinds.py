@@ -1,11 +1,15 @@
+# ruff: noqa: RUF001
 """Whole columns and single JSON cells are read by separate code, so each test asks both."""
 
 import datetime as dt
+import io
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import xlsxwriter
 from numpy.testing import assert_array_equal
 
 from manyleaf.errors import InputError
@@ -44,8 +48,22 @@ def read(cells, separator=",", **options):
         (["TRUE", "no", "", "Yes"], "boolean", [1, 0, NAN, 1]),
         (["12:05", "1:00:00.25 AM", "?"], "time", [43_500, 3600.25, NAN]),
         (["2024-01-31T12:05", "2024-01-31 12:05:00.5", "NaT"], "date", [NOON, NOON + 0.5, NAN]),
-        (["2024-01-31T13:05:00+01:00", "2024-01-31 12:05:00 UTC"], "date", [NOON, NOON]),
-        (["2024-01-31T12:05:00.000000001Z", "2024-01-31 07:05:00-05"], "date", [NOON, NOON]),
+        (["2024-01-31T12:05:00-05:00", "2024-01-31 12:05:00-05"], "date", [NOON, NOON]),
+        (["2024-01-31T12:05:00.000000001Z", "2024-01-31 12:05:00 UTC"], "date", [NOON, NOON]),
+        (["１２３", "－４．５", "１，２００", "٤٢"], "number", [123, -4.5, 1200, 42]),
+        (["２０２４－０２－０１", "2024年2月1日"], "date", [seconds(2024, 2, 1)] * 2),
+        (["450 zł", "1 200,50 zł", "zł 3"], "number", [450, 1200.5, 3]),
+        (["Rs. 450", "Rs 5", "7"], "number", [450, 5, 7]),
+        (["290 万", "1,200.5万", "-3 万", "?"], "number", [290, 1200.5, -3, NAN]),
+        (["$1.5M", "$2M", "$0.25M"], "number", [1.5, 2, 0.25]),
+        (["45 m2", "60,5 m2", "7 m2"], "number", [45, 60.5, 7]),
+        (["2 rooms", "3 rooms", "4 rooms"] * 3, "category", [0, 1, 2] * 3),
+        (["5 kg", "300 g", "7 kg"], "category", [1, 0, 2]),
+        (["45:00:00", "2:00", "-0:00:01.5", "0"], "number", [162_000, 7200, -1.5, 0]),
+        (["45:30.5", "1:02.25", ""], "number", [2730.5, 62.25, NAN]),
+        (["1 day, 2:00:00", "0:45:00", "-1 days +23:00:00"], "number", [93_600, 2700, -3600]),
+        (["P1DT2H", "PT45M", "P0DT0H0M1.5S"], "number", [93_600, 2700, 1.5]),
+        (["PT", "P", "P1"], "category", [2, 0, 1]),
         (["31/01/2024 12:05", "1/2/24 12:05"], "date", [NOON, NOON + 86_400]),
         (["1/31/2024 12:05 PM", "2/1/2024 12:05 pm"], "date", [NOON, NOON + 86_400]),
         (["01.02.2024", "1-Feb-24", "Feb 1, 2024", "2024/2/1"], "date", [seconds(2024, 2, 1)] * 4),
@@ -73,6 +91,8 @@ def test_cells_show_their_kind(cells, kind, values):
         (["1", "2", "about 3"], 'row 3, column "x": "about 3" is not a number.*kinds'),
         ([*["tbd"] * 50, *map(str, range(25))], 'row 1, column "x": "tbd" is not a number'),
         (["$1", "$2", "€3"], 'row 3, column "x": "€3" is not a number'),
+        (["45:00:00", "2:00:00", "5"], 'row 3, column "x": "5" is not a number'),
+        (["1:02:10", "45:30"], 'row 2, column "x": "45:30" may be hours and minutes'),
         (["2024-01-01", "2024-01-02", "2024-02-30"], 'row 3, column "x": .* is not a date'),
         (["13/01/2024", "14/01/2024", "01/15/2024"], "row 3.*the other order"),
         (["01/01/2024", "01/02/2024"], 'row 2, column "x": "01/02/2024" .* set day_first'),
@@ -106,15 +126,119 @@ def test_the_training_file_settles_only_what_another_leaves_open():
     assert matrix("x;d\n1.234;01/02/2024\n", schema).tolist() == [[1234, february]]
     assert matrix_from_rows([["1.234", "01/02/2024"]], schema).tolist() == [[1234, february]]
     assert matrix("x,d\n1.234,01/02/2024\n", schema).tolist() == [[1.234, february]]
-    own = matrix("x;d\n1.234;02/01/2024\n1.5;02/13/2024\n", schema)
-    assert own[0].tolist() == [1.234, february]
+    other = matrix("x;d\n1.25;02/14/2024\n1.5;02/13/2024\n", schema)
+    assert other[0].tolist() == [1.25, seconds(2024, 2, 14)]
 
 
 def test_one_row_keeps_the_decimal_comma_of_a_comma_separated_training_file():
     schema, _ = learn('a,b,y\n"1,5",1.200,1\n"2,25",2,2\n3,3,3\n')
     assert matrix('a,b\n"17,465",3\n', schema).tolist() == [[17.465, 3]]
     assert matrix("a,b\n1,1.200\n", schema).tolist() == [[1, 1200]]
-    assert matrix("a,b\n1.5,1.200\n", schema).tolist() == [[1.5, 1.2]]
+    assert matrix("a,b\n1.5,1.200\n", schema, decimal=".").tolist() == [[1.5, 1.2]]
+
+
+MONTH_FIRST, POINTS = ["01/13/2023", "01/14/2023"], ["1.5", "2"]
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+@pytest.mark.parametrize(
+    ("trained", "cell", "value", "neighbour"),
+    [
+        (MONTH_FIRST, "03/04/2023", seconds(2023, 3, 4), "25/04/2023"),
+        (POINTS, "1.234", 1.234, "2,5"),
+        (["1.25", "2"], "1.234", 1.234, "1.000,5"),
+        (["1,200.5", "2"], "1,234", 1234, "2,5"),
+    ],
+)
+def test_no_cell_changes_how_another_is_read(trained, cell, value, neighbour, separator):
+    schema, _ = read(trained, separator)
+    assert matrix(column_file([cell], separator), schema).tolist() == [[value]]
+    assert matrix_from_rows([[cell], [neighbour]], schema)[0] == value
+    refused = pytest.raises(InputError, match=f'"{cell}" can be read two ways')
+    with refused:
+        matrix(column_file([cell, neighbour], separator), schema)
+    with refused:
+        feature_matrix(pd.DataFrame({"x": [neighbour, cell]}), schema)
+
+
+def test_nor_does_another_column_or_an_earlier_batch(monkeypatch):
+    schema, _ = learn("a,b,y\n01/13/2023,01/14/2023,1\n", task="regression")
+    with pytest.raises(InputError, match=r'column "a": "03/04/2023" can be read two ways'):
+        matrix("a,b\n03/04/2023,25/04/2023\n", schema)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 200)
+    content = column_file(["25/04/2023"] * 100 + ["03/04/2023"])
+    with pytest.raises(InputError, match=r"row 101, .* set day_first"):
+        matrix(content, read(MONTH_FIRST)[0])
+    assert matrix(content, read(MONTH_FIRST)[0], day_first=True)[-1] == seconds(2023, 4, 3)
+
+
+def each_route(cell, schema):
+    """What one cell becomes as a row of a request, in a list, in a frame and in files."""
+    frame = pl.DataFrame({"x": [cell], "other": [0.5]})
+    as_json = cell if isinstance(cell, str | int | float) else frame["x"].cast(pl.String)[0]
+    yield lambda: matrix_from_rows([[as_json]], schema)
+    yield lambda: feature_matrix([[cell]], schema)
+    yield lambda: feature_matrix(frame.to_pandas(), schema)
+    yield lambda: matrix(frame.write_csv(), schema)
+    yield lambda: matrix(frame.write_json(), schema)
+    yield lambda: matrix(saved(frame, "write_ipc"), schema)
+
+
+@pytest.mark.parametrize(
+    ("trained", "cell", "value"),
+    [
+        (["1 kg", "2 kg", "3 kg"], "2.5kg", 2.5),
+        (["1 kg", "2 kg", "3 kg"], 4, 4),
+        (["$1", "$2"], "3 USD", 3),
+        (["1", "2"], "€3", 3),
+        (["45:00:00", "1:00:00"], "2:00", 7200),
+        (["45:00:00", "1:00:00"], "2 days", 172_800),
+        (["45:00:00", "1:00:00"], dt.time(2), 7200),
+        (["45:00:00", "1:00:00"], 90, 90),
+        (["23:00:00", "1:00:00"], "45:00:00", 162_000),
+    ],
+)
+def test_a_number_may_be_given_with_the_unit_of_training(trained, cell, value):
+    assert [route().item() for route in each_route(cell, read(trained)[0])] == [value] * 6
+
+
+@pytest.mark.parametrize(
+    ("trained", "cell"),
+    [(["1 kg", "2 kg", "3 kg"], "300 g"), (["$1", "$2"], "€3"), (POINTS, "5 kg"), (POINTS, "2:00")],
+)
+def test_a_number_in_another_unit_is_refused(trained, cell):
+    for route in each_route(cell, read(trained)[0]):
+        with pytest.raises(InputError, match=f'"{cell}" is not a number'):
+            route()
+
+
+def test_a_workbook_of_durations_is_asked_in_hours_and_minutes():
+    with xlsxwriter.Workbook(content := io.BytesIO()) as book:
+        sheet, hours = book.add_worksheet(), book.add_format({"num_format": "[h]:mm"})
+        sheet.write_row(0, 0, ["x", "y"])
+        for row, length in enumerate([2, 45, 30], 1):
+            sheet.write_number(row, 0, length / 24, hours)
+            sheet.write_number(row, 1, row)
+    schema, examples = learn(content.getvalue())
+    assert examples.features.ravel().tolist() == [7200, 162_000, 108_000]
+    assert [route().item() for route in each_route("2:00", schema)] == [7200] * 6
+
+
+@pytest.mark.parametrize(
+    ("trained", "cell"),
+    [
+        (["2024-01-04", "2024-01-05"], dt.datetime(2024, 1, 5)),
+        (["2024-01-04", "2024-01-05"], dt.datetime(2024, 1, 5, tzinfo=ZoneInfo("Europe/Berlin"))),
+        (["2024-01-04", "2024-01-05"], "2024-01-05T00:00:00.000Z"),
+        (["04.01.2024", "05.01.2024"], dt.date(2024, 1, 5)),
+        (["2024-01-04T08:00", "2024-01-04T09:00"], dt.datetime(2024, 1, 4, 9)),
+        (["08:00", "9:00"], dt.time(9)),
+        (["7", "8"], "８"),
+    ],
+)
+def test_a_date_or_time_finds_its_category_by_every_route(trained, cell):
+    schema, _ = read(trained, kinds={"x": "category"})
+    assert [route().item() for route in each_route(cell, schema)] == [1] * 6
 
 
 @pytest.mark.parametrize("text", ["x;note\n17,465;a\n", "x\n17,465\n"])
@@ -186,7 +310,7 @@ def test_typed_dates_and_durations_become_seconds():
         examples.features,
         *(feature_matrix(f, schema) for f in (frame, frame.to_pandas())),
     ):
-        assert_array_equal(found, [[NOON, NOON - 3600, 120], [NAN] * 3])
+        assert_array_equal(found, [[NOON, NOON, 120], [NAN] * 3])
 
 
 @pytest.mark.parametrize("cell", ["007", "7", "7.0", 7, 7.0])
@@ -207,8 +331,10 @@ def test_a_code_is_found_in_any_of_its_forms(trained, cell):
 def test_long_codes_stay_apart():
     schema, _ = read([2**60 + 1, 2**60 + 2, 2**61 + 1], kinds={"x": "category"})
     assert matrix_from_rows([[2**60 + 2], [2**60 + 1]], schema).tolist() == [[1], [0]]
-    rounded = np.array([[2.0**61], [2.0**60]])
-    assert_array_equal(matrix_from_rows(rounded, schema), [[2], [NAN]])
+    assert matrix_from_rows(np.array([[2.0**61]]), schema).tolist() == [[2]]
+    for rounded in np.array([[2.0**61], [2.0**60]]), [[2.0**61], [2.0**60]]:
+        with pytest.raises(InputError, match=r"row 2, .* has lost the digits"):
+            matrix_from_rows(rounded, schema)
 
 
 def test_a_row_is_encoded_alike_in_any_batch_and_a_new_category_is_missing_and_counted():
@@ -253,3 +379,9 @@ def test_a_date_can_be_a_marker():
 
 def test_the_default_markers_can_be_turned_off():
     assert read(["?", "!", ""], default_missing=False)[0].features[0].categories == ("!", "?")
+
+
+@pytest.mark.parametrize(("cell", "value"), [(-9, NAN), (False, 0), (True, 1)])
+def test_a_numeric_marker_is_missing_among_booleans_by_every_route(cell, value):
+    schema, _ = read(["true", "false"], missing=["-9", "0"])
+    assert_array_equal([route().item() for route in each_route(cell, schema)], [value] * 6)

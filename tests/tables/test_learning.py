@@ -62,7 +62,8 @@ def test_leaks_and_row_counters_are_reported_but_kept():
 
 def test_numbers_with_units_and_classes_spelt_twice_are_reported():
     text = "x,y\n" + "".join(
-        f"{row % 25} kg,{['cat', 'Cat', 'dog'][row % 3]}\n" for row in range(75)
+        f"{row % 25} {'kg' if row % 2 else 'lb'},{['cat', 'Cat', 'dog'][row % 3]}\n"
+        for row in range(75)
     )
     classes, units = learn(text)[1].notes.findings
     assert '"Cat", "cat"' in classes
@@ -169,3 +170,13 @@ def test_a_preview_reads_only_the_start(monkeypatch):
     found = preview(b"a,b\n" + b"1,2\n" * 5000 + b"1,2,3\n1,2\n")
     assert found.rows is None
     assert 0 < found.rows_read < 1000
+
+
+def test_large_counts_are_not_called_identifiers():
+    counts = np.random.default_rng(0).integers(200_000, 900_000, 303)
+    lags = {f"lag_{lag}": counts[3 - lag : -lag] for lag in (1, 2, 3)}
+    table = pl.DataFrame(lags | {"y": counts[3:]})
+    assert learn(table.write_csv())[1].notes.findings == ()
+    assert learn(table.select("lag_1", "y").write_csv())[1].notes.findings == ()
+    headless = table.write_csv(include_header=False)
+    assert learn(headless, ["column_4"], header=False)[1].notes.findings == ()

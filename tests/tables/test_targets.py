@@ -80,7 +80,7 @@ def test_class_positions_lead_back_to_the_original_values(seed):
         (None, {"y": [1, "two", 3]}, 'row 2, column "y": "two" is not a number.*set task'),
         (None, {"y": [1, True, 3]}, 'row 2, column "y": "true" is not a number'),
         (None, {"y": [[1], [2]]}, 'column "y": it holds lists'),
-        (None, {"y": [f"{n} kg" for n in range(40)]}, "nearly every row has its own text"),
+        (None, {"y": [f"note {n}b{n}" for n in range(40)]}, "nearly every row has its own text"),
         (None, {"y": list("aba"), "z": [1, 2, 3]}, '"y" holds classes.*"z" holds numbers'),
         (None, {"y": ["2024-01-01", "2024-01-02"]}, "the target holds dates"),
         ("regression", {"y": [1, 2], "z": [None, "NA"]}, 'column "z": the target has no values'),
@@ -111,3 +111,36 @@ def test_a_missing_target_is_masked_for_every_task(gap, cells, encoded):
     assert examples.known.tolist() == [[False, True], *[[True, True]] * 3]
     assert "1 of 8 target cells are missing" in examples.notes.findings[0]
     assert learn(y=cells)[1].known is None
+
+
+@pytest.mark.parametrize("written", ["{} 万", "{} zł", "{}km/h", "PLN {}", "{}:00:00"])
+@pytest.mark.parametrize("prices", [range(290, 500, 7), [290, 450, 510] * 10])
+def test_amounts_in_one_unit_are_regressed(written, prices):
+    schema, examples = learn(None, y=[written.format(price) for price in prices])
+    assert schema.task == "regression"
+    scale = 3600 if ":" in written else 1
+    assert examples.targets.ravel().tolist() == [scale * price for price in prices]
+
+
+@pytest.mark.parametrize(
+    ("forms", "named"),
+    [(["{} 万", "{} 亿"], '"万", "亿"'), (["{}", "{}k"], '"k"'), (["Ksh {}"], '"Ksh"')],
+)
+def test_amounts_that_cannot_be_put_on_one_scale_are_refused_by_their_units(forms, named):
+    prices = [forms[n % len(forms)].format(290 + 7 * n) for n in range(30)] * 2
+    with pytest.raises(InputError, match=f"numbers with units .{named}"):
+        learn(None, y=prices)
+
+
+@pytest.mark.parametrize(
+    ("task", "classes"),
+    [
+        (None, [f"class {n}" for n in range(10, 40)]),
+        (None, ["1 star", "2 stars", "3 stars"]),
+        (None, ["1A", "2A", "3A"]),
+        (None, ["36 months", "60 months"]),
+        ("multiclass", [f"{n} kg" for n in range(10, 40)]),
+    ],
+)
+def test_numbered_classes_stay_as_they_are_written(task, classes):
+    assert learn(task, y=classes * 3)[0].targets[0].classes == tuple(classes)

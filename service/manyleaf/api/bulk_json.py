@@ -10,6 +10,8 @@ import numpy as np
 import simdjson
 from numpy.typing import NDArray
 
+from manyleaf.tables.numerals import has_long_numbers
+
 # For a smaller body, setting this up costs more than it saves.
 BULK_BYTES = 16 << 10
 
@@ -40,6 +42,9 @@ def parse_bulk(body: bytes) -> Bulk | None:
     # as_buffer flattens arrays within a row too, so every bracket must be accounted for. And of
     # two equal keys simdjson takes the first, where the general parser takes the last.
     if brackets != 1 + len(rows) + has_columns or len(fields) != len(document):
+        return None
+    # A float may have rounded an id. Past 64 bits, the general parser has only floats too.
+    if has_long_numbers(numbers) and has_long_numbers(numbers[np.abs(numbers) <= 2.0**64]):
         return None
     if any(isinstance(value, simdjson.Object) for value in fields.values()):
         return None

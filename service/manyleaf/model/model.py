@@ -125,8 +125,9 @@ class Model:
         return self._with(pruned(self.parts, error))
 
     def changed(self, **contents: Any) -> Model:
-        """The same trees. They are compiled again only if the bounds are new."""
-        if contents.get("output_map", self.output_map).bounds is not self.output_map.bounds:
+        """The trees are compiled again only if they or the bounds are new."""
+        bounds = contents.get("output_map", self.output_map).bounds
+        if "parts" in contents or bounds is not self.output_map.bounds:
             return Model(*self._contents()._replace(**contents))
         model = Model.__new__(Model)
         vars(model).update(vars(self), **contents | {"output_map": self.output_map})

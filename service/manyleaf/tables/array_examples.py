@@ -31,6 +31,7 @@ from manyleaf.tables.limits import (
     check_target_count,
 )
 from manyleaf.tables.names import check_width, find, positions_of
+from manyleaf.tables.numerals import has_long_numbers
 from manyleaf.tables.options import DataOptions
 from manyleaf.tables.roles import roles_among
 from manyleaf.tables.row_facts import read_groups, read_weights, with_row_facts
@@ -106,7 +107,7 @@ def _learn(
         check_two_dimensions(source)
         check_feature_count(source.shape[1])
     learned = _learn_targets(one_per_row(Y, "Y", rows), classify, options, limits, markers)
-    if isinstance(source, Table) or by_column or not is_numeric(source):
+    if isinstance(source, Table) or by_column or not _is_plain(source):
         table = source if isinstance(source, Table) else table_from_array(source)
         roles = roles_among(table.names, (), options, named=table.named)
         conventions = training_conventions(options)
@@ -181,6 +182,12 @@ def _target_columns(
     conventions = Conventions(None, Spelling(missing=tuple(missing), default_missing=markers))
     pairs = zip(positions, names, strict=True)
     return [Column(name, table.read(position), conventions) for position, name in pairs]
+
+
+def _is_plain(block: Any) -> bool:
+    """Whether every column is a number, and none may be an id that a float would round."""
+    is_whole = isinstance(block, np.ndarray) and block.dtype.kind in "iu"
+    return is_numeric(block) and not (is_whole and has_long_numbers(block))
 
 
 def _is_finite(block: NDArray[Any]) -> bool:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from manyleaf.tables.dates import seconds_of
 from manyleaf.tables.messages import error_at, show
-from manyleaf.tables.numerals import neutral
+from manyleaf.tables.numerals import LONG, neutral
 from manyleaf.tables.table import Cells
 
 _PANDAS_GAPS = ("NAType", "NaTType")
@@ -25,13 +25,10 @@ _PANDAS_GAPS = ("NAType", "NaTType")
 def cells_from_array(name: str, values: NDArray[Any]) -> Cells:
     if values.dtype.kind in "biuf":
         return values
-    if values.dtype.kind == "m":
-        seconds: NDArray[Any] = values / np.timedelta64(1, "s")
-        return seconds
-    if values.dtype.kind == "M":
+    if values.dtype.kind in "mM":
         import polars as pl
 
-        return pl.Series(values.astype("M8[us]"))
+        return pl.Series(values.astype(f"{values.dtype.kind}8[us]"))
     if values.dtype.kind == "S":
         values = np.char.decode(values, "utf-8", "replace")
     if values.dtype.kind == "U" and (values.copy().view(np.uint32) > sys.maxunicode).any():
@@ -49,15 +46,17 @@ def cells_from_list(name: str, values: Sequence[Any]) -> Cells:
     booleans = bool(types) and types <= {bool, np.bool_}
     if booleans and not gaps:
         return np.array(values, bool)
-    if all(map(_is_number, types)):
-        if not (types and all(issubclass(found, Integral) for found in types)):
-            with suppress(OverflowError):
-                return np.array(values, np.float64)
-        # A float would merge large whole numbers, which as classes must stay apart.
+    if types and all(_is_number(found) and issubclass(found, Integral) for found in types):
+        # A float would merge large whole numbers, which as ids or classes must stay apart.
         for dtype in () if gaps else (np.int64, np.uint64):
             with suppress(OverflowError):
                 return np.array(values, dtype)
-    if float in types and not all(map(_is_number, types)) and any(map(_is_nan, values)):
+    elif all(map(_is_number, types)):
+        with suppress(OverflowError):
+            floats = np.array(values, np.float64)
+            if types <= {float} or not _has_long_integers(values, floats):
+                return floats
+    if float in types and any(map(_is_nan, values)):
         return cells_from_list(name, [None if _is_nan(value) else value for value in values])
     return _series(name, values, types)
 
@@ -72,8 +71,14 @@ def _series(name: str, values: Sequence[Any], types: set[type]) -> Cells:
             return pl.Series(values, dtype=pl.Int64)
     if types <= {list, tuple, dict, np.ndarray, bytes}:
         return pl.Series([[]] * len(values), dtype=pl.List(pl.Null))
-    if types in ({date}, {time}):
+    if types <= {timedelta, time} and timedelta in types:
+        # A workbook has a time for a duration of less than a day.
+        return pl.Series([_as_duration(value) for value in values])
+    if types == {date} or (types == {time} and not any(v and v.tzinfo for v in values)):
         return pl.Series(values)
+    if all(issubclass(found, datetime) for found in types) and (zone := _shared_zone(values)):
+        micros = [value and round(seconds_of(value) * 1e6) for value in values]
+        return pl.Series(micros).cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(zone)
     if types != {str}:
         values = [_text(name, index, value) for index, value in enumerate(values)]
     try:
@@ -101,11 +106,26 @@ def _text(name: str, index: int, value: Any) -> str | None:
                 return str(float(value))
             return str(int(value)) if value == int(value) else neutral(float(value))
     if isinstance(value, datetime):
-        return str(np.datetime64(round(seconds_of(value) * 1e6), "us"))
+        return value.isoformat(timespec="microseconds")
     if isinstance(value, date | time):
         return value.isoformat()
     problem = f"{show(value)} is not a number, a date or text; give one plain value per cell"
     raise error_at(index, name, problem)
+
+
+def _has_long_integers(values: Sequence[Any], floats: NDArray[np.float64]) -> bool:
+    long = np.flatnonzero(np.abs(floats) >= LONG).tolist()
+    return any(isinstance(values[index], Integral | Decimal) for index in long)
+
+
+def _as_duration(value: timedelta | time | None) -> timedelta | None:
+    return datetime.combine(date.min, value) - datetime.min if isinstance(value, time) else value
+
+
+def _shared_zone(moments: Sequence[datetime | None]) -> str | None:
+    """The name of the one time zone that they are all in."""
+    names = {getattr(moment.tzinfo, "key", None) for moment in moments if moment is not None}
+    return names.pop() if len(names) == 1 else None
 
 
 def _is_number(found: type) -> bool:

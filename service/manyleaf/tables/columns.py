@@ -1,15 +1,21 @@
 """One column of any source: its kind, and its cells as numbers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from manyleaf.core.arrays import Floats
+from manyleaf.tables import time_zones
 from manyleaf.tables.conventions import Conventions, not_a
-from manyleaf.tables.dates import SECONDS_A_DAY, dates_from_numbers
+from manyleaf.tables.dates import SECONDS_A_DAY, dates_from_numbers, offsets_of_numbers
 from manyleaf.tables.dictionary import UNSEEN, Dictionary, word_of
-from manyleaf.tables.messages import PlacedError, error_at, show
+from manyleaf.tables.durations import SECONDS
+from manyleaf.tables.messages import CellError, PlacedError, error_at, show
+from manyleaf.tables.numerals import has_long_numbers
 from manyleaf.tables.schema import FeatureKind
 from manyleaf.tables.table import Cells
 
@@ -34,6 +40,8 @@ class Column:
     name: str
     cells: Cells
     conventions: Conventions
+    # The unit that its numbers had in training; None in training itself.
+    trained_unit: str | None = None
     _text: Text | None = None
 
     def __post_init__(self) -> None:
@@ -54,8 +62,34 @@ class Column:
     def text(self) -> Text:
         from manyleaf.tables.text import Text
 
-        self._text = self._text or Text(self.name, self.series, self.conventions)
+        self._text = self._text or Text(self.name, self.series, self.conventions, self.trained_unit)
         return self._text
+
+    @property
+    def unit(self) -> str:
+        """Of the cells as numbers."""
+        if self.storage == "text":
+            return self.text.quantities.unit
+        return SECONDS if self.storage == "time" or self._type == "Duration" else ""
+
+    @property
+    def time_zone(self) -> str | None:
+        """The zone that the column's own type names."""
+        return getattr(self.cells.dtype, "time_zone", None)
+
+    @property
+    def levels(self) -> list[str]:
+        """The categories that the column's own type declares, if it puts them in order."""
+        levels = getattr(self.cells.dtype, "categories", None)
+        return list(levels) if levels is not None and self._type == "Enum" else []
+
+    @property
+    def _type(self) -> str:
+        return type(self.cells.dtype).__name__
+
+    @property
+    def holds_floats(self) -> bool:
+        return self._type.startswith("Float")
 
     @property
     def fits_float32(self) -> bool:
@@ -90,6 +124,10 @@ class Column:
                 return values
             case "boolean", "number" if self.conventions.origin in ("typed", "python"):
                 return values
+            case "time", "number" if self.trained_unit in (None, SECONDS):
+                return values
+            case "number", "time" if self._type == "Duration":
+                return values
             case "date", "time":
                 return np.asarray(values % SECONDS_A_DAY)
             case "number", "date":
@@ -100,6 +138,30 @@ class Column:
             index = int(lost.argmax())
             raise error_at(index, self.name, not_a(kind, show(self.cells[index])))
         return converted
+
+    @cached_property
+    def offsets(self) -> Floats | None:
+        """Each date's or time's offset from UTC; NaN where it has none. None if none can have."""
+        if self.storage == "text":
+            return self.text.offsets()
+        if self.storage == "number":
+            return offsets_of_numbers(_numbers(self.cells, "number"))
+        if self.time_zone is None:
+            return None
+        return time_zones.offsets_in(self.time_zone, _numbers(self.cells, "date"))
+
+    def on_clock(self, instants: Floats, kind: FeatureKind, zones: Sequence[str]) -> Floats:
+        """What `read` gave, which is in UTC where a cell has an offset, as local time."""
+        if len(zones) > 1 and self.conventions.time_zones is not None:
+            zones = self.conventions.time_zones
+        if kind not in ("date", "time") or zones == time_zones.UTC or self.offsets is None:
+            return instants
+        offsets = time_zones.local_offsets(zones, self.offsets, instants)
+        if (unknown := np.isnan(offsets)).any():
+            row = int(unknown.argmax())
+            problem = time_zones.unknown_local_time(show(self.cells[row]), zones)
+            raise error_at(row, self.name, problem)
+        return instants + offsets if kind == "date" else (instants + offsets) % SECONDS_A_DAY
 
     def amounts(self) -> NDArray[Any]:
         """The cells as numbers. A column of nothing but booleans counts as 0 and 1."""
@@ -118,17 +180,25 @@ class Column:
 
             words, places = self._text.distinct() if self._text else distinct(self.series)
             return Values(words.to_list(), places)
-        # NumPy would make floats of whole numbers with gaps.
-        if self.storage == "number" and not (
-            self.cells.dtype.is_integer() and self.cells.has_nulls()
-        ):
-            return _array_values(_numbers(self.cells, "number"))
-        ranks = self.cells.rank("dense").fill_null(0)
-        return Values([None, *self.cells.drop_nulls().unique().sort()], ranks.to_numpy())
+        cells = self.cells
+        if self.storage == "number":
+            numbers = _numbers(cells, "number")
+            if cells.dtype.is_decimal() and has_long_numbers(numbers):
+                cells = _as_integers(cells)
+            # NumPy has made floats of whole numbers with gaps, and of those over 64 bits.
+            if not (cells.dtype.is_integer() and numbers.dtype.kind == "f"):
+                return _array_values(numbers)
+        ranks = cells.rank("dense").fill_null(0)
+        return Values([None, *cells.drop_nulls().unique().sort()], ranks.to_numpy())
 
     def positions(self, dictionary: Dictionary, values: Values) -> tuple[NDArray[Any], int]:
         """Each cell's place in a dictionary or else NaN, and how many cells it has never seen."""
-        found = list(map(dictionary.__getitem__, values.distinct))
+        found: list[float] = []
+        try:
+            found += map(dictionary.__getitem__, values.distinct)
+        except CellError as error:
+            row = int(np.argmax(values.places == len(found)))
+            raise error_at(row, self.name, str(error)) from None
         codes: NDArray[Any] = np.array(found, np.float32 if len(dictionary) < 2**24 else np.float64)
         unseen = np.zeros(len(codes), bool)
         for index in np.flatnonzero(np.isnan(codes)).tolist():
@@ -191,6 +261,13 @@ def _numbers(cells: Cells, storage: Storage) -> NDArray[Any]:
         cells = cells.cast(pl.String)
     native = cells.dtype.is_float() or (cells.dtype.is_integer() and "128" not in str(cells.dtype))
     return (cells if native else cells.cast(pl.Float64)).to_numpy()
+
+
+def _as_integers(decimals: pl.Series) -> pl.Series:
+    import polars as pl
+
+    integers = decimals.cast(pl.Int128)
+    return integers if (integers == decimals).all() else decimals
 
 
 def _array_values(cells: NDArray[Any]) -> Values:

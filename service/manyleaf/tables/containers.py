@@ -1,6 +1,7 @@
 """Whatever a Python caller passes, as a Table or an array."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from manyleaf.tables.frames import table_from_frame
 from manyleaf.tables.limits import DEFAULT_LIMITS
 from manyleaf.tables.matrix import Matrix
 from manyleaf.tables.messages import count, error_at
+from manyleaf.tables.numerals import has_long_numbers
 from manyleaf.tables.row_shapes import keys_of, table_from_objects
 from manyleaf.tables.schema import default_names
 from manyleaf.tables.sparse import is_sparse
@@ -50,17 +52,35 @@ def _array(data: Any, role: str) -> NDArray[Any]:
     if isinstance(data, np.ma.MaskedArray):
         floats = data.dtype.kind == "f"
         return np.where(data.mask, np.nan if floats else np.array(None), np.asarray(data))
+    types = _cell_types(data) if isinstance(data, list | tuple) else set()
+    # One word in a list would make NumPy turn every cell into text as wide as the widest.
+    dtype = object if any(issubclass(cell_type, str | bytes) for cell_type in types) else None
     try:
-        array = np.asarray(data)
+        array = np.asarray(data, dtype)
     except ValueError:
-        lengths = [len(row) if isinstance(row, Sized) else 1 for row in data]
-        index = next((i for i, length in enumerate(lengths) if length != lengths[0]), None)
-        if index is None:
-            raise InputError(f"{role} has nested cells; give one value per cell") from None
-        problem = f"{role} has {count(lengths[index], 'value')} here and {lengths[0]} in row 1"
-        raise error_at(index, None, f"{problem}; give every row the same length") from None
-    # One word in a list makes NumPy turn every number beside it into text.
-    return np.array(data, object) if array.dtype.kind == "U" else array
+        raise _ragged(data, role) from None
+    if dtype and array.ndim == 1 and any(isinstance(row, list | tuple) for row in data):
+        raise _ragged(data, role)
+    # And one float would round every long id.
+    rounds = not types <= {float} and array.dtype.kind == "f" and has_long_numbers(array)
+    return np.array(data, object) if rounds else array
+
+
+def _cell_types(data: Sequence[Any]) -> set[type]:
+    if not (types := set(map(type, data))) <= {list, tuple}:
+        if not any(issubclass(row_type, list | tuple) for row_type in types):
+            return types
+        data = [row if isinstance(row, list | tuple) else [row] for row in data]
+    return set(map(type, chain.from_iterable(data)))
+
+
+def _ragged(rows: Sequence[Any], role: str) -> InputError:
+    lengths = [len(row) if isinstance(row, list | tuple | np.ndarray) else 1 for row in rows]
+    index = next((i for i, length in enumerate(lengths) if length != lengths[0]), None)
+    if index is None:
+        return InputError(f"{role} has nested cells; give one value per cell")
+    problem = f"{role} has {count(lengths[index], 'value')} here and {lengths[0]} in row 1"
+    return error_at(index, None, f"{problem}; give every row the same length")
 
 
 def check_two_dimensions(array: NDArray[Any]) -> None:

@@ -14,6 +14,7 @@ from manyleaf.tables.dates import date_readings
 from manyleaf.tables.numerals import DecimalMark, readings
 from manyleaf.tables.options import ReadOptions
 from manyleaf.tables.schema import Spelling
+from manyleaf.tables.time_zones import AS_WRITTEN
 
 # In text, every cell is a string and its type must be guessed. JSON has types, but people quote.
 Origin = Literal["text", "json", "typed", "python"]
@@ -77,10 +78,19 @@ class Choice[Way]:
 
 class Conventions:
     def __init__(
-        self, options: ReadOptions | None, trained: Spelling, origin: Origin = "python"
+        self,
+        options: ReadOptions | None,
+        trained: Spelling,
+        origin: Origin = "python",
+        *,
+        for_model: bool = False,
     ) -> None:
+        """In rows `for_model`, no cell may change how another is read."""
         options = options or ReadOptions()
-        self.origin = origin
+        self.origin, self.for_model = origin, for_model
+        # As a feature has them, if the option was given.
+        zone = options.time_zone
+        self.time_zones = None if zone is None else () if zone == AS_WRITTEN else (zone,)
         self._trained = trained
         self.booleans_are_numbers = trained.imported
         # For a file that is not Unicode.
@@ -126,6 +136,10 @@ class Conventions:
             return numbers
         with np.errstate(over="ignore"):
             return numbers.astype(np.float32)
+
+    def lone_decimal(self, written: DecimalMark) -> DecimalMark | None:
+        """The decimal mark for 1.234 or 1,234 if it were the only cell."""
+        return self.decimal.option or self.likely_decimal(written, plain=written == ".")
 
     def is_marker(self, word: str) -> bool:
         """Whether a category's cell is missing."""
@@ -184,10 +198,10 @@ class Conventions:
         )
 
 
-def not_a(kind: str, shown: str) -> str:
+def not_a(kind: str, shown: str, unit: str = "") -> str:
     """The problem with a cell that does not fit its column."""
     example = {
-        "number": "a number",
+        "number": f"a number in {unit}" if unit else "a number",
         "boolean": "true or false",
         "category": "text or a number",
         "date": "a date such as 2024-01-31",
@@ -196,6 +210,17 @@ def not_a(kind: str, shown: str) -> str:
     return (
         f"{shown} is not a {kind}; write {example}, or if it is missing leave the cell empty "
         "(null in JSON) or list it in missing"
+    )
+
+
+def against_training(kind: str, shown: str) -> str:
+    """The problem with a cell that the model would read one way, and its neighbours another."""
+    habit, option = (
+        ("decimal mark", "decimal") if kind == "number" else ("order of day and month", "day_first")
+    )
+    return (
+        f"{shown} can be read two ways, and the other cells do not have the model's {habit}; "
+        f"write them all as in training, or for a file set {option}"
     )
 
 

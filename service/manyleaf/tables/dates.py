@@ -22,10 +22,13 @@ _CLOCK = (
     r"(?P<clock>\d\d?:\d\d)(?P<seconds>:\d\d(?P<fraction>\.\d+)?)?(?P<half> ?[ap]m)?"
     r"(?:(?P<space> ?)(?:(?P<offset>z|[+-]\d\d(?::?\d\d)?)|(?P<zone>utc|gmt)))?"
 )
+# The end of a cell whose clock has an offset. Python's re and polars both take it.
+OFFSET = r"(?i):[0-9]{2}(?:\.[0-9]+)?(?: ?[ap]m)? ?(z|utc|gmt|[+-][0-9]{2}(?::?[0-9]{2})?)$"
 # Each way to write a day, and its format. {first} and {second} are the day and month either way.
 _DAYS = {
     r"\d{4}(?P<s>[-/.])\d\d?(?P=s)\d\d?": "%Y{s}%m{s}%d",
     r"\d{4}-\d\d": "%Y-%m",
+    r"\d{4}年\d\d?月\d\d?日": "%Y年%m月%d日",
     # With dots the day is always first. 1.2.10 is more likely a version.
     rf"(?=\d\d\.\d\d\.|.{{4,6}}\d{{4}})\d\d?\.\d\d?\.{_YEAR}": "%d.%m.{year}",
     rf"\d\d?(?P<s>[-/])\d\d?(?P=s){_YEAR}": "{first}{s}{second}{s}{year}",
@@ -100,6 +103,18 @@ def seconds_of(moment: datetime) -> float:
     return (moment - _EPOCH.replace(tzinfo=UTC)).total_seconds()
 
 
+def offset_seconds(offset: str) -> float:
+    """Of +01:00, -0730, +02 or Z."""
+    if offset[0] not in "+-":
+        return 0.0
+    digits = offset[1:].replace(":", "")
+    return float(f"{offset[0]}{3600 * int(digits[:2]) + 60 * int(digits[2:] or 0)}")
+
+
+def written_offset(text: str) -> float | None:
+    return offset_seconds(match[1]) if (match := re.search(OFFSET, text)) else None
+
+
 def date_readings(text: str) -> dict[bool, float]:
     """One cell's value with the day first and with the month first, where each can read it."""
     found = {}
@@ -134,6 +149,11 @@ def are_numbered_days(name: str, numbers: NDArray[Any]) -> bool:
     low, high = float(numbers.min()), float(numbers.max())
     fits = any(start <= low and high < end for start, end in (_EXCEL_DAYS, _COMPACT_DAYS))
     return fits and not np.isnan(dates_from_numbers(numbers)).any()
+
+
+def offsets_of_numbers(numbers: NDArray[Any]) -> NDArray[np.float64]:
+    """Unix time is in UTC. The other dates that are written as numbers have no offset."""
+    return np.where(np.abs(numbers.astype(np.float64)) >= _LEAST_SECONDS, 0.0, np.nan)
 
 
 def dates_from_numbers(numbers: NDArray[Any]) -> NDArray[np.float64]:

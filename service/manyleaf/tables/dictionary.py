@@ -9,7 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from manyleaf.tables.numerals import without_neutral
+from manyleaf.tables import dates, durations
+from manyleaf.tables.messages import CellError, show
+from manyleaf.tables.numerals import LONG, in_ascii, without_neutral
 
 # Both are NaN. They are told apart by identity, which list.count also tries first.
 MISSING = float("nan")
@@ -17,6 +19,7 @@ UNSEEN = float("nan")
 
 _WHOLE = re.compile(r"([+-]?[0-9]{1,100})(?:\.0*)?").fullmatch
 _FRACTION = re.compile(r"[+-]?[0-9]*[.,][0-9]+").fullmatch
+_MAY_BE_TEMPORAL = re.compile(r"(?=.{0,40}$)(?:[0-9]{1,4}[-/.:年 ]|[A-Z][a-z]{2,8} |P[0-9T])").match
 _BOOLEANS = {"true": 1, "false": 0}
 
 
@@ -39,19 +42,32 @@ def plain_spelling(word: str) -> str:
 
 
 def _loose_key(word: str, exact: bool) -> Hashable:
-    if whole := _WHOLE(word):
+    text = word if exact else in_ascii(word)
+    if whole := _WHOLE(text):
         return int(whole[1])
-    if _FRACTION(word):
-        return float(word.replace(",", "."))
+    if _FRACTION(text):
+        return float(text.replace(",", "."))
     folded = plain_spelling(word)
     return _BOOLEANS.get(folded, word if exact else folded)
+
+
+def _temporal_keys(word: str) -> Sequence[Hashable]:
+    """The same for a date, a time or a duration however it is spelled. An instant comes first."""
+    if not _MAY_BE_TEMPORAL(word := in_ascii(word)):
+        return []
+    if len(instants := set(dates.date_readings(word).values())) == 1:
+        instant, offset = instants.pop(), dates.written_offset(word)
+        return [("date", instant), ("date", instant + offset)] if offset else [("date", instant)]
+    # A column of durations gives its categories as numbers.
+    readings = durations.reading(word), dates.time_reading(word)
+    return [seconds for seconds in readings if seconds is not None][:1]
 
 
 class Dictionary(dict[object, float]):
     """`dictionary[cell]` is a position, MISSING or UNSEEN. An exact hit runs no Python.
 
-    Other cells match the one category, if there is just one, that has the same numeric value
-    (a spreadsheet turns 007 into 7) or, unless `exact`, differs only in case or spacing.
+    Other cells match the one category, if there is just one, that is the same number (a
+    spreadsheet turns 007 into 7), date or time or, unless `exact`, differs only in case or spacing.
     """
 
     def __init__(self, words: Sequence[str], exact: bool = False) -> None:
@@ -65,11 +81,18 @@ class Dictionary(dict[object, float]):
     def __missing__(self, cell: object) -> float:
         if not (word := word_of(cell)):
             return MISSING
+        if isinstance(cell, float) and LONG <= abs(cell) < math.inf:
+            if self._loose.get(("rounded", cell)) is UNSEEN:
+                raise CellError(
+                    f"{show(cell)} has lost the digits that tell its category from another; "
+                    "give it as text, or as a 64-bit integer"
+                )
+            return self._loose.get(("rounded", cell), UNSEEN)
         if word in self:
             return self[word]
-        rounded = isinstance(cell, float) and 2**53 <= abs(cell) < math.inf
-        key = ("rounded", cell) if rounded else _loose_key(word, self._exact)
-        return self._loose.get(key, UNSEEN)
+        if (position := self._loose.get(_loose_key(word, self._exact))) is not None:
+            return position
+        return next((self._loose[k] for k in _temporal_keys(word) if k in self._loose), UNSEEN)
 
     def __reduce__(self) -> tuple[object, ...]:
         # A copy of MISSING would not be MISSING.
@@ -80,11 +103,13 @@ class Dictionary(dict[object, float]):
         loose: dict[Hashable, float] = {}
         for word in self._words:
             keys = [key := _loose_key(word, self._exact)]
-            if isinstance(key, int) and abs(key) >= 2**53:
+            if isinstance(key, int) and abs(key) >= LONG:
                 keys.append(("rounded", float(key)))
             elif isinstance(key, float) and abs(key) < 2**24 and float(np.float32(key)) == key:
                 # A column of float32 calls 0.10000000149011612 just 0.1.
                 keys = list({key, float(str(np.float32(key)))})
+            elif isinstance(key, str):
+                keys += _temporal_keys(word)
             for key in keys:
                 loose[key] = UNSEEN if key in loose else self[word]
         return loose

@@ -9,21 +9,26 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from manyleaf.errors import InputError
-from manyleaf.tables import spill
+from manyleaf.tables import spill, time_zones
 from manyleaf.tables.columns import Column, Values
 from manyleaf.tables.conventions import Conventions
-from manyleaf.tables.dates import are_numbered_days, dates_from_numbers, is_date_name
+from manyleaf.tables.dates import SECONDS_A_DAY, are_numbered_days, dates_from_numbers, is_date_name
 from manyleaf.tables.dictionary import plain_spelling, word_of
 from manyleaf.tables.limits import Limits
 from manyleaf.tables.matrix import Matrix, float_type
-from manyleaf.tables.messages import error_at, show
+from manyleaf.tables.messages import error_at, show, show_some
+from manyleaf.tables.numerals import has_long_numbers
 from manyleaf.tables.options import KindOption
 from manyleaf.tables.schema import Feature, FeatureKind
 from manyleaf.tables.table import Cells, LargeTable, Table
 
 NO_NAME = "it has no name, like a saved row index"
 _IDENTIFIER = "nearly every row has its own text, like an identifier or free text"
+_MOST_DISTINCT = 0.9
+_LEAST_ROWS = 20
+_FEW_CODES = 250
 _HAS_DIGIT = re.compile("[0-9]").search
+_LONG_CODE = re.compile("[+-]?[0-9]{16,100}").fullmatch
 _WHOLE_AS_FLOAT = re.compile(r"-?(?:0|[1-9][0-9]*)\.0").fullmatch
 
 
@@ -100,11 +105,21 @@ def learn_feature(
     kind, values = read_as(column, given or ("category" if categorical else None))
     if values is None:
         return _learn_categories(column, limits, keep=keep)
+    if kind == "number" and _are_long_codes(column, values):
+        if given is not None:
+            problem = "its whole numbers are too long for a float; set its kind to category"
+            raise error_at(None, name, problem)
+        return _learn_categories(column, limits, keep=True)
     # A Python caller's columns of numbers all count, so that an array can stand for the frame.
     keep = keep or (column.conventions.origin == "python" and column.storage != "text")
     if not keep and _is_empty(values):
         return "it is empty"
-    return Learned(Feature(name=name, kind=kind), values)
+    if kind in ("date", "time"):
+        zones = _time_zones(column, kind, values)
+        feature = Feature(name=name, kind=kind, time_zones=zones)
+        return Learned(feature, column.on_clock(values, kind, zones))
+    unit = column.unit if kind == "number" else ""
+    return Learned(Feature(name=name, kind=kind, unit=unit), values)
 
 
 def read_as(column: Column, given: KindOption | None) -> tuple[FeatureKind, NDArray[Any] | None]:
@@ -123,6 +138,50 @@ def read_as(column: Column, given: KindOption | None) -> tuple[FeatureKind, NDAr
     return kind, column.read(kind)
 
 
+def _are_long_codes(column: Column, numbers: NDArray[Any]) -> bool:
+    """Whether floats would lose the last digits of ids. Nanoseconds and serial numbers, of which
+    each row has its own, can spare them."""
+    if column.holds_floats or not has_long_numbers(numbers):
+        return False
+    filled = numbers[numbers == numbers].astype(np.float64)
+    floats = len(np.unique(filled))
+    most = _MOST_DISTINCT * len(filled) if len(filled) >= _LEAST_ROWS else np.inf
+    if floats > most:
+        return False
+    words = map(word_of, column.values().distinct)
+    codes = {int(word) for word in words if _LONG_CODE(word)}
+    rounded = set(map(float, codes))
+    if len(codes) > most or codes == rounded:
+        return False
+    return len(rounded) < len(codes) or floats <= _FEW_CODES
+
+
+def _time_zones(column: Column, kind: FeatureKind, instants: NDArray[Any]) -> tuple[str, ...]:
+    """The clock that a column's dates or times follow."""
+    if (given := column.conventions.time_zones) is not None and (kind == "date" or not given):
+        return given
+    # polars has such a name for a bare offset.
+    if kind == "date" and column.time_zone and not column.time_zone.startswith("Etc/GMT"):
+        return (column.time_zone,)
+    offsets = column.offsets
+    if offsets is None or not (has_offset := ~np.isnan(offsets + instants)).any():
+        return ()
+    if kind == "time":
+        # With no day, two offsets can only be taken for summer and winter time.
+        first, *others = np.unique(offsets[has_offset]).tolist()
+        return () if others else (time_zones.fixed_zone(first),)
+    remedy = "set time_zone to a zone such as UTC, or to local for each cell's own clock"
+    if (lacks_offset := ~has_offset & (instants % SECONDS_A_DAY > 0)).any():
+        row = int(lacks_offset.argmax())
+        problem = f"{show(column.cells[row])} has no offset from UTC, but other cells have one"
+        raise error_at(row, column.name, f"{problem}; {remedy}")
+    if not (zones := time_zones.zones_that_fit(instants[has_offset], offsets[has_offset])):
+        written = list(map(time_zones.fixed_zone, np.unique(offsets[has_offset]).tolist()))
+        problem = f"no one time zone has its offsets ({show_some(written)}) on those dates"
+        raise error_at(None, column.name, f"{problem}; {remedy}")
+    return zones
+
+
 def _is_empty(values: NDArray[Any]) -> bool:
     return bool(np.isnan(values[0]) and np.isnan(values).all())
 
@@ -133,10 +192,19 @@ def _learn_categories(column: Column, limits: Limits, *, keep: bool) -> Learned 
     values, subject = column.values(), f"column {show(column.name)} has"
     # The markers are among these, so this first check only spares the work on a hopeless column.
     limits.check("max_categories", len(values.distinct) - len(column.conventions.markers), subject)
-    categories = _categories(column, values)
+    levels = _declared_order(column)
+    categories = levels or _categories(column, values)
     limits.check("max_categories", len(categories), subject)
-    feature = Feature(name=column.name, kind="category", categories=categories)
+    feature = Feature(
+        name=column.name, kind="category", categories=categories, ordered=bool(levels)
+    )
     return Learned(feature, column.positions(feature.dictionary, values)[0])
+
+
+def _declared_order(column: Column) -> tuple[str, ...]:
+    """With the levels that no row has, since their neighbours tell what to expect of them."""
+    levels = dict.fromkeys(map(word_of, column.levels))
+    return tuple(filter(column.conventions.categories_among(levels).__contains__, levels))
 
 
 def _categories(column: Column, values: Values) -> tuple[str, ...]:

@@ -22,6 +22,7 @@ from manyleaf.tables.schema import Schema, Spelling
 from manyleaf.tables.sources.formats import open_source
 from manyleaf.tables.sources.source import Request, Source
 from manyleaf.tables.sources.streams import File
+from manyleaf.tables.sources.text_stream import WESTERN
 from manyleaf.tables.targets import encode_targets
 
 _NO_OPTIONS = DataOptions()
@@ -42,7 +43,11 @@ def read_examples(
         as_text.update(roles.targets)
     table = source.whole(roles.used, as_text, roles.features)
     conventions = source.request.conventions
-    read = examples_from_table(table, roles, options, conventions, limits, findings=source.findings)
+    # Like one that was given, a code page that stood out is remembered for shorter files.
+    if (code_page := _detected_code_page(source)) not in (None, WESTERN):
+        conventions.encoding = code_page
+    findings = _findings(source)
+    read = examples_from_table(table, roles, options, conventions, limits, findings=findings)
     source.release()
     return read
 
@@ -111,7 +116,7 @@ def read_batches(
         with rows_after(earlier):
             matrix = matrix_from_table(table, features, schema, source.request.conventions, unseen)
             columns = {source.names[p]: source.as_written(table.read(p)) for p in kept}
-        yield Batch(matrix, unseen, pl.DataFrame(columns) if keep else None, tuple(source.findings))
+        yield Batch(matrix, unseen, pl.DataFrame(columns) if keep else None, _findings(source))
         earlier += table.rows
 
 
@@ -154,9 +159,20 @@ def _open_for_training(
 def _open_for_model(
     file: File, schema: Schema, options: ReadOptions, limits: Limits, others: Sequence[str]
 ) -> Source:
-    conventions = Conventions(options, schema.spelling)
+    conventions = Conventions(options, schema.spelling, for_model=True)
     wanted = [*schema.feature_names, *others]
     return open_source(file, Request(options, limits, conventions, wanted, schema))
+
+
+def _detected_code_page(source: Source) -> str | None:
+    encoding = source.dialect.encoding or "utf-8"
+    return None if source.request.options.encoding or encoding.startswith("utf") else encoding
+
+
+def _findings(source: Source) -> tuple[str, ...]:
+    if (code_page := _detected_code_page(source)) is None:
+        return tuple(source.findings)
+    return *source.findings, f"the file was read as {code_page}; if that is wrong, set encoding"
 
 
 def _text_features(schema: Schema, positions: Sequence[int]) -> set[int]:

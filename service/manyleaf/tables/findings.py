@@ -18,7 +18,9 @@ _SAMPLE = 256
 _LEAST_ROWS = 20
 _MOST_TARGETS = 64
 _MOST_REPORTED = 10
-_ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|key|index|no|nr|number|code)$)|[a-z]I[dD]$").search
+_ID_NAME = re.compile(
+    r"(?i:(?:^|[\W_])(?:id|key|index|no|nr|number|code|sku|serial)$)|[a-z]I[dD]$"
+).search
 _WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]* ?[^0-9]{1,8}").fullmatch
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?").fullmatch
 
@@ -44,10 +46,17 @@ def find_all(schema: Schema, matrix: Matrix, answers: Answers) -> Iterator[str]:
                 "if they are one, spell them alike"
             )
     for feature in schema.features:
+        if len(feature.time_zones) > 1:
+            yield (
+                f"the offsets in column {show(feature.name)} fit several time zones, such as "
+                f"{show_some(feature.time_zones)}; set time_zone to be able to ask for any "
+                "instant in UTC"
+            )
         if len(feature.categories) >= _LEAST_ROWS and all(map(_WITH_UNIT, feature.categories)):
             yield (
                 f"column {show(feature.name)} is read as categories, but its values, such as "
-                f"{show(feature.categories[0])}, may be numbers with units; if so, remove the units"
+                f"{show(feature.categories[0])}, may be numbers with units; if so, write them in "
+                "one unit"
             )
         words = list(filterfalse(_NUMBER, feature.categories))
         if words and len(feature.categories) - len(words) >= max(_LEAST_ROWS, len(words)):
@@ -73,22 +82,29 @@ def _identifiers(schema: Schema, matrix: Matrix) -> list[int]:
     head = np.sort(matrix[:_SAMPLE], axis=0)
     varied = (head[1:] != head[:-1]).mean(axis=0) > 0.9
     suspects = varied & (np.isfinite(head) & (head == np.rint(head)) & (head >= 0)).all(axis=0)
-    return [
+    candidates = [
         index
         for index in np.flatnonzero(suspects)[: 10 * _MOST_REPORTED].tolist()
         if schema.feature_kinds[index] == "number"
-        and _is_identifier(schema.feature_names[index], np.sort(matrix[:, index]))
+    ]
+    # Counts can be long too. So length tells only with no names, in a first column like no other.
+    by_length = schema.unnamed and candidates == [0]
+    return [
+        index
+        for index in candidates
+        if _is_identifier(schema.feature_names[index], np.sort(matrix[:, index]), by_length)
     ]
 
 
-def _is_identifier(name: str, ordered: Matrix) -> bool:
+def _is_identifier(name: str, ordered: Matrix, by_length: bool) -> bool:
     rows = len(ordered)
     if not np.isfinite(ordered[-1]) or (ordered[1:] != ordered[:-1]).mean() <= 0.9:
         return False
     counter = ordered[-1] - ordered[0] < 1.5 * rows
     # Serial numbers are long, and mostly of one length.
     low, high = (len(f"{ordered[int(share * rows)]:.0f}") for share in (0.1, 0.9))
-    return bool(counter or _ID_NAME(name) or (low >= 6 and high - low <= (high > 6)))
+    is_serial = by_length and low >= 6 and high - low <= (high > 6)
+    return bool(counter or _ID_NAME(name) or is_serial)
 
 
 @one_blas_thread()

@@ -50,7 +50,7 @@ def table_from_frame(data: Any) -> Table | None:
     pd, pl, pa = map(sys.modules.get, ("pandas", "polars", "pyarrow"))
     if pd and isinstance(data, pd.DataFrame | pd.Series):
         pairs = [(data.name or 0, data)] if isinstance(data, pd.Series) else list(data.items())
-        categorical = [isinstance(column.dtype, pd.CategoricalDtype) for _, column in pairs]
+        categorical = [_is_pandas_category(column.dtype) for _, column in pairs]
         return _table(pairs, len(data), _pandas_cells, categorical)
     if pl and isinstance(data, pl.LazyFrame):
         raise InputError("a lazy frame holds no rows yet; collect it first")
@@ -67,8 +67,26 @@ def table_from_frame(data: Any) -> Table | None:
         pairs = list(zip(data.column_names, data.columns, strict=True))
     else:
         return None
-    categorical = [pa.types.is_dictionary(column.type) for _, column in pairs]
+    categorical = [is_arrow_category(column.type) for _, column in pairs]
     return _table(pairs, len(data), lambda _, column: arrow_series(column), categorical)
+
+
+def is_arrow_category(arrow_type: Any) -> bool:
+    """Ordered numbers or dates are better read as what they are."""
+    import pyarrow as pa
+
+    if not pa.types.is_dictionary(arrow_type):
+        return False
+    levels = arrow_type.value_type
+    return not (arrow_type.ordered and pa.types.is_primitive(levels))
+
+
+def _is_pandas_category(dtype: Any) -> bool:
+    import pandas as pd
+
+    if not isinstance(dtype, pd.CategoricalDtype):
+        return False
+    return not (dtype.ordered and dtype.categories.dtype.kind in "biufmM")
 
 
 def arrow_series(column: Any) -> Any:
@@ -78,7 +96,12 @@ def arrow_series(column: Any) -> Any:
 
     if pa.types.is_dictionary(column.type):
         chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
-        parts = [arrow_series(c.dictionary).gather(pl.Series(c.indices)) for c in chunks]
+        levels = [arrow_series(chunk.dictionary) for chunk in chunks]
+        if column.type.ordered and levels:
+            levels = _in_order(levels)
+        parts = [
+            words.gather(pl.Series(c.indices)) for words, c in zip(levels, chunks, strict=True)
+        ]
         return pl.concat(parts) if parts else pl.Series(dtype=pl.Null)
     if isinstance(column.type, pa.BaseExtensionType):
         column = column.cast(column.type.storage_type)
@@ -87,9 +110,24 @@ def arrow_series(column: Any) -> Any:
     if pa.types.is_decimal256(column.type) or pa.types.is_float16(column.type):
         column = column.cast(pa.float64())
     if pa.types.is_timestamp(column.type) and column.type.tz:
-        # The instants are in UTC already, and polars does not know every zone's name.
-        column = column.cast(pa.timestamp(column.type.unit, "UTC"))
+        try:
+            return pl.Series(column)
+        except pl.exceptions.ComputeError:
+            # polars has no zone for an offset such as +05:30, but text can carry it.
+            import pyarrow.compute
+
+            column = pyarrow.compute.strftime(column, "%Y-%m-%dT%H:%M:%S%z")
     return pl.Series(column)
+
+
+def _in_order(dictionaries: Sequence[Any]) -> list[Any]:
+    """An ordered column's dictionaries of text as one Enum, which is how an order is carried."""
+    import polars as pl
+
+    if dictionaries[0].dtype != pl.String:
+        return list(dictionaries)
+    order = pl.Enum(pl.concat(dictionaries).drop_nulls().unique(maintain_order=True))
+    return [words.cast(order) for words in dictionaries]
 
 
 def _table(
@@ -134,7 +172,8 @@ def _pandas_cells(name: str, column: Any) -> Cells:
         levels, codes = dtype.categories, pl.Series(array.codes)
         levels = levels.astype(str) if isinstance(levels, pd.IntervalIndex) else levels
         codes = codes.replace(-1, None) if array.codes.min(initial=0) < 0 else codes
-        return pl.Series(_pandas_cells(name, levels))[codes.cast(pl.UInt32)]
+        words = pl.Series(_pandas_cells(name, levels))
+        return (_in_order([words])[0] if dtype.ordered else words)[codes.cast(pl.UInt32)]
     if not isinstance(dtype, np.dtype):
         import pyarrow as pa
 

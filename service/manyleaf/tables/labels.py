@@ -50,7 +50,7 @@ def _from_text(column: Column, values: Values, *, as_text: bool) -> list[Any]:
     if as_text or not kept:
         return words
     kind, numbers = column.infer(strict=False)
-    if numbers is None or kind in ("date", "time"):
+    if numbers is None or kind in ("date", "time") or column.text.quantities.has_words:
         return words
     by_word = np.full(len(words), np.nan)
     by_word[values.places] = numbers

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-import numpy as np
 from pydantic import ValidationError
 
 from manyleaf.errors import InputError
@@ -71,9 +70,9 @@ def examples_from_table(
     check_divisible(examples.times, time_column, "time")
     check_divisible(examples.groups, group_column, "group")
     by_default = options.time_column is None and group_column is None
-    if by_default and (index := sorting_date(features, matrix)) is not None:
-        examples = replace(examples, times=matrix[:, index].astype(np.float64))
-        time_column = features[index].name
+    if by_default and (sorter := sorting_date(table, found, matrix, conventions)):
+        time_column, times = sorter
+        examples = replace(examples, times=times)
 
     layout_differs = not table.named and len(features) != len(table.names)
     spelling = conventions.spelling(len(table.names) if layout_differs else None)

@@ -30,7 +30,7 @@ def matrix_from_table(
     """Encodes the model's features, found at these positions. Adds to the counts in `unseen`."""
     features = schema.features
     columns = [
-        Column(feature.name, table.read(position), conventions)
+        Column(feature.name, table.read(position), conventions, feature.unit)
         for feature, position in zip(features, positions, strict=True)
     ]
     if not (table.named or table.categorical) and {own.storage for own in columns} == {"number"}:
@@ -43,7 +43,8 @@ def matrix_from_table(
         if feature.kind == "category":
             matrix[:, index], strangers = column.positions(feature.dictionary, column.values())
         else:
-            matrix[:, index] = column.read(feature.kind)
+            values = column.read(feature.kind)
+            matrix[:, index] = column.on_clock(values, feature.kind, feature.time_zones)
         return strangers
 
     for feature, strangers in zip(

@@ -21,6 +21,10 @@ class PlacedError(InputError):
     problem: str = ""
 
 
+class CellError(InputError):
+    """The problem with a cell, whose place the caller knows."""
+
+
 def error_at(index: int | None, column: str | None, problem: str) -> PlacedError:
     """The error for the row at a zero-based index, for a column, or for the cell at both."""
     row = None if index is None else int(index) + 1

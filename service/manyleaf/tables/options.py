@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from manyleaf.tables.numerals import DecimalMark
 from manyleaf.tables.schema import Encoding, Task
+from manyleaf.tables.time_zones import AS_WRITTEN, checked_zone
 
 KindOption = Literal["number", "boolean", "category", "date", "datetime", "time"]
 
@@ -17,6 +18,10 @@ def _separator(given: str) -> str:
     if len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0':
         raise ValueError('give one ASCII character, such as ";", or the word tab')
     return separator
+
+
+def _clock(given: str) -> str:
+    return given if given == AS_WRITTEN else checked_zone(given)
 
 
 class ReadOptions(BaseModel):
@@ -52,9 +57,14 @@ class ReadOptions(BaseModel):
     day_first: bool | None = Field(
         default=None, description="Whether 01/02/2024 is in February. By default it is detected."
     )
+    time_zone: Annotated[str, AfterValidator(_clock)] | None = Field(
+        default=None,
+        description="The clock that dates follow, such as Europe/Berlin, or local for each cell's "
+        "clock as it is written. By default, each column's own. A model keeps the one it knows.",
+    )
     encoding: Encoding | None = Field(
         default=None,
-        description="The text encoding. By default, UTF-8, UTF-16 or Windows-1252 is detected.",
+        description="The text encoding, such as cp1251. By default it is detected.",
     )
     missing: list[str] = Field(
         default=[], max_length=100, description="More values that mean missing, such as -200."

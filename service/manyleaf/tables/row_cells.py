@@ -1,79 +1,96 @@
 """One JSON cell at a time as a number, by the rules that text.py applies to whole columns."""
 
 import math
-from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
 import numpy as np
 
-from manyleaf.tables import dates, numerals
+from manyleaf.tables import dates, durations, numerals, time_zones
 from manyleaf.tables.conventions import BOOLEAN_WORDS, Conventions, not_a, two_readings
-from manyleaf.tables.messages import show
-from manyleaf.tables.schema import FeatureKind, Spelling
-
-
-class CellError(ValueError):
-    """The problem with a cell, whose place the caller knows."""
+from manyleaf.tables.messages import CellError, show
+from manyleaf.tables.schema import Feature, Spelling
 
 
 class CellReader:
-    def __init__(self, spelling: Spelling) -> None:
-        self._spelling = spelling
-        self.conventions = Conventions(None, spelling, "json")
+    """Reads the cells of one feature that is not a category."""
 
-    def of_kind(self, kind: FeatureKind) -> Callable[[Any], float]:
-        return self._date if kind == "date" else lambda cell: self._read(cell, kind)
+    def __init__(self, feature: Feature, spelling: Spelling, conventions: Conventions) -> None:
+        self._kind, self._unit, self._zones = feature.kind, feature.unit, feature.time_zones
+        self._spelling, self._conventions = spelling, conventions
+
+    def read(self, cell: Any) -> float:
+        return self._date(cell) if self._kind == "date" else self._read(cell)
 
     def _date(self, cell: Any) -> float:
         try:
             # fromisoformat is quick, and takes more forms than a file may have.
-            seconds = dates.seconds_of(datetime.fromisoformat(cell)) if cell[7] == "-" else None
+            moment = datetime.fromisoformat(cell) if cell[7] == "-" else None
         except TypeError, LookupError, ValueError:
-            seconds = None
-        seconds = self._read(cell, "date") if seconds is None else seconds
-        return math.nan if seconds in self.conventions.missing_dates else seconds
+            moment = None
+        if moment is None:
+            return self._read(cell)
+        offset = moment.utcoffset()
+        written = None if offset is None else offset.total_seconds()
+        return self._on_clock(dates.seconds_of(moment), written, cell)
 
-    def _read(self, cell: Any, kind: FeatureKind) -> float:
+    def _on_clock(self, instant: float, written: float | None, cell: Any) -> float:
+        if self._kind == "date" and instant in self._conventions.missing_dates:
+            return math.nan
+        if written is None or written != written:
+            return instant
+        if math.isnan(offset := time_zones.local_offset(self._zones, written, instant)):
+            raise CellError(time_zones.unknown_local_time(show(cell), self._zones))
+        return (
+            instant + offset if self._kind == "date" else (instant + offset) % dates.SECONDS_A_DAY
+        )
+
+    def _read(self, cell: Any) -> float:
         value: float | None = None
         if cell is None or cell != cell:
             return math.nan
         if type(cell) is str:
-            value = self._from_text(cell.strip(), kind)
+            value = self._from_text(numerals.in_ascii(cell).strip())
         elif type(cell) is bool:
-            value = self._from_boolean(float(cell), kind)
+            value = self._from_boolean(float(cell))
         elif type(cell) is float or (type(cell) is int and cell.bit_length() < 1024):
-            value = self._from_number(float(cell), kind)
+            value = self._from_number(float(cell))
         if value is None:
-            raise CellError(not_a(kind, show(cell)))
+            raise CellError(not_a(self._kind, show(cell), self._unit))
         return value
 
-    def _from_boolean(self, number: float, kind: FeatureKind) -> float | None:
-        if kind == "number" and self.conventions.booleans_are_numbers:
-            return self._from_number(number, kind)
-        return number if kind == "boolean" else None
+    def _from_boolean(self, number: float) -> float | None:
+        if self._kind == "number" and self._conventions.booleans_are_numbers:
+            return self._from_number(number)
+        return number if self._kind == "boolean" else None
 
-    def _from_number(self, number: float, kind: FeatureKind) -> float | None:
-        if number in self.conventions.missing_numbers:
+    def _from_number(self, number: float) -> float | None:
+        if number in self._conventions.missing_numbers:
             return math.nan
-        if kind == "date":
-            seconds = float(dates.dates_from_numbers(np.array([number]))[0])
-            return None if math.isnan(seconds) else seconds
-        return None if kind == "time" else number
+        if self._kind != "date":
+            return None if self._kind == "time" else number
+        numbers = np.array([number])
+        if math.isnan(instant := dates.dates_from_numbers(numbers).item()):
+            return None
+        return self._on_clock(instant, dates.offsets_of_numbers(numbers).item(), number)
 
-    def _from_text(self, text: str, kind: FeatureKind) -> float | None:
-        if (lowered := text.lower()) in self.conventions.gaps:
+    def _from_text(self, text: str) -> float | None:
+        kind = self._kind
+        if (lowered := text.lower()) in self._conventions.gaps:
             return math.nan
         if lowered in BOOLEAN_WORDS:
-            return self._from_boolean(BOOLEAN_WORDS[lowered], kind)
+            return self._from_boolean(BOOLEAN_WORDS[lowered])
         if kind == "time":
-            return dates.time_reading(text)
+            if (seconds := dates.time_reading(text)) is None:
+                return durations.reading(text)
+            return self._on_clock(seconds, dates.written_offset(text), text)
         if kind == "date" and (moments := dates.date_readings(text)):
-            return _settled(moments, self._spelling.day_first, kind, text)
-        if not (numbers := numerals.readings(text)):
-            return None
+            instant = _settled(moments, self._spelling.day_first, kind, text)
+            return self._on_clock(instant, dates.written_offset(text), text)
+        if not (numbers := numerals.readings(text, self._unit)):
+            return durations.reading(text) if self._unit == durations.SECONDS else None
         mark = self._spelling.decimal or (None if "," in text else ".")
-        return self._from_number(_settled(numbers, mark, "number", text), kind)
+        return self._from_number(_settled(numbers, mark, "number", text))
 
 
 def _settled[Way](readings: dict[Way, float], trained: Way | None, kind: str, text: str) -> float:

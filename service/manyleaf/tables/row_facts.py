@@ -1,6 +1,6 @@
 """What a row has besides features and targets: its weight, its time and its group."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -97,14 +97,28 @@ def read_times(column: Column, given: KindOption | None) -> NDArray[np.float64]:
     return times
 
 
-def sorting_date(features: Sequence[Feature], matrix: Matrix) -> int | None:
-    """The only date feature, if the rows are sorted by it, forward or backward."""
-    found = [index for index, feature in enumerate(features) if feature.kind == "date"]
-    if len(found) != 1:
+def sorting_date(
+    table: Table, features: Mapping[int, Feature], matrix: Matrix, conventions: Conventions
+) -> tuple[str, NDArray[np.float64]] | None:
+    """The name and instants of the only date feature, if the rows are sorted by it either way.
+
+    `features` are by their positions in the table, and in the matrix's order.
+    """
+    dates = [(index, p) for index, p in enumerate(features) if features[p].kind == "date"]
+    if len(dates) != 1:
         return None
-    times = matrix[:, found[0]]
+    ((index, position),) = dates
+    feature, times = features[position], matrix[:, index].astype(np.float64)
+    # A local clock goes back an hour in autumn.
+    if not _is_sorted(times) and (feature.time_zones or conventions.time_zones is not None):
+        column = Column(feature.name, table.read(position), conventions)
+        times = times if column.storage == "number" else column.read("date")
+    return (feature.name, times) if _is_sorted(times) else None
+
+
+def _is_sorted(times: NDArray[np.float64]) -> bool:
     steps = np.diff(times)
-    return found[0] if steps.any() and ((steps >= 0).all() or (steps <= 0).all()) else None
+    return bool(steps.any() and ((steps >= 0).all() or (steps <= 0).all()))
 
 
 def read_groups(column: Column) -> NDArray[np.int64]:

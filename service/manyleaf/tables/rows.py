@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from pydantic_core import SchemaValidator, ValidationError, core_schema
 
 from manyleaf.tables.arrays import feature_matrix
-from manyleaf.tables.conventions import not_a
+from manyleaf.tables.conventions import Conventions, not_a
 from manyleaf.tables.dictionary import UNSEEN, word_of
 from manyleaf.tables.imported import check_not_codes
-from manyleaf.tables.messages import error_at, show
+from manyleaf.tables.messages import CellError, error_at, show
 from manyleaf.tables.names import check_names, find, positions_of
-from manyleaf.tables.row_cells import CellError, CellReader
+from manyleaf.tables.row_cells import CellReader
 from manyleaf.tables.row_shapes import (
     absent_key,
     check_all,
@@ -44,14 +44,14 @@ class RowReader:
         self._validate = _validator(schema.feature_kinds)
         # struct is three times as fast as NumPy here, and refuses text, null and a wrong width.
         self._pack = struct.Struct(f"{len(names)}d").pack
-        cells = CellReader(schema.spelling)
-        self._is_marker = cells.conventions.is_marker
-        self._missing_numbers = cells.conventions.missing_numbers
-        self._as_compared = cells.conventions.as_compared
+        conventions = Conventions(None, schema.spelling, "json")
+        self._is_marker = conventions.is_marker
+        self._missing_numbers = conventions.missing_numbers
+        self._as_compared = conventions.as_compared
         self._readers: list[Callable[[Any], float]] = [
             feature.dictionary.__getitem__
             if feature.kind == "category"
-            else cells.of_kind(feature.kind)
+            else CellReader(feature, schema.spelling, conventions).read
             for feature in schema.features
         ]
         numeric = [kind in ("number", "boolean") for kind in schema.feature_kinds]
@@ -127,7 +127,9 @@ class RowReader:
     def _masked(self, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
         compared = self._as_compared(matrix)
         marked = np.isin(compared, self._as_compared(np.array(self._missing_numbers)))
-        marked[:, [kind != "number" for kind in self._schema.feature_kinds]] = False
+        kinds = np.array(self._schema.feature_kinds)
+        # By now, false is 0 and true is 1.
+        marked &= (kinds == "number") | ((kinds == "boolean") & (matrix != 0) & (matrix != 1))
         matrix[marked] = np.nan
         return matrix
 

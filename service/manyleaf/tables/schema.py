@@ -25,6 +25,7 @@ from manyleaf.tables.dictionary import Dictionary
 from manyleaf.tables.limits import MAX_CLASSES, MAX_FEATURES, MAX_OUTPUTS
 from manyleaf.tables.messages import show
 from manyleaf.tables.numerals import DecimalMark
+from manyleaf.tables.time_zones import UTC, checked_zone
 
 Task = Literal["regression", "multilabel", "multiclass"]
 FeatureKind = Literal["number", "boolean", "category", "date", "time"]
@@ -36,6 +37,7 @@ _WholeLabel = Annotated[StrictInt, Field(ge=-(2**63), lt=2**64)]
 _TextLabel = Annotated[StrictStr, Field(min_length=1)]
 # Each class's output repeats its target's name.
 _MOST_REPEATED_CHARACTERS = 4_000_000
+_LONGEST_FIXED = 100
 
 
 def default_names(width: int) -> tuple[str, ...]:
@@ -61,19 +63,28 @@ class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
+_TimeZone = Annotated[str, Field(max_length=64), AfterValidator(checked_zone)]
+
+
 class Feature(_Frozen):
     name: _Name
     # In the matrix, a date is seconds since 1970 and a time is seconds since midnight.
     kind: FeatureKind = "number"
-    # Sorted. The matrix holds a category's position here.
+    # Sorted, unless they have an order of their own. The matrix holds a category's position here.
     categories: tuple[_TextLabel, ...] = Field(default=(), exclude_if=not_)
+    ordered: bool = Field(default=False, exclude_if=not_)
+    # What a number's cells were written with, such as kg or $.
+    unit: str = Field(default="", exclude_if=not_)
+    # The clock that a date or a time is on; see time_zones.py.
+    time_zones: tuple[_TimeZone, ...] = Field(default=UTC, max_length=64, exclude_if=UTC.__eq__)
     # Whether another letter case or spacing is another category, as it is to other libraries.
     exact: bool = Field(default=False, exclude_if=not_)
 
     @model_validator(mode="after")
     def _check_categories(self) -> Self:
         words = self.categories
-        if (words and self.kind != "category") or any(map(ge, words, words[1:], strict=False)):
+        ranked = sorted(words) if self.ordered else words
+        if (words and self.kind != "category") or any(map(ge, ranked, ranked[1:], strict=False)):
             raise ValueError(
                 f"the categories of {show(self.name)} must be distinct, sorted and of a category"
             )
@@ -122,6 +133,8 @@ class Target(_Frozen):
     classes: tuple[StrictBool | _WholeLabel | StrictFloat | _TextLabel, ...] = Field(
         default=(), max_length=MAX_CLASSES
     )
+    # What a regression target's cells were written with. The answers are in it too.
+    unit: str = Field(default="", exclude_if=not_)
 
     @model_validator(mode="after")
     def _check_classes(self) -> Self:
@@ -136,7 +149,9 @@ class Target(_Frozen):
     def class_array(self) -> NDArray[Any]:
         # NumPy would make floats of a mixture of small and very large whole numbers.
         large = any(type(label) is int and label >= 2**63 for label in self.classes[-1:])
-        return np.array(self.classes, np.uint64 if large else None)
+        # And it would give every answer room for the longest text.
+        long = any(type(label) is str and len(label) > _LONGEST_FIXED for label in self.classes)
+        return np.array(self.classes, np.uint64 if large else object if long else None)
 
 
 class Schema(_Frozen):

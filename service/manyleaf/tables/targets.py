@@ -1,6 +1,7 @@
 """Target columns: the task they imply, their classes, and their numeric form."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -42,8 +43,8 @@ def learn_targets(columns: Sequence[Column], goal: Goal, limits: Limits) -> Lear
     limits.check("max_outputs", len(columns), "the targets have")
     task = goal or infer_goal(columns)
     if task == "regression":
-        targets = tuple(Target(name=column.name) for column in columns)
         answers = _measurements(columns)
+        targets = tuple(Target(name=column.name, unit=column.unit) for column in columns)
         if answers.known is not None and not (filled := answers.known.any(axis=0)).all():
             raise _no_values(columns[int(filled.argmin())])
         return LearnedTargets(task, targets, answers)
@@ -63,7 +64,8 @@ def learn_targets(columns: Sequence[Column], goal: Goal, limits: Limits) -> Lear
 def encode_targets(columns: Sequence[Column], schema: Schema) -> Answers:
     """Validation targets, by the classes of training."""
     if schema.task == "regression":
-        answers = _measurements(columns)
+        pairs = zip(columns, schema.targets, strict=True)
+        answers = _measurements([replace(c, trained_unit=target.unit) for c, target in pairs])
     else:
         labels = [
             read_labels(column, as_text=isinstance(target.classes[0], str))
@@ -149,9 +151,20 @@ def _sort_of(column: Column) -> Literal["text", "measured", "two-valued", "const
         problem = error.problem.replace("categories, say so in kinds", "classes, set task")
         raise error_at(error.row and error.row - 1, error.column, problem) from None
     if kind in ("date", "time"):
-        problem = f"the target holds {kind}s; give a number such as days from a start"
+        remedy = (
+            "give a number such as days from a start"
+            if kind == "date"
+            else "set task to regression to learn their seconds"
+        )
+        problem = f"the target holds {kind}s; {remedy}"
         raise error_at(None, column.name, f"{problem}, or {_CLASSES_REMEDY}")
     if values is None:
+        if column.text.are_amounts():
+            return "measured"
+        if column.text.has_many_values() and (units := column.text.quantities.apparent_units()):
+            problem = f"the target seems to be numbers with units ({show_some(units)})"
+            remedy = f"write numbers in one unit, or {_CLASSES_REMEDY}"
+            raise error_at(None, column.name, f"{problem}; {remedy}")
         if column.text.is_identifier():
             problem = f"nearly every row has its own text, such as {show(column.text.words[0])}"
             raise error_at(None, column.name, f"{problem}; write numbers, or {_CLASSES_REMEDY}")

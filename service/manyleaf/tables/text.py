@@ -1,7 +1,7 @@
 """A column of text as numbers, booleans, dates or times, with no Python per cell."""
 
-from collections.abc import Callable, Collection
-from functools import cached_property, partial
+from collections.abc import Callable, Collection, Mapping
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +9,17 @@ import polars as pl
 from numpy.typing import NDArray
 
 from manyleaf.core.arrays import Floats
-from manyleaf.tables import dates, numerals
-from manyleaf.tables.conventions import BOOLEAN_WORDS, Choice, Conventions, not_a, two_readings
-from manyleaf.tables.messages import PlacedError, error_at, show
+from manyleaf.tables import dates, durations, numerals
+from manyleaf.tables.conventions import (
+    BOOLEAN_WORDS,
+    Choice,
+    Conventions,
+    against_training,
+    not_a,
+    two_readings,
+)
+from manyleaf.tables.messages import PlacedError, error_at, show, show_some
+from manyleaf.tables.quantities import Quantities
 from manyleaf.tables.schema import FeatureKind
 
 _SAMPLE = 500
@@ -53,12 +61,18 @@ def distinct(cells: pl.Series) -> Distinct:
 class Text:
     """Each different string is read once, unless nearly all differ."""
 
-    def __init__(self, name: str, cells: pl.Series, conventions: Conventions) -> None:
+    def __init__(
+        self, name: str, cells: pl.Series, conventions: Conventions, unit: str | None = None
+    ) -> None:
+        """`unit` is the one that numbers had in training."""
         self._name, self._cells, self._conventions = name, cells, conventions
+        self._trained_unit = unit
         sample = _sample(cells, max(_SAMPLE, len(cells) // 100))
         varied = sample.n_unique() > 0.95 * len(sample)
         self._distinct = None if varied else distinct(cells)
         words = cells.fill_null("") if self._distinct is None else self._distinct.values
+        if (words.str.len_bytes() != words.str.len_chars()).any():
+            words = words.str.replace_many(numerals.ASCII_FORMS)
         words = words.str.strip_chars()
         gap = _is_among(words, conventions.gaps)
         # The places of the strings that are not missing, and those strings.
@@ -68,6 +82,33 @@ class Text:
 
     def distinct(self) -> Distinct:
         return self._distinct or distinct(self._cells)
+
+    @cached_property
+    def quantities(self) -> Quantities:
+        return Quantities(self.words, self._trained_unit)
+
+    def offsets(self) -> Floats | None:
+        """Every row's offset from UTC, as a date or a time; NaN where none is written."""
+        numbers = self.words.cast(pl.Float64, strict=False)
+        has_offset = self.words.str.contains(dates.OFFSET)
+        if numbers.null_count() == len(numbers) and not has_offset.any():
+            return None
+        offsets = dates.offsets_of_numbers(_floats(numbers))
+        if has_offset.any():
+            written, places = distinct(self.words.filter(has_offset).str.extract(dates.OFFSET))
+            seconds = np.array(list(map(dates.offset_seconds, written)))
+            offsets[has_offset.to_numpy()] = seconds[places]
+        return self._spread(offsets)
+
+    def has_many_values(self) -> bool:
+        """Whether the cells differ as measurements do, and not as a few classes."""
+        rows = self._rows_per_word().sum()
+        return bool(self.words.n_unique() >= min(_MANY_VALUES, max(3, rows // 2 + 1)))
+
+    def are_amounts(self) -> bool:
+        """Whether they are three or more numbers with one unit, such as 5 kg, and not codes: 5A."""
+        is_code = self.words.str.contains("^0[0-9]|[0-9][A-Z]+$").any()
+        return bool(self.quantities.suffix) and not is_code and self.words.n_unique() > 2
 
     def is_boolean(self) -> bool:
         return all(_is_among(w, BOOLEAN_WORDS).all() for w in (self.words.head(9), self.words))
@@ -86,8 +127,10 @@ class Text:
             gaps = np.isin(numbers, self._conventions.missing_numbers)
             if kind == "date":
                 numbers = dates.dates_from_numbers(numbers)
-            if kind != "time":
-                values = np.where(np.isnan(values), numbers, values)
+            elif kind == "time":
+                # A column of durations is a time until one of them reaches 24 hours.
+                numbers = self.quantities.durations
+            values = np.where(np.isnan(values), numbers, values)
             self._check(kind, np.isnan(values) & ~gaps)
             return self._spread(np.where(gaps, np.nan, values))
         self._check(kind, np.isnan(values))
@@ -126,12 +169,27 @@ class Text:
         """A quick look, so that plain words are never parsed."""
         sample = sample.filter(sample.str.contains("[0-9]|^[+-]?(?i:inf)"))
         cells = _sample(sample, 20).to_list()
+        if any(numerals.split_unit(cell)[2] for cell in cells[:1]) and self.quantities.suffix:
+            return ["number"] if self.has_many_values() else []
+        is_timed = any(durations.reading(cell) is not None for cell in cells)
+        if is_timed and self.quantities.are_durations:
+            self._check_hours_come_first()
+            return ["number"]
         shapes: dict[FeatureKind, Callable[[str], object]] = {
             "number": numerals.readings,
             "date": partial(dates.date_format, day_first=True),
             "time": dates.time_format,
         }
         return [kind for kind, fits in shapes.items() if any(map(fits, cells))]
+
+    def _check_hours_come_first(self) -> None:
+        """Among race times such as 1:02:10, 45:30 is minutes."""
+        words = self.words
+        short = words.str.contains("^(?:2[4-9]|[3-5][0-9]):[0-9]{2}$")
+        hours = words.str.extract("^([0-9]{1,9}):[0-9]{2}:").cast(pl.Int64).drop_nulls()
+        if short.any() and len(hours) and (hours < 24).all():
+            problem = "may be hours and minutes, or minutes and seconds; write it as 0:45:30"
+            raise self._error(short.to_numpy(), lambda shown: f"{shown} {problem}")
 
     def _are_strays(self, unread: NDArray[np.bool_]) -> bool:
         rows = self._rows_per_word()
@@ -164,66 +222,89 @@ class Text:
             if not words.str.contains("^(?:[A-Za-z]+,? )?[0-9]{1,2}[-/][0-9]").any():
                 return in_order(True)
             order = conventions.day_first
-            return self._either(kind, order, [True, False], in_order, order.default)
-        if not (bare := self._bare).str.contains("[.,]").any():
+            alone = dict.fromkeys((True, False), order.default)
+            return self._either(kind, order, in_order, order.default, alone)
+        numbers = self._numbers(self.quantities.bare)
+        if self.quantities.unit != durations.SECONDS:
+            return numbers
+        if self._trained_unit is None and not self.quantities.suffix:
+            # Beside 45:00:00, a bare 5 may be hours.
+            numbers = np.where(numbers == 0, 0, np.nan)
+        return np.where(np.isnan(numbers), self.quantities.durations, numbers)
+
+    def _numbers(self, bare: pl.Series) -> Floats:
+        conventions = self._conventions
+        if not bare.str.contains("[.,]").any():
             return _numbers(bare, ".")
         pattern = r"^[^,]*\.[^,]*$" if conventions.origin == "text" else "^[^,]*$"
         likely = conventions.likely_decimal(
             "," if bare.str.contains(",", literal=True).any() else ".",
             plain=bare.str.contains(pattern).all(),
         )
-        marks: list[numerals.DecimalMark] = [".", ","]
-        return self._either(kind, conventions.decimal, marks, partial(_numbers, bare), likely)
-
-    @cached_property
-    def _bare(self) -> pl.Series:
-        """The words without currency signs and other dress."""
-        words = self.words
-        if not words.str.contains("[^0-9.,+eE-]|-$").any():
-            return words
-        signs = words.str.extract(f"({numerals.CURRENCY})")
-        for pattern, replacement in numerals.REWRITES:
-            words = words.str.replace_all(pattern, replacement)
-        if signs.drop_nulls().n_unique() > 1:
-            # Sums in another currency are not numbers on the same scale.
-            other = (signs != signs.drop_nulls()[0]).fill_null(False)
-            words = self.words.zip_with(other, words)
-        return words
+        alone = {mark: conventions.lone_decimal(mark) for mark in numerals.PATTERNS}
+        return self._either("number", conventions.decimal, partial(_numbers, bare), likely, alone)
 
     def _either[Way](
+        self,
+        kind: str,
+        choice: Choice[Way],
+        read: Callable[[Way], Floats],
+        fallback: Way | None,
+        alone: Mapping[Way, Way | None],
+    ) -> Floats:
+        """The reading that fits more cells. A tie goes to the table's habit, or is an error.
+
+        `alone` has each way, and how a lone cell that may have been written so would be read.
+        """
+        read = cache(read)
+        way = self._best_way(kind, choice, list(alone), read, fallback)
+        values = read(way)
+        if self._conventions.for_model and choice.option is None:
+            for written, usual in alone.items():
+                if usual is None or usual == way:
+                    continue
+                changed = (values < read(usual)) | (values > read(usual))
+                if isinstance(written, str):
+                    changed &= self.words.str.contains(written, literal=True).to_numpy()
+                if changed.any():
+                    raise self._error(changed, partial(against_training, kind))
+        return values
+
+    def _best_way[Way](
         self,
         kind: str,
         choice: Choice[Way],
         ways: list[Way],
         read: Callable[[Way], Floats],
         fallback: Way | None,
-    ) -> Floats:
-        """The reading that fits more cells. A tie goes to the table's habit, or is an error."""
-        found = {way: read(way) for way in choice.allowed(self._name, ways)}
-        unread = {way: np.count_nonzero(np.isnan(values)) for way, values in found.items()}
-        best, *others = sorted(found, key=unread.__getitem__)
+    ) -> Way:
+        unread = {way: np.isnan(read(way)).sum() for way in choice.allowed(self._name, ways)}
+        best, *others = sorted(unread, key=unread.__getitem__)
         if not others:
-            return found[best]
+            return best
         if unread[best] < unread[others[0]]:
             if not unread[best]:
                 choice.show(self._name, best)
-            return found[best]
-        differ = found[best] != found[others[0]]
+            return best
+        differ = read(best) != read(others[0])
         if unread[best] or not differ.any():
-            return found[best]
+            return best
         if (way := choice.guess(self._name, fallback)) is None:
             raise self._error(differ, partial(two_readings, kind))
-        return found[way]
+        return way
 
     def _check(self, kind: str, unread: NDArray[np.bool_], advice: str = "") -> None:
         if not unread.any():
             return
         word = self.words[int(unread.argmax())]
-        if kind == "number" and len(numerals.readings(word)) == 1:
+        unit = self.quantities.unit if kind == "number" else ""
+        if kind == "number" and len(units := self.quantities.written_units) > 1:
+            advice = f". The column's cells have different units: {show_some(units)}"
+        elif kind == "number" and len(numerals.readings(word, unit)) == 1:
             advice = ". The column's other cells, or the decimal option, have another decimal mark"
         if kind == "date" and len(dates.date_readings(word)) == 1:
             advice = ". Other cells have day and month in the other order; see day_first"
-        raise self._error(unread, lambda shown: not_a(kind, shown) + advice)
+        raise self._error(unread, lambda shown: not_a(kind, shown, unit) + advice)
 
     def _error(self, faulty: NDArray[np.bool_], problem: Callable[[str], str]) -> PlacedError:
         row = int(np.argmax(self._spread(faulty) == 1))

@@ -10,6 +10,7 @@ from manyleaf.core.columns import MAX_SET_CATEGORIES, Column, ColumnKind, Column
 from manyleaf.tables.dates import SECONDS_A_DAY
 from manyleaf.tables.schema import Schema
 from manyleaf.training.category_statistics import TargetSignals, category_statistics
+from manyleaf.training.ordered_levels import levels_seen
 from manyleaf.training.subsets import Subset
 
 # About 500 rows to a bin; more would hardly move an edge.
@@ -43,6 +44,11 @@ class Binning:
         """Each column as the model stores it, and as the training rows see it."""
         for index, feature in enumerate(self._schema.features):
             categories = len(feature.categories)
+            if feature.ordered and categories > 2:
+                yield (Column(index),) * 2
+                # A set could not place a level that no row has.
+                if not levels_seen(self._training, index, categories).all():
+                    continue
             if categories > MAX_SET_CATEGORIES:
                 codes = self._training.feature(index)
                 yield from category_statistics(index, codes, categories, self._signals)

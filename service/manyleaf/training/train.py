@@ -17,6 +17,7 @@ from manyleaf.training.bounds import output_bounds
 from manyleaf.training.checkpoints import Checkpoints
 from manyleaf.training.compatibility import check_compatible
 from manyleaf.training.continuation import check_same_outputs, inherited_params
+from manyleaf.training.ordered_levels import with_gaps_bridged
 from manyleaf.training.params import Params
 from manyleaf.training.plan import Plan
 from manyleaf.training.presets import Situation, resolve
@@ -72,6 +73,8 @@ def train(
     schedule = Schedule(plan, began, on_progress, checkpoints)
     selection = Selection(plan, splits, everything, threads, base, schedule)
     model = selection.fit(plans, settled_parameters(plan, params, everything))
+    if base is None:
+        model = with_gaps_bridged(model, everything)
     if not selection.has_refitted:
         for training, _ in selection.splits.pairs:
             _check_every_target_is_trained(schema, training)

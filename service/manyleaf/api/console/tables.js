@@ -26,6 +26,7 @@ export function readingOptions(options, onchange) {
     field("Separator", text("separator", "detect")),
     field("Decimal mark", select([[undefined, "detect"], ".", ","], undefined, set("decimal"))),
     field("Dates", select(YES_NO("day first", "month first"), undefined, set("day_first"))),
+    field("Time zone", text("time_zone", "each column's own")),
     field("Encoding", text("encoding", "detect")),
     field("Rows above the header", text("skip_rows", "detect")),
     field("Also missing", text("missing", "such as -200 -999")),

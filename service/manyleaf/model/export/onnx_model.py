@@ -13,8 +13,12 @@ from manyleaf.errors import InputError
 from manyleaf.model.export.onnx_graph import FLOAT32, FLOAT64, INT64, Graph
 from manyleaf.model.model import Model
 from manyleaf.tables.conventions import Conventions
+from manyleaf.tables.messages import show
+from manyleaf.tables.time_zones import UTC, transitions
 
 _DAY_SECONDS, _DAYS_IN_400_YEARS = 86_400.0, 146_097
+# From 1900 to 2100, in Unix time. Outside them a zone keeps its first or last offset.
+_ZONE_YEARS = -2_208_988_800.0, 4_102_444_800.0
 # A leaf's value takes up to 14 bytes and a node 45, and protobuf stops at 2 GB.
 _MOST_BYTES = 2 * 10**9
 
@@ -22,6 +26,12 @@ _MOST_BYTES = 2 * 10**9
 def to_onnx(model: Model, dtype: DTypeLike = np.float64) -> Any:
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise InputError(f"dtype is {np.dtype(dtype)}; give float32 or float64")
+    for feature in model.schema.features:
+        if feature.kind == "date" and np.dtype(dtype) == np.float32:
+            raise InputError(f"float32 would round the dates of {show(feature.name)}; give float64")
+        if len(feature.time_zones) > 1:
+            problem = f"the offsets of {show(feature.name)} fit several time zones"
+            raise InputError(f"{problem}, and ONNX takes bare seconds; train with time_zone")
     size = sum(14 * count_values(p.leaves) + 90 * len(p.leaves) for p in model.parts)
     if size > _MOST_BYTES:
         raise InputError(
@@ -85,14 +95,26 @@ def _features(graph: Graph, model: Model, dtype: DTypeLike) -> str:
                 )
             cells.append(graph.Unsqueeze(graph.Cast(own, to=FLOAT64), [1]))
         matrix = graph.Concat(*cells, axis=1)
-    is_number = np.array(schema.feature_kinds) == "number"
     conventions = Conventions(None, schema.spelling)
     for marker in conventions.as_compared(np.array(conventions.missing_numbers)):
+        is_number = np.isin(schema.feature_kinds, ["number"] + ["boolean"] * (marker not in (0, 1)))
         compared = _as_float32(graph, matrix) if marker.dtype == np.float32 else matrix
         matrix = graph.Where(
             graph.And(graph.Equal(compared, float(marker)), is_number), np.nan, matrix
         )
+    for place, feature in enumerate(schema.features):
+        if feature.kind == "date" and feature.time_zones not in ((), UTC):
+            offset = _offset(graph, graph.Gather(matrix, [place], axis=1), feature.time_zones[0])
+            is_here = np.arange(len(schema.features)) == place
+            matrix = graph.Where(is_here, graph.Add(matrix, offset), matrix)
     return matrix
+
+
+def _offset(graph: Graph, instant: str, zone: str) -> str:
+    """From Unix time to a zone's clock."""
+    starts, offsets = transitions(zone, *_ZONE_YEARS)
+    passed = graph.Cast(graph.GreaterOrEqual(instant, np.append(-np.inf, starts)), to=FLOAT64)
+    return graph.MatMul(passed, np.diff(offsets, prepend=0)[:, None])
 
 
 def _columns(graph: Graph, model: Model, features: str) -> tuple[str, Any]:

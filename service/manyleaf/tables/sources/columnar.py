@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 
 from manyleaf.tables import spill
-from manyleaf.tables.frames import arrow_series
+from manyleaf.tables.frames import arrow_series, is_arrow_category
 from manyleaf.tables.names import unless_placeholder
 from manyleaf.tables.sources.arrow_sizes import file_batch_sizes, stream_batch_sizes
 from manyleaf.tables.sources.source import BATCH_CELLS, Request, Source, reading
@@ -29,7 +29,7 @@ class _Columnar(Source):
             self._schema = self._inspect()
             self.names = list(map(unless_placeholder, self._schema.names))
         types = enumerate(self._schema.types)
-        self.categorical = {position for position, type_ in types if pa.types.is_dictionary(type_)}
+        self.categorical = {position for position, type_ in types if is_arrow_category(type_)}
 
     @abstractmethod
     def _inspect(self) -> Any:

@@ -83,6 +83,10 @@ class PlainNumbers:
         elif self._separator == "," and not decimal.shown and not (marked & ~point).any():
             # After a training file with decimal commas, 1.234 may still be a whole number.
             self._mark = "." if self._conventions.likely_decimal(".", plain=True) == "." else None
+        if self._mark and self._conventions.for_model:
+            # Against the model's habit, each cell must be looked at.
+            is_usual = self._conventions.lone_decimal(self._mark) in (None, self._mark)
+            self._mark = self._mark if is_usual else None
         integers = chosen & (whole | gap).all(axis=0)
         floats = plain[self._mark] & ~integers if self._mark else np.zeros(width, bool)
         if self._learning:
