@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -52,3 +54,9 @@ def test_levels_that_are_all_seen_can_still_be_split_as_a_set():
     assert stump.fit(sizes.to_frame(), odd).predict(sizes.to_frame()) == pytest.approx(
         odd, abs=0.05
     )
+
+
+def test_a_split_on_levels_is_exported_by_their_names(tmp_path):
+    stump = ManyleafRegressor(preset="plain", n_estimators=1, max_depth=1)
+    stump.fit(POLARS, [size in ("M", "XL") for size in SEEN]).model_.to_json(tmp_path / "m.json")
+    assert json.loads((tmp_path / "m.json").read_text())["trees"][0]["nodes"][0]["in"] == SIZES[:2]

@@ -30,7 +30,10 @@ def splits_of(model: Model, trees: Trees) -> Iterator[Split]:
         if place not in columns:
             columns[place] = model.columns[place]
         column, goes_left = columns[place], None
-        if column.kind == "lookup":
+        known = len(model.schema.features[column.input].categories) or None
+        if column.kind == "number" and known:
+            goes_left = np.append(np.arange(known) <= threshold, bool(missing_left))
+        elif column.kind == "lookup":
             goes_left = np.array(column.table, np.float64) <= threshold
         elif column.kind in SET_KINDS:
             goes_left = np.unpackbits(next(sets), bitorder="little") > 0
@@ -44,5 +47,4 @@ def splits_of(model: Model, trees: Trees) -> Iterator[Split]:
         if goes_left is None:
             yield Split(node, column, threshold, bool(missing_left), None)
         else:
-            known = len(model.schema.features[column.input].categories) or None
             yield Split(node, column, threshold, bool(goes_left[-1]), goes_left[:-1][:known])

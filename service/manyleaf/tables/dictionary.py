@@ -52,12 +52,13 @@ def _loose_key(word: str, exact: bool) -> Hashable:
 
 
 def _temporal_keys(word: str) -> Sequence[Hashable]:
-    """The same for a date, a time or a duration however it is spelled. An instant comes first."""
+    """The same for a date, a time or a duration however it is spelled. Midnight is its day."""
     if not _MAY_BE_TEMPORAL(word := in_ascii(word)):
         return []
     if len(instants := set(dates.date_readings(word).values())) == 1:
-        instant, offset = instants.pop(), dates.written_offset(word)
-        return [("date", instant), ("date", instant + offset)] if offset else [("date", instant)]
+        instant = instants.pop()
+        day, clock = divmod(instant + (dates.written_offset(word) or 0), dates.SECONDS_A_DAY)
+        return [("instant", instant)] + [("day", day)] * (not clock)
     # A column of durations gives its categories as numbers.
     readings = durations.reading(word), dates.time_reading(word)
     return [seconds for seconds in readings if seconds is not None][:1]
