@@ -178,7 +178,7 @@ ml_status ml_forest_predict_row(const ml_forest *forest, const void *row, int64_
                                 double *answers) {
     bool is_double = bytes == forest->inputs * (int64_t)sizeof(double);
     int64_t size = is_double ? sizeof(double) : sizeof(float);
-    ml_matrix matrix = {row, 1, forest->inputs, is_double, bytes, size, NULL, NULL, NULL};
+    ml_matrix matrix = {row, 1, forest->inputs, is_double, bytes, size, NULL, NULL, NULL, false};
     return bytes == forest->inputs * size ? ml_forest_predict(forest, &matrix, 1, answers)
                                           : ML_BAD_INPUT;
 }

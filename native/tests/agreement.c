@@ -48,7 +48,8 @@ static ml_matrix make_matrix(ml_arena *arena, uint64_t *state) {
             ((float *)cells)[at] = value;
         }
     }
-    return (ml_matrix){cells, rows, columns, is_double, columns * size, size, NULL, NULL, NULL};
+    return (ml_matrix){cells, rows, columns, is_double, columns * size,
+                       size,  NULL, NULL,    NULL,      false};
 }
 
 /* The inputs that make_matrix fills with small codes may be categories or be looked up. */
@@ -84,8 +85,8 @@ static ml_matrix make_sparse(ml_arena *arena, const ml_matrix *dense) {
             stored += ml_cell_value(cell, dense->is_double) != 0;
         }
     }
-    return (ml_matrix){cells, dense->rows, dense->inputs, dense->is_double, 0, 0,
-                       NULL,  starts,      rows};
+    return (ml_matrix){cells,  dense->rows, dense->inputs, dense->is_double, 0, 0, NULL,
+                       starts, rows,        false};
 }
 
 /* Runs of up to 40 rows, in an order that is not the rows' own. */
