@@ -81,7 +81,7 @@ def examples_from_arrays(
             options = options.model_copy(update={"time_column": ""})
         schema, examples = _learn(X, Y, classify, options, limits, markers)
     else:
-        examples = _validation(X, Y, schema, markers)
+        examples = _validation(feature_matrix(X, schema), Y, schema, markers)
         if any(getattr(options, name) for name in _ROW_FACTS) and (table := _with_names(X, schema)):
             conventions = Conventions(None, schema.spelling)
             examples = with_row_facts(examples, table, schema.target_names, options, conventions)
@@ -91,6 +91,13 @@ def examples_from_arrays(
     if groups is not None:
         examples = replace(examples, groups=read_groups(_per_row(groups, "groups", rows)[0]))
     return schema, examples
+
+
+def targets_to_score(Y: Any, weights: Any, schema: Schema, rows: int) -> Examples:
+    """Examples with no features. They may have a class that training never saw."""
+    markers = schema.task == "regression"
+    examples = _validation(np.empty((rows, 0)), Y, schema, markers, allows_unseen=True)
+    return examples if weights is None else _weighted(examples, weights, schema)
 
 
 def _learn(
@@ -152,8 +159,9 @@ def _learn_targets(
     return learn_targets(columns, options.task or goal, limits)
 
 
-def _validation(X: Any, Y: Any, schema: Schema, markers: bool) -> Examples:
-    matrix = feature_matrix(X, schema)
+def _validation(
+    matrix: NDArray[Any], Y: Any, schema: Schema, markers: bool, *, allows_unseen: bool = False
+) -> Examples:
     check_has_rows(rows := matrix.shape[0], "score")
     source, wanted = one_per_row(Y, "Y", rows), schema.target_names
     regress, missing = schema.task == "regression", schema.spelling.missing
@@ -162,13 +170,22 @@ def _validation(X: Any, Y: Any, schema: Schema, markers: bool) -> Examples:
         if regress and not missing and _is_finite(source):
             return Examples(matrix, as_floats(source))
         source = table_from_array(source, wanted)
-    positions: Sequence[int] = range(len(wanted))
-    if source.named and set(find(wanted, source.names)) != {None}:
-        positions = positions_of(wanted, source.names)
-    else:
-        check_width(len(source.names), wanted, "target")
-    answers = encode_targets(_target_columns(source, positions, wanted, missing, markers), schema)
+    positions = _target_positions(source, wanted)
+    columns = _target_columns(source, positions, wanted, missing, markers)
+    answers = encode_targets(columns, schema, allows_unseen=allows_unseen)
     return Examples(matrix, answers.values, known=answers.known)
+
+
+def _target_positions(table: Table, targets: Sequence[str]) -> Sequence[int]:
+    """By name, or by position if the table has none of the names."""
+    width, names = len(targets), set(table.names)
+    # pandas's labels 0, 1, ... follow their columns, as names do.
+    if list(targets) == default_target_names(width) and names == set(default_names(width)):
+        targets = default_names(width)
+    if names == set(targets) or (table.named and set(find(targets, table.names)) != {None}):
+        return positions_of(targets, table.names)
+    check_width(len(table.names), targets, "target")
+    return range(width)
 
 
 def _target_columns(
@@ -225,6 +242,6 @@ def _per_row(data: Any, role: str, rows: int, targets: Sequence[str] = ()) -> li
     if width not in (1, len(targets) or 1):
         others = ", or one per row and target" if len(targets) > 1 else ""
         raise InputError(f"{role} has {width} columns; give one value per row{others}")
-    if width > 1 and source.named and None not in find(targets, source.names):
-        positions = positions_of(targets, source.names)
+    if width > 1:
+        positions = _target_positions(source, targets)
     return [Column(role, source.read(p), Conventions(None, Spelling())) for p in positions]

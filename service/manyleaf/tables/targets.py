@@ -61,8 +61,10 @@ def learn_targets(columns: Sequence[Column], goal: Goal, limits: Limits) -> Lear
     return LearnedTargets(task, targets, _class_positions(columns, labels, targets))
 
 
-def encode_targets(columns: Sequence[Column], schema: Schema) -> Answers:
-    """Validation targets, by the classes of training."""
+def encode_targets(
+    columns: Sequence[Column], schema: Schema, *, allows_unseen: bool = False
+) -> Answers:
+    """Validation targets, by the classes of training. An unseen class comes after those."""
     if schema.task == "regression":
         pairs = zip(columns, schema.targets, strict=True)
         answers = _measurements([replace(c, trained_unit=target.unit) for c, target in pairs])
@@ -71,7 +73,7 @@ def encode_targets(columns: Sequence[Column], schema: Schema) -> Answers:
             read_labels(column, as_text=isinstance(target.classes[0], str))
             for column, target in zip(columns, schema.targets, strict=True)
         ]
-        answers = _class_positions(columns, labels, schema.targets)
+        answers = _class_positions(columns, labels, schema.targets, allows_unseen)
     if answers.known is not None and not answers.known.any():
         raise _no_values(columns[0])
     return answers
@@ -98,7 +100,10 @@ def _measurements(columns: Sequence[Column]) -> Answers:
 
 
 def _class_positions(
-    columns: Sequence[Column], labels: Sequence[Values], targets: Sequence[Target]
+    columns: Sequence[Column],
+    labels: Sequence[Values],
+    targets: Sequence[Target],
+    allows_unseen: bool = False,
 ) -> Answers:
     shape = len(columns[0]), len(columns)
     most = max(len(target.classes) for target in targets)
@@ -108,12 +113,13 @@ def _class_positions(
         dictionary = Dictionary(list(map(label_text, target.classes)))
         codes = np.array([dictionary[label] for label in found.distinct], np.float64)
         absent = np.array([label is None for label in found.distinct])
-        if (strange := np.isnan(codes) & ~absent).any():
+        if (strange := np.isnan(codes) & ~absent).any() and not allows_unseen:
             row = int(strange[found.places].argmax())
             problem = (
                 f"{show(found.distinct[found.places[row]])} is not a class of the training rows"
             )
             raise error_at(row, column.name, f"{problem}; use one of {show_some(target.classes)}")
+        codes[strange] = len(target.classes)
         positions[:, index] = np.where(absent, 0, codes).astype(positions.dtype)[found.places]
         if absent.any() and (gaps := absent[found.places]).any():
             known = np.ones(shape, bool, order="F") if known is None else known
