@@ -270,7 +270,11 @@ def test_the_reports_metrics_are_those_of_the_held_out_answers():
             {"monotone_constraints": [1] * 6, "leaf_outputs": 1},
             "cannot work together",
         ),
-        ("regression", {"n_iter_no_change": 5}, "n_iter_no_change needs early_stopping"),
+        (
+            "regression",
+            {"n_iter_no_change": 5, "early_stopping": False},
+            "n_iter_no_change needs early_stopping",
+        ),
         ("regression", {"principal_components": 1.0}, "parameter principal_components"),
         ("regression", {"leaf_outputs": 1, "output_groups": "per_output"}, "several outputs share"),
         ("regression", {"linear_term": True, "loss": "huber"}, "linear_term needs method gbdt"),

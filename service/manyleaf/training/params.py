@@ -203,7 +203,9 @@ class Params(BaseModel):
         "The share of rows held out for early stopping, without a validation set.", gt=0, lt=1
     )
     n_iter_no_change: int | None = _field(
-        "Rounds without improvement before stopping.", ge=1, le=100_000
+        "Rounds without improvement before stopping. Under plain, it turns early_stopping on.",
+        ge=1,
+        le=100_000,
     )
     cv_folds: int | None = _field(
         "Score by cross-validation with this many folds, then fit on all rows.", ge=2, le=100

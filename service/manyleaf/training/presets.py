@@ -128,12 +128,17 @@ def resolve(params: Params, schema: Schema, situation: Situation) -> Recipe:
     if params.max_leaves:
         chosen["max_depth"] = 64
 
+    # As in scikit-learn's gradient boosting, a patience turns early stopping on.
+    asks_to_stop = params.n_iter_no_change is not None
     if params.method == "forest":
         chosen |= _forest(is_regression, situation)
     elif params.method == "adaboost":
         chosen = {"max_depth": 1, "learning_rate": 1.0, "reg_lambda": 0.0} | chosen
+        chosen["early_stopping"] = asks_to_stop
     elif params.preset != "plain":
         chosen |= _auto(params, situation)
+    else:
+        chosen["early_stopping"] = asks_to_stop
     if params.leaf_outputs and len(schema.outputs) >= _SPARSE_SHARE * params.leaf_outputs:
         # An output is then in few leaves, so those must be large and take long steps.
         chosen |= {"learning_rate": 0.3, "reg_lambda": 3.0, "min_samples_leaf": large_leaf}
