@@ -2,10 +2,12 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -90,9 +92,97 @@ def test_classes_too_large_for_floats_stay_apart(classes):
     assert ManyleafClassifier(preset="plain").fit(X, y).predict(X).tolist() == y.tolist()
 
 
-@parametrize_with_checks([ManyleafRegressor(), ManyleafClassifier()])
+@parametrize_with_checks(
+    [
+        kind(preset=preset)
+        for kind in (ManyleafRegressor, ManyleafClassifier)
+        for preset in ("auto", "plain")
+    ]
+)
 def test_scikit_learns_own_checks_pass(estimator, check):
     check(estimator)
+
+
+def test_a_patience_turns_early_stopping_on_under_plain():
+    report = problems.fit(*problems.make(), n_iter_no_change=2, learning_rate=1).report
+    assert (report.held_out, report.rounds < 20) == ("random", True)
+
+
+def quick(task, **params):
+    kind = ManyleafRegressor if task == "regression" else ManyleafClassifier
+    return kind(preset="plain", n_estimators=10, **params)
+
+
+def expected_score(task, Y, predicted, weights):
+    """From scikit-learn's metrics, on the cells that are not NaN."""
+    known = ~np.isnan(Y)
+    if task == "regression":
+        columns = zip(Y.T, predicted.T, known.T, strict=True)
+        return np.mean([r2_score(y[at], p[at], sample_weight=weights[at]) for y, p, at in columns])
+    rows, is_right = known.any(axis=1), ((predicted == Y) | ~known).all(axis=1)
+    return np.average(is_right[rows], weights=weights[rows])
+
+
+@pytest.mark.parametrize("task", ["regression", "multilabel", "multiclass", "several_multiclass"])
+@pytest.mark.parametrize("library", [pd, pl])
+def test_score_matches_targets_by_name_and_skips_blank_cells(task, library):
+    X, Y = problems.make(task)
+    Y, random = Y.reshape(len(Y), -1).astype(float), np.random.default_rng(0)
+    names, weights = list("abc")[: Y.shape[1]], random.integers(0, 4, len(Y))
+
+    def frame(cells):
+        return library.DataFrame(dict(zip(names, cells.T, strict=True)))
+
+    estimator = quick(task).fit(X, frame(Y))
+    predicted, is_blank = estimator.predict(X), random.random(Y.shape) < 0.3
+    for truth in (Y, np.where(is_blank, np.nan, Y)):
+        expected = pytest.approx(expected_score(task, truth, predicted, weights))
+        assert estimator.score(X, frame(truth)[names[::-1]], weights) == expected
+        assert estimator.score(X, truth, weights) == expected
+    assert estimator.score(X, Y, frame(weights[:, None] * ~is_blank)[names[::-1]]) == expected
+
+
+@pytest.mark.parametrize(("fitted", "scored"), [([0, 1, 2], [2, 0, 1]), ([2, 0, 1], [0, 1, 2])])
+def test_score_follows_the_numbers_that_pandas_gives_unnamed_columns(fitted, scored):
+    X, Y = problems.make()
+    Y = pd.DataFrame(Y)
+    estimator = quick("regression").fit(X, Y[fitted])
+    assert estimator.score(X, Y[scored]) == pytest.approx(r2_score(Y[fitted], estimator.predict(X)))
+
+
+def test_score_is_scikit_learns_on_constant_targets_and_on_classes_that_training_never_saw():
+    X, y = problems.step()
+    regressor = quick("regression").fit(X, np.c_[y, 0 * y + 7, 0 * y + 7])
+    Y = np.c_[y, 0 * y + 7, 0 * y + 8]
+    assert regressor.score(X, Y) == pytest.approx(r2_score(Y, regressor.predict(X)))
+    words = np.where(y > 0, "high", "low")
+    classifier = quick("multiclass").fit(X, words)
+    words[:50] = "new"
+    assert classifier.score(X, words) == accuracy_score(words, classifier.predict(X)) == 0.75
+    assert classifier.score(X, pl.Series([None] * 40 + words[40:].tolist())) == 150 / 160
+
+
+def test_score_leaves_out_a_blank_target_and_names_a_missing_one():
+    X, Y = problems.make()
+    Y = pd.DataFrame(Y, columns=list("abc"))
+    estimator = quick("regression").fit(X, Y)
+    expected = r2_score(Y[["a", "b"]], estimator.predict(X)[:, :2])
+    assert estimator.score(X, Y.assign(c=np.nan)) == pytest.approx(expected)
+    with pytest.raises(InputError, match='"c": not found'):
+        estimator.score(X, Y[["b", "a"]])
+    with pytest.raises(InputError, match="has no values"):
+        estimator.score(X, Y * np.nan)
+
+
+@pytest.mark.parametrize("task", ["regression", "multilabel"])
+def test_a_search_scores_targets_with_blank_cells(task):
+    X, Y = problems.make(task)
+    Y, folds = Y.astype(float), KFold(2)
+    Y[::7, 1] = np.nan
+    search = GridSearchCV(quick(task), {"learning_rate": [1e-3, 0.3]}, cv=folds).fit(X, Y)
+    assert search.best_params_ == {"learning_rate": 0.3}
+    scores = cross_val_score(search.best_estimator_, X, pd.DataFrame(Y), cv=folds)
+    assert scores.mean() == pytest.approx(search.best_score_)
 
 
 def test_a_pipeline_is_searched_and_pickled():

@@ -16,10 +16,11 @@ from manyleaf.extras import import_extra
 from manyleaf.inspection.effects import by_gain
 from manyleaf.model.model import Model
 from manyleaf.sklearn_errors import worded_for_sklearn
-from manyleaf.tables.array_examples import examples_from_arrays
+from manyleaf.tables.array_examples import examples_from_arrays, targets_to_score
 from manyleaf.tables.examples import Examples
 from manyleaf.tables.options import DataOptions
 from manyleaf.tables.schema import Schema
+from manyleaf.training import metrics
 from manyleaf.training.cluster.refusals import refusal
 from manyleaf.training.cluster.scoring import by_partition
 from manyleaf.training.comparison import scoring_plan
@@ -174,7 +175,7 @@ class _Estimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
         is_sequence = isinstance(eval_set, tuple | list)
         if not is_sequence or len(eval_set) not in (2, 3) or isinstance(eval_set[0], tuple):
             raise InputError("eval_set must be one (X, y) or (X, y, sample_weight)")
-        eval_set = [own.compute() if _is_dask(own) else own for own in eval_set]
+        eval_set = list(map(_computed, eval_set))
         try:
             return examples_from_arrays(
                 *eval_set, classify=self._classifies, schema=schema, options=options, groups=groups
@@ -226,6 +227,15 @@ class _Estimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
             with worded_for_sklearn(self, X):
                 raise
 
+    def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[Subset, NDArray[np.float64]]:
+        """The rows that have a target and a weight, and the model's outputs for them."""
+        predict = partial(self._outputs, rounds=None)
+        outputs = _computed(by_partition(predict, X)) if _is_dask(X) else predict(X)
+        y, sample_weight = _computed(y), _computed(sample_weight)
+        examples = targets_to_score(y, sample_weight, self.model_.schema, len(outputs))
+        rows = Subset.weighing_anything(examples)
+        return rows, rows.take(outputs)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
@@ -234,6 +244,10 @@ class _Estimator(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
 
 def _is_dask(data: Any) -> bool:
     return type(data) is not np.ndarray and hasattr(type(data), "__dask_graph__")
+
+
+def _computed(data: Any) -> Any:
+    return data.compute() if _is_dask(data) else data
 
 
 def _data_options(options: dict[str, Any]) -> DataOptions:
@@ -259,15 +273,24 @@ class ManyleafRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         return self._shaped(lower), self._shaped(upper)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R²; for quantiles the negative pinball loss, and for survival the concordance."""
-        model = self._model()
-        if (loss := model.report.params["loss"]) not in ("quantile", "cox"):
-            return float(super().score(X, y, sample_weight))
-        _, examples = examples_from_arrays(X, y, sample_weight, classify=False, schema=model.schema)
-        rows = Subset.weighing_anything(examples)
-        answers = model.predict_encoded(rows.features(), self.n_jobs)
-        errors = Evaluation(scoring_plan(model, rows), rows).errors(answers)
+        """The targets' mean R²; for quantiles the negative pinball loss, and for survival the
+        concordance. `y` and `sample_weight` are read as by `fit`, so blank cells are skipped."""
+        rows, answers = self._scored(X, y, sample_weight)
+        loss, schema = self.model_.report.params["loss"], self.model_.schema
+        if loss not in ("quantile", "cox") and len(schema.outputs) == len(schema.targets):
+            return _mean_r2(rows, answers)
+        errors = Evaluation(scoring_plan(self.model_, rows), rows).errors(answers)
         return float(1 - errors[0] if loss == "cox" else -np.nanmean(errors))
+
+
+def _mean_r2(rows: Subset, answers: NDArray[np.float64]) -> float:
+    """Over the targets that have the two values that R² needs; NaN if none has."""
+    truth, weights = rows.targets(), rows.total_weights()
+    scores = metrics.r2(truth, answers, weights)
+    # As in scikit-learn, a constant scores 1 if it is hit, and otherwise 0.
+    scores = np.where(np.isnan(scores), metrics.rmse(truth, answers, weights) == 0, scores)
+    scores = scores[np.count_nonzero(weights, axis=0) > 1]
+    return float(scores.mean()) if len(scores) else np.nan
 
 
 class ManyleafClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
@@ -289,6 +312,16 @@ class ManyleafClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def staged_predict_proba(self, X: Any) -> Iterator[NDArray[np.float64]]:
         return self._model().staged_predict(X, self.n_jobs)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose every target is right. `y` and `sample_weight` are read as by
+        `fit`, so blank cells are skipped. A row weighs the mean of its other cells' weights."""
+        rows, probabilities = self._scored(X, y, sample_weight)
+        weights = rows.total_weights()
+        is_right = self.model_.schema.class_positions(probabilities) == rows.targets()
+        counts = weights > 0
+        row_weights = weights.mean(axis=1, where=counts)
+        return float(np.average(is_right.all(axis=1, where=counts), weights=row_weights))
 
     def _shaped(self, outputs: NDArray[np.float64]) -> NDArray[Any]:
         positions = self.model_.schema.class_positions(outputs)

@@ -115,6 +115,13 @@ class Subset:
             return known
         return self.take(cells) if known is None else self.take(cells) * known
 
+    def total_weights(self) -> NDArray[np.float64]:
+        """(rows, targets): each cell's weight times its row's. It is read-only."""
+        weights, cells = self.weights(), self.cell_weights()
+        by_row = np.float64(1) if weights is None else weights[:, None].astype(np.float64)
+        shape = len(self), self.examples.targets.shape[1]
+        return np.broadcast_to(by_row if cells is None else by_row * cells, shape)
+
     def known_columns(self) -> Iterator[tuple[NDArray[Any], NDArray[Any] | None]]:
         """Each target's known values, and their weights."""
         weights, cells = self.weights(), self.cell_weights()
