@@ -22,7 +22,8 @@ ENV PATH=/opt/manyleaf/bin:$PATH \
 USER 10001
 VOLUME /models
 EXPOSE 8000
+# Kubernetes may put a Service's tcp:// address in MANYLEAF_PORT, which the server ignores too.
 HEALTHCHECK --interval=15s --timeout=5s --start-period=30s \
-    CMD ["python", "-c", "import http.client, os, sys; c = http.client.HTTPConnection('127.0.0.1', int(os.environ['MANYLEAF_PORT'])); c.request('GET', '/readyz'); sys.exit(c.getresponse().status != 200)"]
+    CMD ["python", "-c", "import http.client, os, sys; port = os.environ.get('MANYLEAF_PORT', '').strip(); c = http.client.HTTPConnection(os.environ.get('MANYLEAF_HOST') or '127.0.0.1', int(port) if port.isdigit() else 8000); c.request('GET', '/readyz'); sys.exit(c.getresponse().status != 200)"]
 ENTRYPOINT ["manyleaf"]
 CMD ["serve"]

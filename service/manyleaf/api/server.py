@@ -66,7 +66,6 @@ def serve(settings: Settings) -> None:
         with suppress(StorageError):
             if not repository.is_shared:
                 Cleanup(repository).at_start()
-        print(f"manyleaf is listening on {_url(listener)}", flush=True)
         with closing(Leader(settings, listener)) as team:
             answer_requests(settings, repository, listener, team)
 
@@ -87,6 +86,9 @@ def answer_requests(
         signal.signal(signal.SIGHUP, server.handle_exit)
     # Full collections would otherwise walk every imported module in the middle of a request.
     gc.freeze()
+    if isinstance(team, Leader):
+        # Only now, since whoever reads this line may send a signal at once.
+        print(f"manyleaf is listening on {_url(listener)}", flush=True)
     services.start()
     with closing(services):
         # A later worker takes no request until it can answer as the others do.

@@ -63,6 +63,14 @@ class Settings(BaseSettings, JobSettings, BodyLimits):
         default=120, ge=0.001, le=1e6, description="Longest time to read one request's file."
     )
 
+    @field_validator("port", mode="before")
+    @classmethod
+    def _service_link_is_no_port(cls, port: object) -> object:
+        # Kubernetes sets MANYLEAF_PORT=tcp://10.0.0.1:80 for a Service named manyleaf. That is the
+        # Service's port, which need not be the container's.
+        is_link = isinstance(port, str) and port.startswith(("tcp://", "udp://", "sctp://"))
+        return cls.model_fields["port"].default if is_link else port
+
     @field_validator("api_key", "predict_key")
     @classmethod
     def _blank_key_is_no_key(cls, key: SecretStr | None) -> SecretStr | None:
