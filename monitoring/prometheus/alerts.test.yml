@@ -17,6 +17,19 @@ tests:
             exp_annotations:
               summary: The server does not answer, or it refuses the key that Prometheus has.
 
+  - name: a database that stays down fires, and a failover does not
+    interval: 1m
+    input_series:
+      - {series: 'manyleaf_database_up{instance="down"}', values: 1 0 0}
+      - {series: 'manyleaf_database_up{instance="failover"}', values: 1 1 0}
+    alert_rule_test:
+      - alertname: ManyleafDatabaseDown
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: down}
+            exp_annotations:
+              summary: The database cannot be used. Models in memory answer, but nothing else does.
+
   - name: lasting 5xx fire however many probes pass, and a burst or 4xx do not
     interval: 1m
     input_series:
@@ -24,9 +37,12 @@ tests:
       - {series: 'manyleaf_errors_total{instance="failing", status="503"}', values: 0+1x10}
       - {series: 'manyleaf_request_seconds_count{instance="failing", route="/predict"}', values: 0+150x10}
       - {series: 'manyleaf_request_seconds_count{instance="failing", route="/readyz"}', values: 0+900x10}
+      - {series: 'manyleaf_request_seconds_count{instance="failing", route="/v2/health/live"}', values: 0+900x10}
+      - {series: 'manyleaf_request_seconds_count{instance="failing", route="/v2/health/ready"}', values: 0+900x10}
+      - {series: 'manyleaf_request_seconds_count{instance="failing", route="/v2/models/{name}/ready"}', values: 0+900x10}
       - {series: 'manyleaf_errors_total{instance="misused", status="422"}', values: 0+90x10}
       - {series: 'manyleaf_errors_total{instance="misused", status="503"}', values: 0+1x10}
-      - {series: 'manyleaf_request_seconds_count{instance="misused", route="/predict"}', values: 0+150x10}
+      - {series: 'manyleaf_request_seconds_count{instance="misused", route="/v2/models/{name}/infer"}', values: 0+150x10}
       - {series: 'manyleaf_errors_total{instance="burst", status="503"}', values: 0x8 100 100}
       - {series: 'manyleaf_request_seconds_count{instance="burst", route="/predict"}', values: 0+150x10}
       - {series: 'manyleaf_errors_total{instance="idle", status="503"}', values: 0x10}
@@ -45,6 +61,9 @@ tests:
       - {series: 'manyleaf_request_seconds_bucket{instance="slow", route="/predict", le="1.0"}', values: 0+980x15}
       - {series: 'manyleaf_request_seconds_bucket{instance="slow", route="/predict", le="2.5"}', values: 0+1000x15}
       - {series: 'manyleaf_request_seconds_bucket{instance="slow", route="/predict", le="+Inf"}', values: 0+1000x15}
+      - {series: 'manyleaf_request_seconds_bucket{instance="v2", route="/v2/models/{name}/infer", le="1.0"}', values: 0+980x15}
+      - {series: 'manyleaf_request_seconds_bucket{instance="v2", route="/v2/models/{name}/infer", le="2.5"}', values: 0+1000x15}
+      - {series: 'manyleaf_request_seconds_bucket{instance="v2", route="/v2/models/{name}/infer", le="+Inf"}', values: 0+1000x15}
       - {series: 'manyleaf_request_seconds_bucket{instance="quick", route="/predict", le="1.0"}', values: 0+995x15}
       - {series: 'manyleaf_request_seconds_bucket{instance="quick", route="/predict", le="2.5"}', values: 0+1000x15}
       - {series: 'manyleaf_request_seconds_bucket{instance="quick", route="/predict", le="+Inf"}', values: 0+1000x15}
@@ -56,6 +75,8 @@ tests:
         eval_time: 15m
         exp_alerts:
           - exp_labels: {severity: warning, instance: slow, route: /predict}
+            exp_annotations: {summary: Over 1% of predictions take more than a second.}
+          - exp_labels: {severity: warning, instance: v2, route: "/v2/models/{name}/infer"}
             exp_annotations: {summary: Over 1% of predictions take more than a second.}
 
   - name: a damaged model fires at once, until it is restored

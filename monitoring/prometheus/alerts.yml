@@ -8,12 +8,19 @@ groups:
         annotations:
           summary: The server does not answer, or it refuses the key that Prometheus has.
 
+      - alert: ManyleafDatabaseDown
+        expr: manyleaf_database_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The database cannot be used. Models in memory answer, but nothing else does.
+
       # Probes and scrapes would dilute the share on a quiet server.
       - alert: ManyleafServerErrors
         expr: |
           sum without (status, code) (rate(manyleaf_errors_total{status=~"5.."}[3m]))
             > 0.01 * sum without (route) (
-              rate(manyleaf_request_seconds_count{route!~"/healthz|/readyz|/metrics"}[3m]))
+              rate(manyleaf_request_seconds_count{route!~"/healthz|/readyz|/metrics|/v2/health/live|/v2/.*/ready"}[3m]))
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -21,7 +28,8 @@ groups:
 
       - alert: ManyleafSlowPredictions
         expr: |
-          histogram_quantile(0.99, rate(manyleaf_request_seconds_bucket{route="/predict"}[5m])) > 1
+          histogram_quantile(
+            0.99, rate(manyleaf_request_seconds_bucket{route=~"/predict|/v2/.*/infer"}[5m])) > 1
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -98,7 +98,9 @@ def serving(models: Path, command: list[str] = SERVE, log=None, **settings: obje
 def problem(response, status):
     """The body of an answer that must be a problem with this status."""
     assert response.status_code == status, response.text
-    assert response.headers["content-type"] == "application/problem+json"
+    is_v2 = response.url.path.startswith("/v2/")
+    media_type = "application/json" if is_v2 else "application/problem+json"
+    assert response.headers["content-type"] == media_type
     body = response.json()
     assert body["status"] == status
     assert body["type"].startswith("urn:manyleaf:")

@@ -134,6 +134,22 @@ def test_a_malformed_tensor_is_refused(server, change, rest, message):
     assert message in problem(answer, 422)["error"]
 
 
+def test_every_error_is_plain_json_since_kserves_client_reads_no_other(server, strict_server):
+    infer = "/v2/models/numbers/infer"
+    answers = {
+        401: strict_server.post(infer, headers={"Authorization": ""}),
+        404: server.get("/v2/models/absent"),
+        405: server.get(infer),
+        413: strict_server.post(infer, content=bytes(20_000)),
+        422: server.post(infer, json={"inputs": []}),
+    }
+    for status, answer in answers.items():
+        assert (answer.status_code, answer.headers["content-type"]) == (status, "application/json")
+        assert answer.json()["error"] == answer.json()["detail"]
+    described = server.get("/openapi.json").json()["paths"]["/v2/models/{name}/infer"]["post"]
+    assert list(described["responses"]["422"]["content"]) == ["application/json"]
+
+
 def test_the_predict_key_may_infer(strict_server, regressor):
     request = {
         "inputs": [

@@ -14,8 +14,8 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from manyleaf.api.bodies import limited
-from manyleaf.api.guard import OPEN_PATHS, Guard
-from manyleaf.api.observing import observed
+from manyleaf.api.guard import Guard
+from manyleaf.api.observing import HEALTH_PATHS, observed
 from manyleaf.api.openapi import describe
 from manyleaf.api.problems import Refusal, refusal_for
 from manyleaf.api.routes import (
@@ -41,7 +41,7 @@ from manyleaf.errors import ManyleafError
 SMALL_BODY_BYTES = 64 << 10
 _TAKES_FILES = re.compile(r"/train|/explain|/datasets|/models/[^/]+/versions")
 # These must answer most of all under overload.
-_ALWAYS_ADMITTED = OPEN_PATHS | {"/metrics"}
+_ALWAYS_ADMITTED = HEALTH_PATHS | {"/metrics"}
 
 
 def create_app(services: Services) -> ASGIApp:
@@ -89,8 +89,8 @@ def create_api(services: Services) -> FastAPI:
     return api
 
 
-async def _answer_error(_: Request, error: Exception) -> Response:
-    return refusal_for(error).response()
+async def _answer_error(request: Request, error: Exception) -> Response:
+    return refusal_for(error).response(request.scope)
 
 
 class _Front:
@@ -119,7 +119,7 @@ class _Front:
             with nullcontext() if scope["path"] in _ALWAYS_ADMITTED else self._requests:
                 await self._api(scope, receive, send)
         except Refusal as refusal:
-            await refusal.response()(scope, receive, send)
+            await refusal.response(scope)(scope, receive, send)
         except Exception:
             # Starlette raises again what _answer_error has already logged and answered.
             pass

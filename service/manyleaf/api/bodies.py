@@ -86,8 +86,8 @@ def limited(scope: Scope, receive: Receive, limit: int, remedy: str, timeout: fl
 async def read_body(receive: Receive) -> bytes:
     chunks: list[bytes] = []
     while (message := await receive())["type"] == "http.request":
-        chunks.append(message["body"])
-        if not message["more_body"]:
+        chunks.append(message.get("body", b""))
+        if not message.get("more_body"):
             if len(chunks) == 1:
                 return chunks[0]
             if sum(map(len, chunks)) <= INLINE_BYTES:

@@ -6,19 +6,21 @@ from collections.abc import Awaitable
 from functools import lru_cache
 
 from pydantic import SecretStr
+from starlette.routing import Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from manyleaf.api.observing import observed
+from manyleaf.api.observing import HEALTH_PATHS, observed
 from manyleaf.api.problems import Refusal, is_v2
 from manyleaf.api.settings import Settings
 from manyleaf.api.tally import Tally
 
-OPEN_PATHS = frozenset({"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"})
 PREDICT_KEY_ROUTES = frozenset({("POST", "/predict"), ("GET", "/metrics")})
 
 _LOOPBACK_HOST = re.compile(rb"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d{1,5})?", re.IGNORECASE)
 _PROXY_HEADERS = (b"forwarded", b"x-forwarded-", b"x-real-ip", b"via")
 _REMEDY = "set MANYLEAF_API_KEY on the server to allow that"
+# It answers ASGI's lifespan messages, and closes every WebSocket.
+_NO_ROUTES = Router()
 
 
 class Guard:
@@ -35,10 +37,12 @@ class Guard:
         self._tally = tally
 
     def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        if scope["path"] not in OPEN_PATHS:
+        if scope["type"] != "http":
+            return _NO_ROUTES(scope, receive, send)
+        if scope["path"] not in HEALTH_PATHS:
             refusal = self._check(scope)
             if refusal is not None:
-                return observed(refusal.response(), self._tally, scope, receive, send)
+                return observed(refusal.response(scope), self._tally, scope, receive, send)
         return self.app(scope, receive, send)
 
     def _check_key(self, scope: Scope) -> Refusal | None:
@@ -47,7 +51,7 @@ class Guard:
             if hmac.compare_digest(token, self._key):
                 return None
             if hmac.compare_digest(token, self._predict_key):
-                if (scope["method"], scope["path"]) in PREDICT_KEY_ROUTES or is_v2(scope):
+                if (scope["method"], scope["path"]) in PREDICT_KEY_ROUTES or is_v2(scope["path"]):
                     return None
                 return Refusal(403, "this key may only predict and read metrics; use the full one")
         # A browser cannot send the key until the page that asks for it has loaded.

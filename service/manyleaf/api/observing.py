@@ -11,6 +11,7 @@ from manyleaf.logs import fields, request_id
 from manyleaf.store.files import new_key
 
 REQUEST_ID = b"x-request-id"
+HEALTH_PATHS = frozenset({"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"})
 
 _PLAIN_ID = re.compile(rb"[A-Za-z0-9._:/+=-]{1,128}")
 
@@ -27,7 +28,8 @@ async def observed(app: ASGIApp, tally: Tally, scope: Scope, receive: Receive, s
     async def send_with_id(message: Message) -> None:
         if (status := message.get("status")) is not None:
             message["headers"] = [*message["headers"], (REQUEST_ID, own_id.encode())]
-            if status >= 400:
+            # A long start would otherwise look like a server that fails its requests.
+            if status >= 400 and scope["path"] not in HEALTH_PATHS:
                 tally.count_error(status)
             if status >= 400 or scope["method"] != "GET":
                 _log(scope, status, tally, perf_counter() - started)
@@ -50,6 +52,6 @@ def _log(scope: Scope, status: int, tally: Tally, seconds: float) -> None:
         route=getattr(scope.get("route"), "path", known),
         status=status,
         seconds=round(seconds, 6),
-        client=scope["client"] and scope["client"][0],
+        client=(scope.get("client") or [None])[0],
     )
     log.log(logging.WARNING if status >= 500 else logging.INFO, "a request", extra=entry)

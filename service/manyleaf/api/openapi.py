@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from manyleaf.api.encoding import NPY, TABLE_TYPES
 from manyleaf.api.fields import JSON_FIELDS
-from manyleaf.api.guard import OPEN_PATHS
-from manyleaf.api.problems import Problem, documented
+from manyleaf.api.observing import HEALTH_PATHS
+from manyleaf.api.problems import MEDIA_TYPE, V2_MEDIA_TYPE, Problem, documented, is_v2
 from manyleaf.api.requests import (
     ExplainRequest,
     PredictQuery,
@@ -203,11 +203,16 @@ def describe(app: FastAPI, *, keyed: bool) -> dict[str, Any]:
     document["components"]["schemas"] |= extra["$defs"]
     if keyed:
         document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-    for path in document["paths"].keys() - OPEN_PATHS:
+    for path in document["paths"].keys() - HEALTH_PATHS:
         for operation in document["paths"][path].values():
             guarded = documented(*(401, 403, 503) if keyed else (403, 503))
             answers = operation["responses"] | guarded
             operation["responses"] = {str(status): own for status, own in answers.items()}
             if keyed:
                 operation["security"] = [{"key": []}]
+    for path in filter(is_v2, document["paths"]):
+        for operation in document["paths"][path].values():
+            for answer in operation["responses"].values():
+                if problem := answer.get("content", {}).get(MEDIA_TYPE):
+                    answer["content"] = {V2_MEDIA_TYPE: problem}
     return document

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
+from starlette.types import Scope
 
 from manyleaf.errors import InputError, ModelFileError
 from manyleaf.jobs.records import QueueFullError
@@ -21,6 +21,8 @@ from manyleaf.tables.limits import LimitError
 from manyleaf.tables.messages import PlacedError, show
 
 MEDIA_TYPE = "application/problem+json"
+# That protocol's clients read the key "error", and KServe's only under exactly this type.
+V2_MEDIA_TYPE = "application/json"
 LONGEST_DETAIL = 1000
 LONGEST_NAME = 200
 
@@ -84,27 +86,15 @@ class Refusal(HTTPException):
             column=column and _clip(column, LONGEST_NAME),
         )
 
-    def response(self) -> Response:
-        return _ProblemResponse(self)
+    def response(self, scope: Scope) -> Response:
+        body, media_type = self.problem.model_dump(exclude_none=True), MEDIA_TYPE
+        if is_v2(scope["path"]):
+            body, media_type = body | {"error": self.problem.detail}, V2_MEDIA_TYPE
+        return Response(orjson.dumps(body), self.status_code, self.headers, media_type)
 
 
-def is_v2(scope: Scope) -> bool:
-    return f"{scope['path']}/".startswith("/v2/")
-
-
-class _ProblemResponse(Response):
-    def __init__(self, refusal: Refusal) -> None:
-        self._fields = refusal.problem.model_dump(exclude_none=True)
-        super().__init__(
-            orjson.dumps(self._fields), refusal.status_code, refusal.headers, MEDIA_TYPE
-        )
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if is_v2(scope):
-            # That protocol's clients look for this key.
-            self.body = orjson.dumps(self._fields | {"error": self._fields["detail"]})
-            self.headers["content-length"] = str(len(self.body))
-        await super().__call__(scope, receive, send)
+def is_v2(path: str) -> bool:
+    return f"{path}/".startswith("/v2/")
 
 
 def refusal_for(error: Exception, setting: str | None = None) -> Refusal:

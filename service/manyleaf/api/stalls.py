@@ -45,7 +45,7 @@ class Stalls:
 
     def _refuse(self, connection: Any) -> None:
         refusal = connection.cycle.scope[STALLED] = too_slow(self._timeout)
-        response = refusal.response()
+        response = refusal.response(connection.cycle.scope)
         headers = b"".join(b"%s: %s\r\n" % pair for pair in response.raw_headers)
         connection.transport.write(
             b"HTTP/1.1 408 Request Timeout\r\n%s\r\n%s" % (headers, response.body)

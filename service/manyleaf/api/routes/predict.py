@@ -177,7 +177,7 @@ class Predict:
 
 
 async def _refuse(error: Exception, scope: Scope, receive: Receive, send: Send) -> None:
-    await scope.get(STALLED, refusal_for(error)).response()(scope, receive, send)
+    await scope.get(STALLED, refusal_for(error)).response(scope)(scope, receive, send)
 
 
 def _view(body: bytes, schema: Schema) -> NDArray[Any] | None:
