@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Runs a command beside a new PostgreSQL and a new S3 server, both on loopback.
-# It needs PostgreSQL's programs (Debian's are found) and SeaweedFS's weed.
+# It needs PostgreSQL's programs (Debian's are found) and SeaweedFS's weed. One test starts PgBouncer.
 set -euo pipefail
 PATH=$PATH:$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -1)
+hash initdb weed curl
 
 read -r database s3 master volume filer a b c d < <(python3 -c '
 import socket

@@ -20,6 +20,7 @@ from prometheus_client.core import (
     HistogramMetricFamily,
     Metric,
 )
+from sqlalchemy.exc import DBAPIError
 
 from manyleaf.api.problems import KINDS
 from manyleaf.api.services import Services
@@ -32,7 +33,7 @@ from manyleaf.store.files import is_bucket
 
 _GAUGES = {
     "workers": ("manyleaf_workers", "Processes that answer requests."),
-    "job_worker": ("manyleaf_job_worker_up", "Whether the process that runs jobs is there."),
+    "job_worker": ("manyleaf_job_worker_up", "Whether the job worker is there and can take jobs."),
     "loaded": ("manyleaf_loaded_models", "Versions in memory, over all workers."),
     "loaded_bytes": ("manyleaf_loaded_model_bytes", "Their size."),
     "resident": ("manyleaf_resident_bytes", "The workers' resident memory."),
@@ -141,7 +142,7 @@ def _of_storage(services: Services) -> list[Metric]:
         ("disk_bytes", "The size of that disk.", disk.total),
     ]
     families: list[Metric] = []
-    with suppress(StorageError):
+    with suppress(StorageError, DBAPIError):
         families = [*_of_jobs(services.jobs)]
     gauges.append(("database_up", "Whether the database answers.", bool(families)))
     return families + [

@@ -1,6 +1,5 @@
 """The parts that one worker's routes share, and their lifetime."""
 
-import logging
 import threading
 from typing import Annotated
 
@@ -16,6 +15,7 @@ from manyleaf.api.tally import Tally
 from manyleaf.api.team import Team
 from manyleaf.core.threads import thread_count
 from manyleaf.jobs.cleanup import Cleanup
+from manyleaf.jobs.loop import Loop
 from manyleaf.jobs.records import JobRecords
 from manyleaf.store.catalog import Catalog
 from manyleaf.store.datasets import Datasets
@@ -31,8 +31,6 @@ _SMALLER_BODY = {
     "max_upload_bytes": "send a smaller file",
     "max_model_bytes": "prune the model",
 }
-
-log = logging.getLogger(__name__)
 
 
 class Services:
@@ -62,11 +60,12 @@ class Services:
         self.streams = Room(STREAMS_AT_ONCE, "with other event streams")
 
         self.ready, self.stopping = threading.Event(), threading.Event()
-        # In the background, so that a large registry does not hold up the liveness check.
-        self._watcher = threading.Thread(target=self._watch, name="watcher", daemon=True)
+        self._unloaded = 0
 
     def start(self) -> None:
-        self._watcher.start()
+        # In the background, so that a large registry does not hold up the liveness check.
+        complaint = "the registry cannot be followed; loaded models still serve"
+        self._watcher = Loop(self._watch, SECONDS_BETWEEN_REFRESHES, complaint).start(self.stopping)
 
     def begin_stopping(self) -> None:
         self.stopping.set()
@@ -87,26 +86,17 @@ class Services:
         return limited(scope, receive, most, remedy, timeout)
 
     def _watch(self) -> None:
-        is_failing, unloaded = False, 0
-        while not self.stopping.is_set():
-            try:
-                # Before the refresh, which gives requests time to let go of what the last unloaded.
-                before, unloaded = unloaded, self.catalog.loads - len(self.catalog.loaded)
-                if unloaded != before:
-                    return_freed_memory()
-                self.team.report()
-                self.catalog.refresh()
-                if not self.ready.is_set():
-                    self.ready.set()
-                    self.team.start()
-                self.tally.forget_deleted()
-                self.catalog.mark_used()
-                is_failing = False
-            except Exception:
-                if not is_failing:
-                    log.exception("the registry cannot be followed; loaded models still serve")
-                is_failing = True
-            self.stopping.wait(SECONDS_BETWEEN_REFRESHES)
+        # Before the refresh, which gives requests time to let go of what the last one unloaded.
+        before, self._unloaded = self._unloaded, self.catalog.loads - len(self.catalog.loaded)
+        if self._unloaded != before:
+            return_freed_memory()
+        self.team.report()
+        self.catalog.refresh()
+        if not self.ready.is_set():
+            self.ready.set()
+            self.team.start()
+        self.tally.forget_deleted()
+        self.catalog.mark_used()
 
 
 async def _services(request: Request) -> Services:

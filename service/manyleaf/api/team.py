@@ -16,6 +16,7 @@ from manyleaf.api.settings import Settings
 from manyleaf.api.tally import Snapshot, added
 from manyleaf.jobs.channel import Channel
 from manyleaf.jobs.child import Child
+from manyleaf.jobs.loop import Loop
 from manyleaf.jobs.settings import JobSettings, WorkerStart
 from manyleaf.logs import fields
 
@@ -62,8 +63,8 @@ class Leader:
         http = partial(self._keep, "manyleaf.api.worker", descriptors, self._hear_http_worker)
         jobs = partial(self._keep, "manyleaf.jobs.worker", [], self._hear_job_worker)
         for keep in ([jobs] if self._runs_jobs else []) + [http] * (self._settings.workers - 1):
-            self._keepers.append(threading.Thread(target=keep, daemon=True))
-            self._keepers[-1].start()
+            loop = Loop(keep, SECONDS_BEFORE_RESTART, "a worker could not be started or followed")
+            self._keepers.append(loop.start(self._stopping))
 
     def report(self) -> None:
         """Its own figures are read when a total is made."""
@@ -99,25 +100,21 @@ class Leader:
                 child.kill()
 
     def _keep(self, module: str, descriptors: list[int], hear: Callable[[Child], None]) -> None:
-        while True:
-            try:
-                with self._lock:
-                    if self._stopping.is_set():
-                        return
-                    self._children.add(child := Child(module, descriptors=descriptors))
-            except OSError:
-                log.exception("a worker could not be started")
-            else:
-                with suppress(EOFError, OSError):
-                    hear(child)
-                ending = child.close(_SECONDS_TO_EXIT)
-                with self._lock:
-                    self._children.remove(child)
-                    counters = self._latest.pop(child, {}).get("counters", {})
-                    self._retired = added(self._retired, {"counters": counters})
-                if not self._stopping.is_set():
-                    log.error("a worker %s", ending, extra=fields(worker=module))
-            self._stopping.wait(SECONDS_BEFORE_RESTART)
+        with self._lock:
+            if self._stopping.is_set():
+                return
+            self._children.add(child := Child(module, descriptors=descriptors))
+        try:
+            with suppress(EOFError, OSError):
+                hear(child)
+        finally:
+            ending = child.close(_SECONDS_TO_EXIT)
+            with self._lock:
+                self._children.remove(child)
+                counters = self._latest.pop(child, {}).get("counters", {})
+                self._retired = added(self._retired, {"counters": counters})
+        if not self._stopping.is_set():
+            log.error("a worker %s", ending, extra=fields(worker=module))
 
     def _hear_job_worker(self, child: Child) -> None:
         settings = self._settings
@@ -130,9 +127,9 @@ class Leader:
         )
         child.channel.send(start.model_dump_json().encode())
         while True:
-            child.channel.receive()
+            is_up = int(child.channel.receive())
             with self._lock:
-                self._latest[child] = {"gauges": {"job_worker": 1}}
+                self._latest[child] = {"gauges": {"job_worker": is_up}}
 
     def _hear_http_worker(self, child: Child) -> None:
         settings = orjson.dumps(self._settings.model_dump(), default=_as_text)

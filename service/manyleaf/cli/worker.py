@@ -1,5 +1,6 @@
 """manyleaf worker"""
 
+from contextlib import suppress
 from typing import Any
 
 from manyleaf.api.settings import Settings
@@ -29,9 +30,11 @@ def worker(**flags: Any) -> None:
 
     with open_repository(settings) as repository:
         start_logging()
-        work(
-            repository,
-            settings,
-            settings.for_training(),
-            lambda: print("manyleaf is waiting for jobs", flush=True),
-        )
+        work(repository, settings, settings.for_training(), _announce)
+
+
+def _announce(is_up: bool) -> None:
+    # The log says why it is not. Whoever read the first line may have closed the pipe.
+    if is_up:
+        with suppress(OSError):
+            print("manyleaf is waiting for jobs", flush=True)

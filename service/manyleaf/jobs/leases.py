@@ -5,17 +5,13 @@ stand still for a whole lease puts the job back. No clocks need agree, and time 
 database could not be seen does not count.
 """
 
-import threading
-import time
-from contextlib import suppress
-
 import sqlalchemy as sa
 
 from manyleaf.jobs.attempts import requeue_abandoned
+from manyleaf.jobs.loop import Loop
 from manyleaf.jobs.runner import Runner
 from manyleaf.jobs.settings import JobSettings
 from manyleaf.store.database import Database
-from manyleaf.store.errors import StorageError
 from manyleaf.store.tables import jobs
 
 _SECONDS_BETWEEN_POLLS = 0.2
@@ -27,37 +23,31 @@ _RUNNING = sa.select(jobs.c.id, jobs.c.token, jobs.c.seconds).where(jobs.c.statu
 class Leases:
     def __init__(self, database: Database, settings: JobSettings, runner: Runner) -> None:
         self._database, self._runner = database, runner
-        self._pause = settings.job_lease_seconds / _BEATS_IN_A_LEASE
-        for work in [self._beat, self._adopt, *[self._take_jobs] * settings.concurrent_jobs]:
-            threading.Thread(target=work, daemon=True).start()
+        # For how many looks each running job has been as it is.
+        self._looks: dict[tuple[object, ...], int] = {}
+        beat = settings.job_lease_seconds / _BEATS_IN_A_LEASE
+        self.loops = [
+            Loop(runner.beat, beat, "the running jobs' leases cannot be renewed"),
+            Loop(self._adopt, beat, "the other workers' leases cannot be checked"),
+            *(
+                Loop(self._take_job, _SECONDS_BETWEEN_POLLS, "no job can be taken")
+                for _ in range(settings.concurrent_jobs)
+            ),
+        ]
 
-    def _take_jobs(self) -> None:
-        while True:
-            job_id = None
-            with suppress(StorageError), self._database.reading() as connection:
-                job_id = connection.scalar(_OLDEST)
-            if job_id is None:
-                time.sleep(_SECONDS_BETWEEN_POLLS)
-            elif not self._runner.run(job_id):
-                return
-
-    def _beat(self) -> None:
-        while True:
-            time.sleep(self._pause)
-            self._runner.beat()
+    def _take_job(self) -> bool:
+        with self._database.reading() as connection:
+            job_id = connection.scalar(_OLDEST)
+        return job_id is not None and self._runner.run(job_id)
 
     def _adopt(self) -> None:
-        # For how many looks each running job has been as it is.
-        still: dict[tuple[object, ...], int] = {}
-        while True:
-            time.sleep(self._pause)
-            try:
-                with self._database.reading() as connection:
-                    running = list(map(tuple, connection.execute(_RUNNING)))
-                still = {row: still.get(row, -1) + 1 for row in running}
-                for (job_id, token, seconds), looks in still.items():
-                    if looks >= _BEATS_IN_A_LEASE:
-                        same = jobs.c.id == job_id, jobs.c.token == token, jobs.c.seconds == seconds
-                        requeue_abandoned(self._database, *same)
-            except StorageError:
-                still = {}
+        # A look that fails starts every count again.
+        earlier, self._looks = self._looks, {}
+        with self._database.reading() as connection:
+            running = list(map(tuple, connection.execute(_RUNNING)))
+        looks = {row: earlier.get(row, -1) + 1 for row in running}
+        for (job_id, token, seconds), count in looks.items():
+            if count >= _BEATS_IN_A_LEASE:
+                same = jobs.c.id == job_id, jobs.c.token == token, jobs.c.seconds == seconds
+                requeue_abandoned(self._database, *same)
+        self._looks = looks

@@ -52,7 +52,7 @@ class Runner:
                             if self._try(job, token) or self.records.get(job_id).finished_at:
                                 continue
                             return True
-                    self.cleanup.after(job_id)
+                    self._clean_up(job_id)
                     return True
                 except Exception:
                     if not is_failing:
@@ -61,10 +61,14 @@ class Runner:
                     self._stopping.wait(SECONDS_AFTER_FAULT)
         return False
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._attempts)
+
     def beat(self) -> None:
         """Shows that the running jobs still have a worker."""
         for attempt in [*self._attempts]:
-            with suppress(SupersededError, StorageError):
+            with suppress(SupersededError):
                 attempt.record()
 
     def stop(self) -> None:
@@ -73,6 +77,13 @@ class Runner:
         for _ in range(self._settings.concurrent_jobs):
             self._slots.acquire()
         self._spare.drop()
+
+    def _clean_up(self, job_id: str) -> None:
+        """The next job must not wait for a file that cannot be removed."""
+        try:
+            self.cleanup.after(job_id)
+        except OSError, StorageError:
+            log.exception("a job's files are left for the regular cleanup")
 
     def _try(self, job: Job, token: str) -> bool:
         """False if the job was not ours to take, or was taken from us."""
@@ -189,7 +200,8 @@ class Runner:
     def _fail(self, attempt: Attempt, reason: str) -> None:
         attempt.check()
         # On a full disk, the first write fails and frees the room that the second needs.
-        self.cleanup.drop_checkpoints(attempt.job.id)
+        with suppress(OSError, StorageError):
+            self.cleanup.drop_checkpoints(attempt.job.id)
         try:
             self._finish(attempt, "failed", error=reason, result=None)
         except StorageError:

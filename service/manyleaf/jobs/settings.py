@@ -45,7 +45,7 @@ class JobSettings(BaseModel):
 
 
 class WorkerStart(BaseModel):
-    """The first and only message to the job worker. It answers once its queue runs."""
+    """The first and only message to the job worker. It answers whether it can run jobs."""
 
     models: str
     database_url: str | None

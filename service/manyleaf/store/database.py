@@ -106,32 +106,35 @@ class Sqlite(Database):
 
 
 class Postgres(Database):
-    """Writers take turns, as on SQLite, so the same reasoning holds on both."""
+    """Writers take turns, as on SQLite, so the same reasoning holds on both.
+
+    No setting, lock or prepared statement outlasts its transaction, since a pooler such as
+    PgBouncer may give the next one another connection.
+    """
 
     def __init__(self, url: str) -> None:
-        settings = {
-            "timezone": "UTC",
-            "lock_timeout": f"{LOCK_WAIT_SECONDS}s",
-            "idle_in_transaction_session_timeout": f"{_IDLE_SECONDS}s",
-        }
-        address = sa.make_url(url).set(drivername="postgresql+psycopg")
-        options = [
-            *address.normalized_query.get("options", ()),
-            *(f"-c {k}={v}" for k, v in settings.items()),
-        ]
         engine = sa.create_engine(
-            address,
+            sa.make_url(url).set(drivername="postgresql+psycopg"),
             connect_args={
                 "connect_timeout": 3,
                 "tcp_user_timeout": 10_000,
-                "options": " ".join(options),
+                "prepare_threshold": None,
             },
             hide_parameters=True,
             pool_pre_ping=True,
             max_overflow=-1,
         )
-        reading = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
-        super().__init__(engine, reading, f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})")
+        limits = (
+            f"SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'; "
+            f"SET LOCAL idle_in_transaction_session_timeout = '{_IDLE_SECONDS}s'"
+        )
+        super().__init__(
+            engine,
+            f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; {limits}",
+            # Under a stricter default, a writer would see the rows as they were before its wait.
+            f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {limits}; "
+            f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})",
+        )
 
     def _failure(self, error: sa.exc.DBAPIError) -> Exception | None:
         if isinstance(error, sa.exc.DataError):

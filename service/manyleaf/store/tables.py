@@ -10,10 +10,14 @@ FIRST_TABLES = frozenset({"alembic_version", "past_aliases", "leftovers"})
 
 
 class UtcTime(sa.TypeDecorator[datetime]):
-    """SQLite keeps no time zone, so UTC is put back on the way out."""
+    """The column keeps no time zone, so UTC is taken off on the way in and put back after."""
 
     impl = sa.DateTime
     cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        # PostgreSQL would otherwise convert it to the session's zone.
+        return value.astimezone(UTC).replace(tzinfo=None) if value else None
 
     def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
         return value.replace(tzinfo=UTC) if value else None
