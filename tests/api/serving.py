@@ -98,7 +98,7 @@ def serving(models: Path, command: list[str] = SERVE, log=None, **settings: obje
 def problem(response, status):
     """The body of an answer that must be a problem with this status."""
     assert response.status_code == status, response.text
-    is_v2 = response.url.path.startswith("/v2/")
+    is_v2 = response.url.path.split("/")[1] == "v2"
     media_type = "application/json" if is_v2 else "application/problem+json"
     assert response.headers["content-type"] == media_type
     body = response.json()

@@ -1,6 +1,7 @@
 """The outermost layer: decides who may reach any route."""
 
 import hmac
+import inspect
 import re
 from collections.abc import Awaitable
 from functools import lru_cache
@@ -36,6 +37,8 @@ class Guard:
         self._check = self._check_key if self._key else _check_local
         self._tally = tally
 
+    # Servers take any other callable for ASGI 2, and `async def` would cost each request a frame.
+    @inspect.markcoroutinefunction
     def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         if scope["type"] != "http":
             return _NO_ROUTES(scope, receive, send)
