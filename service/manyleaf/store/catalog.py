@@ -14,7 +14,7 @@ from time import perf_counter
 from manyleaf.errors import ModelFileError
 from manyleaf.logs import fields
 from manyleaf.model.model import Model
-from manyleaf.store.errors import NotFoundError, UnavailableError
+from manyleaf.store.errors import NotFoundError, RefusedError, UnavailableError
 from manyleaf.store.loaded import Loaded
 from manyleaf.store.registry import Registry
 from manyleaf.store.versions import Entry, Version
@@ -119,7 +119,7 @@ class Catalog:
             try:
                 model = Model.from_bytes(self._registry.read(version))
                 loaded = Loaded(version, model, self._window_seconds)
-            except (UnavailableError, ModelFileError, MemoryError) as error:
+            except (UnavailableError, RefusedError, ModelFileError, MemoryError) as error:
                 if version not in self.damaged:
                     log.error("a model file cannot be loaded", extra=fields(version=str(version)))
                 self.damaged[version] = str(error) or f"{version} does not fit in memory"

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
 from manyleaf.store.disk import Draft
-from manyleaf.store.errors import NotFoundError, UnreachableError
+from manyleaf.store.errors import NotFoundError, StorageError
 from manyleaf.store.files import Blob, new_key
 from manyleaf.store.repository import Repository
 from manyleaf.store.tables import UNFINISHED, datasets, jobs, now
@@ -116,7 +116,7 @@ class Datasets:
             update = datasets.update().where(*conditions).values(state="dropped")
             dropped = connection.execute(update).rowcount
         # The regular cleanup will get to the file.
-        with suppress(UnreachableError):
+        with suppress(StorageError):
             self.sweep()
         return dropped
 

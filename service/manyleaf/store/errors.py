@@ -25,3 +25,7 @@ class StorageError(ManyleafError):
 
 class UnreachableError(StorageError):
     """The database server or the object store does not answer. It may again."""
+
+
+class RefusedError(StorageError):
+    """The object store turns a request down, and will until someone changes a setting."""

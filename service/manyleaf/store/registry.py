@@ -16,7 +16,6 @@ from manyleaf.store.errors import (
     NotFoundError,
     StorageError,
     UnavailableError,
-    UnreachableError,
 )
 from manyleaf.store.files import Sealed, new_key
 from manyleaf.store.job_endings import end_job
@@ -109,7 +108,7 @@ class Registry:
                 raise ConflictError(f"{version} {use}; set force to delete it all the same")
             _delete(connection, [version])
             _cancel(connection, _jobs_needing(connection, [version]), f"{version} was deleted")
-        with suppress(UnreachableError):
+        with suppress(StorageError):
             self.sweep(now())
 
     def delete_model(self, name: str, *, is_forced: bool) -> None:
@@ -129,7 +128,7 @@ class Registry:
             connection.execute(aliases.delete().where(aliases.c.model == name))
             _delete(connection, doomed)
             _cancel(connection, job_ids, f'the model "{name}" was deleted')
-        with suppress(UnreachableError):
+        with suppress(StorageError):
             self.sweep(now())
 
     def sweep(self, until: datetime) -> None:

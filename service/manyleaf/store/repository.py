@@ -10,7 +10,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from manyleaf.errors import InputError
 from manyleaf.store.database import Database, Postgres, Sqlite, sqlite_tables
 from manyleaf.store.disk import make_folder
-from manyleaf.store.errors import RepositoryError, StorageError, UnreachableError
+from manyleaf.store.errors import RefusedError, RepositoryError, StorageError, UnreachableError
 from manyleaf.store.files import Files, is_bucket
 from manyleaf.store.tables import FIRST_TABLES
 
@@ -95,7 +95,7 @@ def _explained(root: str) -> Iterator[None]:
             f"another manyleaf server is using the models folder {root}; "
             "stop it, or choose another folder with MANYLEAF_MODELS"
         ) from None
-    except UnreachableError as error:
+    except (UnreachableError, RefusedError) as error:
         cause = getattr(error.__cause__, "orig", error.__cause__)
         raise RepositoryError(f"{error}: {str(cause).partition(chr(10))[0]}") from error
     except InputError:

@@ -39,7 +39,7 @@ class Checkpoints(Protocol):
     def load(self, key: str) -> bytes | None: ...
 
     def save(self, key: str, content: bytes) -> None:
-        """Is atomic and thread-safe, and never raises."""
+        """Is atomic and thread-safe. It raises only to end the training."""
 
 
 @cache

@@ -20,7 +20,7 @@ from manyleaf.api.requests import ModelName
 from manyleaf.api.services import Services, Shared
 from manyleaf.jobs.job import CurvePoint, Job, Status, pause_between_looks
 from manyleaf.jobs.tasks import InspectTask, Kind, ScoreTask
-from manyleaf.store.errors import ConflictError, NotFoundError, StorageError, UnreachableError
+from manyleaf.store.errors import ConflictError, NotFoundError, StorageError
 
 _LONGEST_PAUSE_SECONDS = 0.2
 _POINTS_AT_ONCE = 200
@@ -120,7 +120,7 @@ def download_result(job_id: JobId, services: Shared, copies: Copies) -> FileResp
 def cancel_job(job_id: JobId, services: Shared) -> Job:
     """Stop a queued or running job. One that has already ended is returned as it is."""
     services.jobs.finish(services.jobs.get(job_id).id, "cancelled", result=None)
-    with suppress(UnreachableError):
+    with suppress(StorageError):
         services.datasets.sweep()
     return get_job(job_id, services)
 
