@@ -96,6 +96,12 @@ def test_a_kept_formula_stays_text_in_csv(server):
     assert answer.text.splitlines()[1].startswith("'=1+1,")
 
 
+def test_an_empty_row_gets_an_answer_and_a_signed_id_stays_as_written(server):
+    content = "id,kind,size\n+4915,007,1\n,,\n-1e5,007,2\n"
+    lines = ask(server, content, {"Accept": "text/csv"}, keep="id").text.splitlines()
+    assert [line.partition(",")[0] for line in lines] == ["id", "+4915", "", "-1e5"]
+
+
 def test_read_options_come_from_the_query(server):
     gap = server.predict("shelf", [["007", None]]).json()["predictions"]
     assert (

@@ -103,7 +103,7 @@ def read_batches(
     keep: Sequence[str] = (),
 ) -> Iterator[Batch]:
     """A model's inputs, in one batch or more. Only workbooks and plain JSON are held whole."""
-    source = _open_for_model(file, schema, options, limits, keep)
+    source = _open_for_model(file, schema, options, limits, keep, predicting=True)
     with source.explaining_names():
         check_names(source.names)
         features = feature_positions(source.names, schema, named=source.named)
@@ -157,11 +157,17 @@ def _open_for_training(
 
 
 def _open_for_model(
-    file: File, schema: Schema, options: ReadOptions, limits: Limits, others: Sequence[str]
+    file: File,
+    schema: Schema,
+    options: ReadOptions,
+    limits: Limits,
+    others: Sequence[str],
+    *,
+    predicting: bool = False,
 ) -> Source:
     conventions = Conventions(options, schema.spelling, for_model=True)
     wanted = [*schema.feature_names, *others]
-    return open_source(file, Request(options, limits, conventions, wanted, schema))
+    return open_source(file, Request(options, limits, conventions, wanted, schema, predicting))
 
 
 def _detected_code_page(source: Source) -> str | None:

@@ -46,7 +46,8 @@ class ReadOptions(BaseModel):
     empty_rows: Literal["skip", "keep"] | None = Field(
         default=None,
         description="Whether a row of empty cells is a gap in the layout, or a row of missing "
-        "values. By default it is skipped, but refused in a file that has only a model's features.",
+        "values. By default training skips it, and prediction answers it unless it is one of "
+        "several that end the file.",
     )
     separator: Annotated[str, AfterValidator(_separator)] | None = Field(
         default=None, description="The character between cells, or tab. By default it is detected."

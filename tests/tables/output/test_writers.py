@@ -77,7 +77,7 @@ def test_npy_batches_make_one_array():
 
 
 def test_text_that_a_spreadsheet_would_run_is_marked_as_text():
-    classes = ["\t=A1", "+1", "-1+1", "=1+1", "@SUM(A1)"]
+    classes = ["\t=A1", "+1e", "-1+1", "=1+1", "@SUM(A1)"]
     kept = pl.DataFrame({"@id": classes, "group": pl.Series(classes, dtype=pl.Categorical)})
     header, *rows = csv_rows("multiclass", [Target(name="=y", classes=classes)], np.eye(5), kept)
     assert header == ["'@id", "group", *(f"'=y={label}" for label in classes), "'=y_label"]
@@ -91,6 +91,13 @@ def test_numbers_and_booleans_are_written_plainly():
         ["id", "code", "gap", "u", "v", "u_label", "v_label"],
         ["-7", "007", "", "0.25", "0.75", "-1", "true"],
     ]
+
+
+def test_a_signed_number_is_no_formula():
+    numbers, formulas = ["+4915", "-1e5", "+1.5", "-.5", "-1,5", "-5%"], ["+1+1", "-e5", "+4\n=1"]
+    written = table_bytes(pl.DataFrame({"id": numbers + formulas}), "csv")
+    cells = pl.read_csv(written, infer_schema=False)["id"].to_list()
+    assert cells == numbers + [f"'{formula}" for formula in formulas]
 
 
 def test_no_two_columns_get_one_name():

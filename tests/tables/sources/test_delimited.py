@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from manyleaf.errors import InputError
 from manyleaf.tables.array_examples import examples_from_arrays
 from manyleaf.tables.conventions import Conventions
-from manyleaf.tables.files import read_batches, read_examples
+from manyleaf.tables.files import read_batches, read_examples, read_matrix
 from manyleaf.tables.limits import Limits
 from manyleaf.tables.options import ReadOptions
 from manyleaf.tables.schema import Spelling
@@ -43,7 +43,7 @@ SPELLINGS = {
     "cr": CLEAN.replace("\n", "\r"),
     "cr cr lf": CLEAN.replace("\n", "\r\r\n"),
     "blank lines": "\n" + CLEAN.replace("\n", "\n\n"),
-    "empty rows": CLEAN.replace("\n", "\n,,,,,,,,\n", 5),
+    "empty rows at the end": CLEAN + ",,,,,,,,\n" * 50,
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "trailing separators": HEADER + "\n" + BODY.replace("\n", ",\n"),
     "all quoted": SALES.write_csv(quote_style="always"),
@@ -246,9 +246,8 @@ def test_a_late_decimal_comma_settles_the_other_columns_as_an_early_one_does(mon
         (b"a,b,y\n", "no rows"),
         (b"a,a,y\n1,2,3\n", '"a": the name appears twice'),
         (b"1,1,3\n4,5,6\n", "set header to false"),
-        (b"a,b,y\n,-,-\n1,2,3\n", "row 1: it has only dashes"),
         (b'a,y\n1,2\n3,"', "row 2: this is not valid CSV"),
-        (b"a b y\n1 2 3\n", "set separator"),
+        (b"a:b:y\n1:2:3\n", "set separator"),
         (b'// rows\n[{"a":1,"b":2},\n{"a":1,"b":2}]', "looks like JSON"),
         ("a,y\n1,2\n".encode("utf-16-le"), "set encoding"),
         (b"a,y\n\x81\x8d,2\n", "set encoding"),
@@ -308,7 +307,7 @@ def test_the_last_cell_of_a_lone_row_may_be_empty(row):
 
 @pytest.mark.parametrize("place", range(3))
 @pytest.mark.parametrize("header", [True, False])
-def test_an_empty_row_of_features_is_never_dropped_unasked(place, header):
+def test_an_empty_row_of_features_gets_an_answer(place, header):
     schema, _ = examples_from_arrays(np.eye(2), [1, 2], classify=False)
     full = [[1, 2], [3, 4]]
     rows = np.insert(np.array(full, float), place, np.nan, axis=0)
@@ -317,23 +316,31 @@ def test_an_empty_row_of_features_is_never_dropped_unasked(place, header):
     if header and place < 2:
         files.append(workbook(rows=[frame.columns, *frame.rows()]))
     for content in files:
-        with pytest.raises(InputError, match=f"row {place + 1}: .* set empty_rows"):
-            matrix(content, schema)
+        assert_array_equal(matrix(content, schema), rows)
         assert_array_equal(matrix(content, schema, empty_rows="keep"), rows)
         assert_array_equal(matrix(content, schema, empty_rows="skip"), full)
 
 
-def test_blank_lines_and_rows_without_even_an_id_are_only_layout():
+@pytest.mark.parametrize("method", ["write_csv", "write_excel", "write_ndjson", "write_parquet"])
+@pytest.mark.parametrize("place", range(2))
+def test_an_empty_row_gets_an_answer_beside_other_columns_in_every_format(method, place):
     schema, _ = learn("a,b,y\n1,1,1\n2,2,2\n3,3,3\n")
-    for text in "a,b\nNA,NA\n\n1,NA\n\n", "id,a,b\n#1,,\n,,\n#2,1,\n,,\n":
-        assert_array_equal(matrix(text, schema), [[np.nan] * 2, [1, np.nan]])
+    rows = [("r1", 1, 2), ("r2", 3, 4)]
+    rows.insert(place, (None, None, None))
+    frame = pl.DataFrame(rows, ["id", "a", "b"], orient="row")
+    assert_array_equal(matrix(saved(frame, method), schema), frame["a", "b"].to_numpy())
+
+
+@pytest.mark.usefixtures("blocks")
+def test_blank_lines_and_a_run_of_empty_rows_at_the_end_are_only_layout():
+    schema, _ = learn("a,b,y\n1,1,1\n,,\n2,2,2\n3,3,3\n")
+    text = "id,a,b\n#1,,\n\n#2,1,\n"
+    for ending in "\n\n", ",,\n" * 300, '"","",""\r\n' * 2, ",,\n" * 50 + "Source: tills,,\n":
+        assert_array_equal(matrix(text + ending, schema), [[np.nan] * 2, [1, np.nan]])
+    assert read_matrix(f"{text},,\n,,\n".encode(), schema).findings[0].startswith("2 empty rows")
+    assert len(matrix(text + ",,\n" * 300, schema, empty_rows="keep")) == 302
+    assert len(matrix(text + ",,\n" * 300 + "#3,1,2\n", schema)) == 303
     assert len(matrix("id,a,b\n#1,1,2\n#2,,\n", schema)) == 2
-
-
-@pytest.mark.parametrize("text", ["a,b\n--,---\n1,2\n", "a,b,cost\n-,-,$\n1,2,3\n"])
-def test_a_rule_or_units_under_the_header_get_no_answer(text):
-    with pytest.raises(InputError, match="row 1: it has only dashes"):
-        matrix(text, learn("a,b,y\n1,1,1\n2,2,2\n3,3,3\n")[0])
 
 
 def test_a_dash_in_the_first_row_can_be_a_class_or_a_category():

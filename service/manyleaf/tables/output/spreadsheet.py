@@ -7,7 +7,7 @@ import polars as pl
 # A spreadsheet runs a cell that starts with one of these, even a quoted cell.
 _FORMULA = r"^\s*[=+\-@]"
 # Ids are carried through as text, and a spreadsheet only reads these as the numbers they are.
-_NEGATIVE_NUMBER = r"^-[0-9]+(\.[0-9]+)?$"
+_SIGNED_NUMBER = r"^ *[+-][.,]?[0-9][0-9.,]*(?:[eE][+-]?[0-9]+)?%? *$"
 _TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
 
 
@@ -32,5 +32,5 @@ def _as_text(cells: pl.Series) -> pl.Series:
     runs = cells.str.contains(_FORMULA)
     if not runs.any():
         return cells
-    runs &= ~cells.str.contains(_NEGATIVE_NUMBER)
+    runs &= ~cells.str.contains(_SIGNED_NUMBER)
     return ("'" + cells).zip_with(runs, cells).alias(cells.name)

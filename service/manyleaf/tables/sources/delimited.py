@@ -64,8 +64,8 @@ class Delimited(Source):
         grid = [row for row, _ in top]
         found = layout.find_layout(grid, options, request.wanted, request.schema)
         self.names, self.named = found.names, found.header
-        first = found.first_row
-        if not found.header and not self.skips_empty_rows:
+        first = self.first_data_row(grid, found)
+        if not found.header and self.keeps_empty_rows:
             while first > skip and layout.is_empty(grid[first - 1], len(self.names)):
                 first -= 1
         elif found.header and _has_row_names(head[top[first - 1][1] :], grid[first - 1 :]):
@@ -97,7 +97,7 @@ class Delimited(Source):
                 frame = None if separator == " " or not block else numbers.read(block)
                 if frame is None:
                     with rows_after(earlier):
-                        text = read_carefully(block, separator, names, self.keeps_empty_row)
+                        text = read_carefully(block, separator, names, self.keeps_empty_rows)
                     frame = numbers.narrowed(text)
                 earlier += frame.height
                 self.request.limits.check_shape(earlier, len(names))
@@ -195,7 +195,9 @@ class Delimited(Source):
 
     def _blocks(self) -> Generator[bytes]:
         """Whole records, from the first row of data to the last."""
-        skip, held, rest = self._start, None, b""
+        skip, rest = self._start, b""
+        held: bytes | None = None
+        is_empty = re.compile(b"[%b]*+" % re.escape(self._blank)).fullmatch
         with closing(self._text.chunks(BLOCK_BYTES)) as chunks:
             for chunk in chunks:
                 rest, skip = rest + self._with_newlines(chunk[skip:]), max(0, skip - len(chunk))
@@ -203,14 +205,20 @@ class Delimited(Source):
                 if len(rest) >= BLOCK_BYTES // 2 and (
                     end := last_record_end(rest, self._separator)
                 ):
-                    if held is not None:
+                    block, rest = rest[:end], rest[end:]
+                    # Only what follows them shows whether empty rows end the table.
+                    if held is not None and len(held) < _LONGEST_RECORD and is_empty(block):
+                        block = held + block
+                    elif held is not None:
                         yield held
-                    held, rest = rest[:end], rest[end:]
+                    held = block
                 _check_record(len(rest))
         yield self._without_footer((held or b"") + rest)
 
     def _without_footer(self, block: bytes) -> bytes:
-        starts = [len(block)]
+        if len(self.names) < 2:
+            return block
+        starts = [end := self._filled_end(block)]
         bottom: list[list[str]] = []
         while starts[-1] and len(bottom) < layout.MARGIN_ROWS:
             start = block.rfind(b"\n", 0, starts[-1] - 1) + 1
@@ -220,11 +228,27 @@ class Delimited(Source):
             starts.append(start)
             bottom.insert(0, next(records(line, self._separator)))
         rows = layout.footer_rows(bottom, len(self.names), self.request.schema)
-        self.findings[:] = layout.footer_finding(bottom[len(bottom) - rows :])
-        if not self.findings and not self.skips_empty_rows:
-            while rows and layout.is_empty(bottom[-rows], len(self.names)):
-                rows -= 1
-        return block[: starts[rows]]
+        if rows:
+            self.report(layout.footer_finding(bottom[-rows:]))
+            return block[: self._filled_end(block[: starts[rows]])]
+        mark = self._separator.encode()
+        empty = sum(mark in line for line in block[end:].splitlines()) if mark.strip(b" ") else 0
+        return block if empty and self.keeps_last_rows(empty) else block[:end]
+
+    @property
+    def _blank(self) -> bytes:
+        """The characters of a row with nothing in it."""
+        return b' \t\r\n"' + self._separator.encode()
+
+    def _filled_end(self, block: bytes) -> int:
+        """The end of the last line with something in it."""
+        last = block.rfind(b"\n", 0, -1) + 1
+        if block[last:].strip(self._blank):
+            return len(block)
+        filled = len(block.rstrip(self._blank))
+        end = filled and (block.find(b"\n", filled) + 1 or len(block))
+        # A lone quote opens or closes a cell.
+        return len(block) if block.count(b'"', end) % 2 else end
 
 
 def _has_row_names(body: bytes, grid: layout.Grid) -> bool:

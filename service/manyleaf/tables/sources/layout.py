@@ -8,7 +8,7 @@ from manyleaf.errors import InputError
 from manyleaf.tables.conventions import BOOLEAN_WORDS, MARKERS
 from manyleaf.tables.dates import date_format, time_format
 from manyleaf.tables.dictionary import UNSEEN
-from manyleaf.tables.messages import count, error_at, show, show_some
+from manyleaf.tables.messages import count, show, show_some
 from manyleaf.tables.names import fold, tidy
 from manyleaf.tables.numerals import readings
 from manyleaf.tables.options import ReadOptions
@@ -24,7 +24,6 @@ _AVERAGE = re.compile(r"(?i)(?:average|mean):?").fullmatch
 _NOTE = re.compile(
     r"(?i)(?:sources?|notes?|generated|exported)\b[: ]|[*©] ?\S|# ?[^\s0-9]|\(\d+ rows?"
 ).match
-_UNIT = re.compile(r"-*|[^0-9]{1,3}").fullmatch
 
 
 class Layout(NamedTuple):
@@ -66,7 +65,6 @@ def find_layout(
     if header is None:
         header = named is not None or schema is None or _has_header(top[start], schema)
     if header:
-        _check_no_units(top[start], next(filter(_filled, top[start + 1 :]), ()), schema)
         return Layout([tidy(cell) for cell in top[start]], True, start)
     return Layout(default_names(len(top[start])), False, start)
 
@@ -85,7 +83,7 @@ def names_found(row: Sequence[str], wanted: Sequence[str]) -> int:
 def holds_values(row: Sequence[str]) -> bool:
     """Whether a row is more likely data than names."""
     cells = [cell.strip() for cell in row[:200] if cell.strip()]
-    return 2 * sum(map(_is_value, cells)) >= len(cells) > 0
+    return 2 * sum(map(is_value, cells)) >= len(cells) > 0
 
 
 def footer_rows(bottom: Grid, width: int, schema: Schema | None) -> int:
@@ -104,7 +102,7 @@ def footer_rows(bottom: Grid, width: int, schema: Schema | None) -> int:
         text = _first_cell(row)
         sentence = " " in text and (apart or len(row) == 1)
         is_note = sentence or _NOTE(text) or (apart and len(row) < width)
-        if not is_note or _is_value(text) or _is_category(text, schema):
+        if not is_note or is_value(text) or is_category(text, schema):
             stop = index + 1
     if stop == end:
         while stop > 1 and _is_total(bottom[:stop], schema):
@@ -125,29 +123,18 @@ def footer_finding(footer: Grid) -> list[str]:
 def _is_total(rows: Grid, schema: Schema | None) -> bool:
     """Whether the last row sums up the others."""
     label = _first_cell(rows[-1])
-    if not (_TOTAL(label) or _AVERAGE(label)) or _is_category(label, schema):
+    if not (_TOTAL(label) or _AVERAGE(label)) or is_category(label, schema):
         return False
     others = [cell.strip() for cell in rows[-1] if cell.strip().strip("-")][1:]
     # Where other rows say Total too, it is a category.
     return label not in map(_first_cell, rows[:-1]) and all(map(readings, others))
 
 
-def _check_no_units(names: Sequence[str], row: Sequence[str], schema: Schema | None) -> None:
-    """Dashes under the header would pass for a row of missing values."""
-    if len(row) < 2 or not all(map(_UNIT, map(str.strip, row))) or _is_category("-", schema):
-        return
-    used = set(map(fold, schema.feature_names if schema else ()))
-    cells = [cell for name, cell in zip(names, row, strict=False) if not used or fold(name) in used]
-    if set("".join(map(str.strip, cells))) == {"-"}:
-        problem = "it has only dashes, like a rule or a row of units; remove it, or write NA"
-        raise error_at(0, None, problem)
-
-
 def _best_named(top: Grid, rows: Sequence[int], wanted: Sequence[str]) -> int | None:
     best, most, is_setting = None, 0, False
     for index in rows:
         found = names_found(row := top[index], wanted)
-        is_better = is_setting and _filled(row) > 2 and not any(map(_is_value, row))
+        is_better = is_setting and _filled(row) > 2 and not any(map(is_value, row))
         if found > most or (found == most and is_better):
             # A line such as "Target:,price" may stand above the header.
             best, most, is_setting = index, found, _filled(row) == 2 and bool(row[0].strip())
@@ -166,7 +153,7 @@ def _is_title(
 ) -> bool:
     row = top[index]
     text = _first_cell(row)
-    if filled[index] == widest or _is_value(text) or _is_category(text, schema):
+    if filled[index] == widest or is_value(text) or is_category(text, schema):
         return False
     if row[0].startswith("#") or len(row) < widest:
         return True
@@ -188,7 +175,7 @@ def _has_header(row: Sequence[str], schema: Schema) -> bool:
     words = {*MARKERS, *schema.spelling.missing}
     booleans = BOOLEAN_WORDS if "boolean" in schema.feature_kinds else ("true", "false")
     for cell in cells[:200]:
-        if cell in words or cell.lower() in booleans or _is_value(cell):
+        if cell in words or cell.lower() in booleans or is_value(cell):
             return False
         if any(f.dictionary[cell] is not UNSEEN for f in schema.features if f.categories):
             return False
@@ -198,12 +185,12 @@ def _has_header(row: Sequence[str], schema: Schema) -> bool:
     return True
 
 
-def _is_category(cell: str, schema: Schema | None) -> bool:
+def is_category(cell: str, schema: Schema | None) -> bool:
     features = () if schema is None or schema.plain else schema.features
     return any(cell in feature.dictionary for feature in features if feature.categories)
 
 
-def _is_value(cell: str) -> bool:
+def is_value(cell: str) -> bool:
     return bool(readings(cell) or date_format(cell, True) or time_format(cell))
 
 

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -83,7 +83,7 @@ def count_bytes(data: bytes, character: str, end: int | None = None) -> int:
 
 
 def read_carefully(
-    data: bytes, separator: str, names: Sequence[str], keeps_empty_row: Callable[[int], bool]
+    data: bytes, separator: str, names: Sequence[str], keeps_empty: bool
 ) -> pl.DataFrame:
     """A block as text. Drops blank lines and trailing separators, and names a ragged row."""
     width = len(names)
@@ -93,7 +93,7 @@ def read_carefully(
     try:
         for row in records(data, separator, strict=True):
             is_empty = width > 1 and not "".join(row).strip()
-            if is_empty and (len(row) < width or not keeps_empty_row(len(rows))):
+            if is_empty and (len(row) < max(least, 2) or not keeps_empty):
                 continue
             if len(row) != width:
                 found = f"it has {count(len(row), 'cell')} for {count(width, 'column')}"
@@ -111,7 +111,7 @@ def read_carefully(
         # Spaces after a closing quote are harmless, but the strict reader stops at them.
         closer = re.sub(rb'" +(?=[%b\r\n])' % re.escape(separator.encode()), b'"', data)
         if closer != data:
-            return read_carefully(closer, separator, names, keeps_empty_row)
+            return read_carefully(closer, separator, names, keeps_empty)
         problem = (
             f"this is not valid CSV ({error}); pair up its quotes, and double any within a cell"
         )

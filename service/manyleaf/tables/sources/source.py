@@ -1,7 +1,7 @@
 """What the readers of all formats have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Generator, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import ClassVar
@@ -13,12 +13,13 @@ from manyleaf.errors import InputError
 from manyleaf.tables.conventions import Conventions, Origin
 from manyleaf.tables.description import Dialect, Format
 from manyleaf.tables.limits import Limits
-from manyleaf.tables.messages import error_at, show_some
+from manyleaf.tables.messages import show_some
 from manyleaf.tables.numerals import NEUTRAL, without_neutral
 from manyleaf.tables.options import ReadOptions
 from manyleaf.tables.schema import Schema
-from manyleaf.tables.sources.layout import holds_values
+from manyleaf.tables.sources.layout import Grid, Layout, holds_values
 from manyleaf.tables.sources.streams import Stream
+from manyleaf.tables.sources.units import rows_of_units
 from manyleaf.tables.table import Cells, Table
 
 # A batch of a typed file has about this many cells.
@@ -34,6 +35,8 @@ class Request:
     wanted: Sequence[str] = ()
     # The model that the rows are for; None when they are to make one.
     schema: Schema | None = None
+    # Whether each row is to get an answer.
+    predicting: bool = False
 
 
 class Source(ABC):
@@ -85,20 +88,28 @@ class Source(ABC):
         return series
 
     @property
-    def skips_empty_rows(self) -> bool:
-        choice, schema = self.request.options.empty_rows, self.request.schema
-        if choice is not None or schema is None:
-            return choice != "keep"
-        # A real row would fill some other column. With none, answers are matched by position.
-        return sum(map(bool, self.names)) > len(schema.features)
+    def keeps_empty_rows(self) -> bool:
+        choice = self.request.options.empty_rows
+        return self.request.predicting if choice is None else choice == "keep"
 
-    def keeps_empty_row(self, index: int) -> bool:
-        if self.skips_empty_rows:
+    def keeps_last_rows(self, empty: int) -> bool:
+        """Whether the empty rows that end a table count. One may be data, but a run is padding."""
+        if self.keeps_empty_rows and self.request.options.empty_rows is None and empty > 1:
+            self.report([f"{empty:,} empty rows at the end left out; set empty_rows to keep them"])
             return False
-        if self.request.options.empty_rows is None:
-            problem = "every cell is empty; set empty_rows to keep for an answer to it, or to skip"
-            raise error_at(index, None, problem)
-        return True
+        return self.keeps_empty_rows
+
+    def first_data_row(self, top: Grid, found: Layout) -> int:
+        """Where the rows start, under the header and any units."""
+        first, request = found.first_row, self.request
+        below = top[first:] if found.header else ()
+        units = dict(rows_of_units(found.names, below, request.conventions.gaps, request.schema))
+        self.report(units.values())
+        return first + max(units, default=-1) + 1
+
+    def report(self, findings: Iterable[str]) -> None:
+        """Adds each once, though a file may be read twice."""
+        self.findings += [finding for finding in findings if finding not in self.findings]
 
     def check_header(self) -> None:
         if self.dialect.header and self.request.options.header is None and holds_values(self.names):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Generator, Sequence
 from functools import partial
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -46,22 +45,25 @@ class Workbook(Source):
         top = _as_text(rows[: (options.skip_rows or 0) + 2 * layout.MARGIN_ROWS])
         found = layout.find_layout(top, options, request.wanted, request.schema)
         self.names, self.named = found.names, found.header
+        first = self.first_data_row(top, found)
         if has_merges:
-            _fill_merged(rows, found.first_row, sheet)
-        rows = rows[found.first_row :]
-        bottom = _as_text(rows[-layout.MARGIN_ROWS :])
-        footer = layout.footer_rows(bottom, len(self.names), request.schema)
-        self.findings += layout.footer_finding(bottom[len(bottom) - footer :])
-        rows = rows[: len(rows) - footer]
+            _fill_merged(rows, first, sheet)
+        rows = rows[first:]
         if len(self.names) > 1:
-            filled = (type(row[0]) is float or any(map(_is_filled, row)) for row in rows)
-            rows = list(
-                compress(rows, (f or self.keeps_empty_row(i) for i, f in enumerate(filled)))
-            )
+            rows = self._without_footer(rows)
+            rows = rows if self.keeps_empty_rows else list(filter(_has_cells, rows))
         self._columns = list(zip(*rows, strict=True)) or [()] * len(self.names)
         self.rows = len(rows)
         self.dialect.sheet, self.dialect.header = sheet.name, found.header
         self.dialect.skip_rows = above + found.skipped
+
+    def _without_footer(self, rows: list[list[Any]]) -> list[list[Any]]:
+        end = _filled_end(rows)
+        bottom = _as_text(rows[max(0, end - layout.MARGIN_ROWS) : end])
+        if footer := layout.footer_rows(bottom, len(self.names), self.request.schema):
+            self.report(layout.footer_finding(bottom[-footer:]))
+            return rows[: _filled_end(rows[: end - footer])]
+        return rows if self.keeps_last_rows(len(rows) - end) else rows[:end]
 
     def batches(self, positions: Sequence[int], as_text: Collection[int]) -> Generator[Table]:
         yield Table(self.names, self.rows or 0, self._read, self.named)
@@ -91,6 +93,14 @@ def _fill_merged(rows: list[list[Any]], first_row: int, sheet: Any) -> None:
             reached[place] = bottom - above + 1
             for row in rows[top + 1 : reached[place]]:
                 row[place] = rows[top][place]
+
+
+def _filled_end(rows: Sequence[Sequence[Any]]) -> int:
+    return next((end for end in range(len(rows), 0, -1) if _has_cells(rows[end - 1])), 0)
+
+
+def _has_cells(row: Sequence[Any]) -> bool:
+    return type(row[0]) is float or any(map(_is_filled, row))
 
 
 def _is_filled(cell: object) -> bool:
