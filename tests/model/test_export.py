@@ -1,6 +1,7 @@
 """What other programs make of an exported model."""
 
 import json
+from dataclasses import replace
 
 import lightgbm
 import numpy as np
@@ -10,6 +11,8 @@ import pandas as pd
 import pytest
 
 import manyleaf
+from manyleaf.core.leaves import DenseLeaves
+from manyleaf.core.trees import Trees
 from tests import naive, problems
 from tests.model.kinds import KINDS, every_kind, rows_for
 
@@ -124,3 +127,18 @@ def test_the_json_dump_holds_all_that_a_prediction_needs(tmp_path, kind):
                 np.nan_to_num(cells) @ [t["weights"] for t in terms], *dump["linear_limits"]
             )
     check_close(scores, model.raw_scores(X))
+
+
+def test_two_splits_with_equal_leaves_keep_their_ways_for_a_missing_category(tmp_path):
+    frame = pd.DataFrame({"kind": list("abcd") * 50})
+    model = problems.fit(frame, np.tile([9.0, 3, 0, 0], 50), n_estimators=1, max_depth=2)
+    (part,) = model.parts
+    arrays = {name: array[:5].copy() for name, array in part.trees.arrays.items()}
+    # b goes left, and then c and the gaps go left, to a leaf of the same value.
+    arrays["left"][:], arrays["feature"][:] = [1, -1, 3, -1, -1], [0, -1, 0, -1, -1]
+    arrays["missing_left"][:], arrays["sets"][:] = [0, 0, 1, 0, 0], 0
+    arrays["sets"][:, 0] = 0b10, 0b100
+    leaves = DenseLeaves.copied_from(np.array([[1], [1], [-1]], np.float32))
+    model = model.changed(parts=[replace(part, trees=Trees(arrays), leaves=leaves)])
+    X = np.array([[0], [1], [2], [np.nan]])
+    check_close(run_onnx(model, tmp_path / "m.onnx", X), model.predict_encoded(X))

@@ -45,7 +45,9 @@ def test_a_first_row_of_gaps_is_data(first):
     assert len(learn(content)[1].targets) == len(matrix(content, EXPECTED[0])) == 4
 
 
-@pytest.mark.parametrize("first", ["Bern,A,,", "Oslo,kg,,", ",kg,2,3", ",heavy,fast,", ",(null),(blank),"])
+@pytest.mark.parametrize(
+    "first", ["Bern,A,,", "Oslo,kg,,", ",kg,2,3", ",heavy,fast,", ",(null),(blank),"]
+)
 def test_a_first_row_with_a_mistyped_cell_is_refused(first):
     with pytest.raises(InputError, match='row 1, column "mass"'):
         matrix(text(HEADER, first.split(","), *ROWS), EXPECTED[0])

@@ -131,18 +131,11 @@ def _columns(graph: Graph, model: Model, features: str) -> tuple[str, Any]:
 
 
 def _derived(graph: Graph, column: Column, value: str) -> str:
-    if column.kind in ("truncated_code", "float32_code"):
-        if column.kind == "float32_code":
-            code = _as_float32(graph, value)
-        else:
-            code = graph.Where(graph.Less(graph.Abs(value), 1.0), 0.0, value)
-        return graph.Where(graph.IsNaN(value), value, _looked_up(graph, column, code))
-    if column.kind in ("category", "lookup"):
-        if len(column.table):
-            value = _looked_up(graph, column, value)
-        if column.kind == "lookup":
-            return value
-        return graph.Where(graph.Less(value, float(MAX_SET_CATEGORIES)), value, np.nan)
+    if column.kind == "lookup":
+        return _looked_up(graph, column, value)
+    if column.kind in SET_KINDS:
+        code, missing = _code(graph, column, value), float(MAX_SET_CATEGORIES)
+        return graph.Where(graph.Less(code, missing), code, missing)
     is_known = graph.Less(graph.Abs(value), 1e14)
     days = graph.Floor(graph.Div(graph.Where(is_known, value, 0.0), _DAY_SECONDS))
     if column.kind == "time_of_day":
@@ -151,6 +144,16 @@ def _derived(graph: Graph, column: Column, value: str) -> str:
         table = _calendar(column)
         own = graph.Gather(table, graph.Mod(graph.Cast(days, to=INT64), len(table)))
     return graph.Where(is_known, graph.Cast(own, to=FLOAT64), np.nan)
+
+
+def _code(graph: Graph, column: Column, value: str) -> str:
+    if column.kind == "category":
+        return _looked_up(graph, column, value) if len(column.table) else value
+    if column.kind == "float32_code":
+        position = _as_float32(graph, value)
+    else:
+        position = graph.Where(graph.Less(graph.Abs(value), 1.0), 0.0, value)
+    return graph.Where(graph.IsNaN(value), value, _looked_up(graph, column, position))
 
 
 def _looked_up(graph: Graph, column: Column, position: str) -> str:
@@ -214,8 +217,10 @@ def _with_sets_as_chains(
 ) -> dict[str, Any]:
     """The operator with vector leaves cannot test membership, so each member gets a node."""
     members = np.unpackbits(sets, axis=1, bitorder="little")
-    # The last code is never met, and gives an empty set something to test.
-    members[:, MAX_SET_CATEGORIES] = ~members[:, :MAX_SET_CATEGORIES].any(axis=1)
+    # The last code stands for missing. ONNX Runtime joins chains whatever way they send NaN.
+    members[:, MAX_SET_CATEGORIES] = nodes["missing_value_tracks_true"][splits]
+    # A further one is never met, and gives an empty set something to test.
+    members = np.column_stack([members, ~members.any(axis=1)])
     owner, code = np.nonzero(members)
     is_first, is_last = np.diff(owner, prepend=-1) > 0, np.diff(owner, append=len(sets)) > 0
     chain = {name: own[splits[owner]] for name, own in nodes.items()}
