@@ -1,6 +1,8 @@
 import gzip
 import io
+import json
 import zipfile
+from compression import zstd
 
 import numpy as np
 import polars as pl
@@ -9,7 +11,7 @@ import pytest
 from manyleaf.errors import InputError
 from manyleaf.tables.files import read_examples
 from manyleaf.tables.limits import LimitError, Limits
-from tests.tables.saving import TARGETS, learn, sales, saved, workbook
+from tests.tables.saving import TARGETS, learn, matrix, sales, saved, workbook
 
 SALES = sales()
 METHODS = ["write_csv", "write_parquet", "write_ipc", "write_json", "write_ndjson", "write_excel"]
@@ -38,6 +40,7 @@ def test_a_table_may_reach_each_limit_but_not_pass_it(method):
     [
         lambda: gzip.compress(saved(ZEROS, "write_csv")),
         lambda: gzip.compress(saved(ZEROS, "write_ndjson")),
+        lambda: zstd.compress(saved(ZEROS, "write_csv")),
         lambda: saved(ZEROS, "write_parquet"),
         lambda: saved(ZEROS, "write_ipc", compression="zstd"),
         lambda: saved(ZEROS, "write_ipc_stream", compression="lz4"),
@@ -50,22 +53,36 @@ def test_the_limit_on_bytes_holds_after_decompression(make):
 
 
 @pytest.mark.parametrize(
-    ("place", "reach"),
-    [
-        (b"XFD1048576", "1,048,576 rows and 16,384 columns"),
-        (b"XFD2000", "2,000 rows and 16,384 columns"),
-        (b"ZZ43000", "43,000 rows and 702 columns"),
-        (b"AZ1000000", "1,000,000 rows and 52 columns"),
-    ],
+    "cell", [b'<c r="XFD1048576"', b'<c r="Z1048576"', b'<c r="ZZ9000"', b"<c  r='z900000'"]
 )
-def test_a_workbook_with_one_far_cell_is_refused_before_it_is_laid_out(place, reach):
+def test_a_workbook_with_one_far_cell_is_refused_before_it_is_laid_out(cell):
     buffer = io.BytesIO()
     source = zipfile.ZipFile(io.BytesIO(workbook(data=[["x", "y"], [1, 2]])))
     with source, zipfile.ZipFile(buffer, "w") as archive:
         for name in source.namelist():
-            archive.writestr(name, source.read(name).replace(b'r="B2"', b'r="%b"' % place))
-    with pytest.raises(InputError, match=f"{reach} but is nearly empty"):
+            archive.writestr(name, source.read(name).replace(b'<c r="B2"', cell))
+    with pytest.raises(InputError, match="cell that lies far from the table"):
         learn(buffer.getvalue())
+
+
+def test_a_workbook_may_have_long_text_but_not_repeat_it_without_end():
+    rows = [["note", "x", "y"], *(["a" * 32_000, row, row] for row in range(3000))]
+    assert len(learn(workbook(data=rows[:31]))[1].targets) == 30
+    with pytest.raises(InputError, match="long text that many cells repeat"):
+        learn(workbook(data=rows))
+
+
+@pytest.mark.parametrize("layout", ["lines", "array", "columns"])
+def test_json_whose_rows_each_have_their_own_key_is_read_only_for_other_keys(layout):
+    rows = [{"x": row, f"k{row}": 1, "y": row} for row in range(4000)]
+    if layout == "columns":
+        content = json.dumps({f"k{row}": {row: 1} for row in range(4000)})
+    else:
+        content = json.dumps(rows) if layout == "array" else "\n".join(map(json.dumps, rows))
+        schema, _ = learn(content, features=["x"])
+        assert matrix(content, schema)[:, 0].tolist() == list(range(4000))
+    with pytest.raises(InputError, match="different columns, but only"):
+        learn(content)
 
 
 def test_json_nesting_is_limited():

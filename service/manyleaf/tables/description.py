@@ -7,7 +7,9 @@ from pydantic import BaseModel, Field
 from manyleaf.tables.numerals import DecimalMark
 from manyleaf.tables.schema import FeatureKind
 
-Format = Literal["csv", "xlsx", "parquet", "arrow", "json", "jsonl", "npy"]
+Format = Literal[
+    "csv", "arff", "xlsx", "xls", "xlsb", "ods", "parquet", "arrow", "json", "jsonl", "npy"
+]
 
 
 class Dialect(BaseModel):

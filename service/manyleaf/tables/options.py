@@ -50,7 +50,9 @@ class ReadOptions(BaseModel):
         "several that end the file.",
     )
     separator: Annotated[str, AfterValidator(_separator)] | None = Field(
-        default=None, description="The character between cells, or tab. By default it is detected."
+        default=None,
+        description="The character between cells, tab, or space for any run of spaces and tabs. "
+        "By default it is detected.",
     )
     decimal: DecimalMark | None = Field(
         default=None, description="The decimal mark. By default it is detected."

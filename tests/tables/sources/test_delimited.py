@@ -252,7 +252,7 @@ def test_a_late_decimal_comma_settles_the_other_columns_as_an_early_one_does(mon
         ("a,y\n1,2\n".encode("utf-16-le"), "set encoding"),
         (b"a,y\n\x81\x8d,2\n", "set encoding"),
         (gzip.compress(b"a,y\n1,2\n" * 99, mtime=0)[:-9], "damaged or cut short"),
-        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "save it as plain .xlsx"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "not valid as a workbook"),
     ],
 )
 def test_a_file_that_could_be_misread_is_refused(content, message):

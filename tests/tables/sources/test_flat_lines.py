@@ -53,6 +53,7 @@ def test_flat_objects_take_the_quick_way(both_ways, indent):
                 {"visits": 10**30},
                 {"visits": "many"},
                 {"area": float("nan")},
+                {"area": 2**53 + 1},
                 {"area": [1]},
                 {"member": 1},
                 {"late": 1},

@@ -5,6 +5,7 @@ import io
 import json
 import lzma
 import zipfile
+from compression import zstd
 
 import numpy as np
 import polars as pl
@@ -73,6 +74,7 @@ FILES = {
     "gzip": gzip.compress(saved(SALES, "write_parquet")),
     "bz2": bz2.compress(saved(SALES, "write_ndjson")),
     "xz": lzma.compress(saved(SALES, "write_csv")),
+    "zstd": zstd.compress(saved(SALES, "write_csv")),
     "zip": zipped(saved(SALES, "write_csv")),
 }
 
@@ -111,7 +113,9 @@ def test_a_file_of_no_rows_gives_one_empty_batch(method):
     assert (batch.matrix.shape, batch.kept.shape) == ((0, 7), (0, 1))
 
 
-@pytest.mark.parametrize("name", ["parquet", "arrow file", "arrow stream", "xlsx", "npy records"])
+@pytest.mark.parametrize(
+    "name", ["parquet", "arrow file", "arrow stream", "xlsx", "npy records", "zstd"]
+)
 def test_a_damaged_file_is_read_or_refused_but_never_crashes(name):
     content, random = FILES[name], np.random.default_rng(0)
     with pytest.raises(InputError):

@@ -16,9 +16,10 @@ from manyleaf.tables import spill
 from manyleaf.tables.matrix import Matrix
 from manyleaf.tables.messages import rows_after
 from manyleaf.tables.numerals import DecimalMark
-from manyleaf.tables.sources import layout
+from manyleaf.tables.sources import aligned, layout
 from manyleaf.tables.sources.plain_numbers import PlainNumbers
 from manyleaf.tables.sources.records import (
+    GAPS,
     find_separator,
     last_record_end,
     read_carefully,
@@ -52,37 +53,43 @@ class Delimited(Source):
         stated = _SEPARATOR_LINE(head)
         offset = stated.end() if stated else 0
         head, skip = head[offset:], options.skip_rows or 0
-        self._separator = (
-            options.separator
-            or (stated[1].decode() if stated and stated[1] not in b'"\r' else None)
-            or find_separator(head, request.wanted, skip)
+        given = options.separator or (
+            stated[1].decode() if stated and stated[1] not in b'"\r' else None
         )
+        separator = given or find_separator(head, request.wanted, skip)
+        self._separator = given or aligned.find_gap(head, separator, request) or separator
         with reading("CSV", csv.Error):
             top = list(
                 islice(records_with_ends(head, self._separator), skip + 2 * layout.MARGIN_ROWS)
             )
-        grid = [row for row, _ in top]
+        grid: layout.Grid = [row for row, _ in top]
+        if self._separator in GAPS and options.header is not False and request.wanted:
+            grid = aligned.with_whole_titles(grid)
         found = layout.find_layout(grid, options, request.wanted, request.schema)
         self.names, self.named = found.names, found.header
+        if self._separator in GAPS and len(self.names[0]) > 1:
+            self.names = [self.names[0].removeprefix("#"), *self.names[1:]]
         first = self.first_data_row(grid, found)
         if not found.header and self.keeps_empty_rows:
             while first > skip and layout.is_empty(grid[first - 1], len(self.names)):
                 first -= 1
-        elif found.header and _has_row_names(head[top[first - 1][1] :], grid[first - 1 :]):
+        elif found.header and self._has_row_names(
+            head[top[first - 1][1] :], [grid[found.skipped], *(row for row, _ in top[first:])]
+        ):
             self.names = ["", *self.names]
         self._start = offset + (top[first - 1][1] if first else 0)
         first_row = head[self._start - offset :].partition(b"\n")[0]
         request.conventions.na_is_bare = head.startswith(b'"') and b'"' in first_row
         self.dialect.header, self.dialect.skip_rows = found.header, found.skipped
         if len(self.names) > 1:
-            self.dialect.separator = self._separator
+            self.dialect.separator = self._separator[0]
         bare_commas = len(self.names) == 1 and self._separator != "," and b"," in head
         request.conventions.note_separator(self.dialect.separator, bare_commas=bare_commas)
 
     def batches(self, positions: Sequence[int], as_text: Collection[int]) -> Generator[Table]:
         names, separator, conventions = self.names, self._separator, self.request.conventions
         learning = self.request.schema is None
-        numbers = PlainNumbers(len(names), separator, conventions, learning=learning)
+        numbers = PlainNumbers(len(names), separator[0], conventions, learning=learning)
         # A model has its kinds already, and a request's few rows should not be read twice.
         surveyed = 3 + _SURVEY_CELLS // len(names) // (1 if learning else 10)
         earlier = 0
@@ -94,7 +101,8 @@ class Delimited(Source):
                     numbers.survey(rows, set(positions).difference(as_text))
                     self._surveyed_marks = set(conventions.decimal.shown)
                 conventions.na_is_bare = conventions.na_is_bare and b'"NA"' not in block
-                frame = None if separator == " " or not block else numbers.read(block)
+                plain = _single_spaced(block, separator) if separator in GAPS else block
+                frame = numbers.read(plain) if plain else None
                 if frame is None:
                     with rows_after(earlier):
                         text = read_carefully(block, separator, names, self.keeps_empty_rows)
@@ -226,7 +234,9 @@ class Delimited(Source):
             if line.count(b'"') % 2 or b"\r" in line.rstrip():
                 break
             starts.append(start)
-            bottom.insert(0, next(records(line, self._separator)))
+            row = next(records(line, self._separator))
+            is_prose = self._separator in GAPS and len(row) != len(self.names)
+            bottom.insert(0, [" ".join(row)] if is_prose and layout.is_prose(row) else row)
         rows = layout.footer_rows(bottom, len(self.names), self.request.schema)
         if rows:
             self.report(layout.footer_finding(bottom[-rows:]))
@@ -250,12 +260,22 @@ class Delimited(Source):
         # A lone quote opens or closes a cell.
         return len(block) if block.count(b'"', end) % 2 else end
 
+    def _has_row_names(self, body: bytes, grid: layout.Grid) -> bool:
+        """R and pandas start each row with its quoted name or its number, under no header."""
+        header, *rows = filter(None, grid)
+        if not all(len(row) == len(header) + 1 and row[-1].strip() for row in rows):
+            return False
+        labels = [row[0] for row in rows]
+        counts = ([str(start + row) for row in range(len(rows))] for start in (0, 1))
+        is_numbered = self._separator in GAPS and bool(rows) and labels in counts
+        return is_numbered or (body.startswith(b'"') and len(set(labels)) == len(rows))
 
-def _has_row_names(body: bytes, grid: layout.Grid) -> bool:
-    """R's write.table starts each row with its quoted name, and gives that column no header."""
-    header, *rows = filter(None, grid)
-    wider = all(len(row) == len(header) + 1 and row[-1].strip() for row in rows)
-    return wider and body.startswith(b'"') and len({row[0] for row in rows}) == len(rows)
+
+def _single_spaced(block: bytes, gap: str) -> bytes | None:
+    """The block as polars can read it, unless its cells may hold spaces."""
+    if gap != " " or b'"' in block or b"#" in block:
+        return None
+    return b"\n".join(map(b" ".join, map(bytes.split, block.split(b"\n"))))
 
 
 def _check_record(size: int) -> None:

@@ -14,7 +14,9 @@ import pyarrow as pa
 import pyarrow.json
 from pydantic_core import from_json
 
+from manyleaf.tables.sources.plain_numbers import is_vast
 from manyleaf.tables.sources.records import count_bytes
+from manyleaf.tables.sources.source import is_nearly_empty
 
 _TYPES = {
     frozenset[type](): pa.null(),
@@ -27,6 +29,7 @@ _TYPES = {
 # Absent keys take room and time too, so a flood of nearly empty objects is not read here.
 _CELLS_PER_BYTE = 4
 _SAMPLE_BYTES = 1 << 19
+_LONG_WHOLE = re.compile(rb":\s*+-?[0-9]{16,}+(?![.eE])").search
 _BETWEEN_OBJECTS = re.compile(rb"}[ \t\r\n]*,[ \t\r\n]*{")
 
 
@@ -36,7 +39,8 @@ class FlatLines:
     ) -> None:
         """Expects the types that these rows have."""
         found = (frozenset(map(type, map(dict.get, rows, repeat(key)))) for key in keys)
-        types = [_TYPES.get(these - {NoneType}) for these in found]
+        is_sparse = is_nearly_empty(len(rows), len(keys), sum(map(len, rows)))
+        types = [] if is_sparse else [_TYPES.get(these - {NoneType}) for these in found]
         self._width = len(keys)
         self._options = None
         if types and None not in types:
@@ -55,7 +59,10 @@ class FlatLines:
             table = pyarrow.json.read_json(pa.BufferReader(block), parse_options=self._options)
         except pa.ArrowException:
             return None
-        return pl.DataFrame(table.rename_columns(list(map(str, range(self._width)))))
+        frame = pl.DataFrame(table.rename_columns(list(map(str, range(self._width)))))
+        # pyarrow rounds a long whole number among fractions.
+        is_rounded = any(is_vast(column) for column in frame if column.dtype.is_float())
+        return None if is_rounded and _LONG_WHOLE(block) else frame
 
 
 def read_flat_array(text: bytes) -> tuple[list[str], pl.DataFrame] | None:

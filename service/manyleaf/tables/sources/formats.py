@@ -2,14 +2,13 @@
 
 import re
 
-from manyleaf.errors import InputError
 from manyleaf.tables.sources.source import Request, Source
-from manyleaf.tables.sources.streams import File, Stream
+from manyleaf.tables.sources.streams import OLD_EXCEL, File, Stream
 from manyleaf.tables.sources.text_stream import TextStream
 
 # A CSV header such as [id],[price] or {a},{b} is not JSON.
 _JSON = re.compile(rb'\s*(?:\{\s*["}]|\[\s*[\[{\]])').match
-_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+_ARFF = re.compile(rb"(?i)(?:\s|%[^\r\n]*+)*+@relation\s").match
 
 
 def open_source(file: File, request: Request) -> Source:
@@ -32,14 +31,17 @@ def _reader(stream: Stream, request: Request) -> Source:
         from manyleaf.tables.sources.npy import Npy
 
         return Npy(stream, request)
-    if start.startswith(b"PK\3\4"):
+    if start.startswith((b"PK\3\4", OLD_EXCEL)):
         from manyleaf.tables.sources.workbook import Workbook
 
         return Workbook(stream, request)
-    if start.startswith(_OLD_EXCEL):
-        raise InputError("the file is an .xls workbook or has a password; save it as plain .xlsx")
     text = TextStream(stream, request.options.encoding, request.conventions.encoding)
-    if _JSON(text.start(1 << 16)):
+    head = text.start(1 << 16)
+    if _ARFF(head):
+        from manyleaf.tables.sources.arff import Arff
+
+        return Arff(text, request)
+    if _JSON(head):
         from manyleaf.tables.sources.json_files import Json
 
         return Json(text, request)

@@ -16,7 +16,7 @@ from manyleaf.tables.limits import Limits
 from manyleaf.tables.messages import error_at, rows_after, show_some
 from manyleaf.tables.names import find, unless_placeholder
 from manyleaf.tables.schema import default_names
-from manyleaf.tables.sources.source import Request, Source
+from manyleaf.tables.sources.source import Request, Source, check_filled
 from manyleaf.tables.sources.streams import read_ahead
 from manyleaf.tables.sources.text_stream import TextStream
 from manyleaf.tables.table import Cells, Table
@@ -52,13 +52,13 @@ class Json(Source):
 
     def batches(self, positions: Sequence[int], as_text: Collection[int]) -> Generator[Table]:
         if self._held is not None:
-            yield self._table(self._held)
+            yield self._table(self._held, positions)
             return
         earlier = 0
         with closing(read_ahead(self._lines())) as batches:
             for rows in batches:
                 with rows_after(earlier):
-                    table = self._table(rows)
+                    table = self._table(rows, positions)
                 yield table
                 earlier += len(rows)
 
@@ -73,11 +73,11 @@ class Json(Source):
                         break
                     frames.append(rows)
                 else:
-                    return self._table(pl.concat(frames))
+                    return self._table(pl.concat(frames), positions)
             # A column's type may depend on any of its rows.
             self._flat = None
             self._held = [row for rows in self._lines() for row in rows]
-        return self._table(self._held)
+        return self._table(self._held, positions)
 
     def as_written(self, cells: Cells) -> pl.Series:
         series = super().as_written(cells)
@@ -86,7 +86,7 @@ class Json(Source):
             series if self._held is not None or series.dtype.is_nested() else series.cast(pl.String)
         )
 
-    def _table(self, rows: list[Any] | pl.DataFrame) -> Table:
+    def _table(self, rows: list[Any] | pl.DataFrame, positions: Sequence[int]) -> Table:
         self.request.limits.check_shape(len(rows), len(self._keys))
         if isinstance(rows, pl.DataFrame):
             # The keys of the first block come first.
@@ -94,6 +94,8 @@ class Json(Source):
             return Table(self.names, len(rows), [*rows, *late].__getitem__)
         if self._objects:
             row_shapes.check_all(rows, dict)
+            if self.request.schema is None:
+                check_filled(len(rows), len(positions), sum(map(len, rows)))
             table = row_shapes.table_from_objects(rows, self._keys, complete=self._is_request)
         else:
             table = row_shapes.table_from_arrays(rows, self._keys, named=self.named)
@@ -235,6 +237,7 @@ def _rows_of(document: Any, limits: Limits) -> tuple[list[Any], Sequence[str] | 
         # pandas' default: {column: {row label: value}}.
         labels = dict.fromkeys(label for column in document.values() for label in column)
         limits.check_shape(len(labels), len(document))
+        check_filled(len(labels), len(document), sum(map(len, document.values())))
         columns = [list(map(column.get, labels)) for column in document.values()]
     elif forms == {list} and not any(document[key] for key in tables):
         columns = list(document.values())

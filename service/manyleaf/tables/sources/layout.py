@@ -86,6 +86,10 @@ def holds_values(row: Sequence[str]) -> bool:
     return 2 * sum(map(is_value, cells)) >= len(cells) > 0
 
 
+def is_prose(words: Sequence[str]) -> bool:
+    return bool(_NOTE(" ".join(words))) or not any(map(is_value, words))
+
+
 def footer_rows(bottom: Grid, width: int, schema: Schema | None) -> int:
     """How many of the last rows are blank, notes or totals."""
     if width < 2:

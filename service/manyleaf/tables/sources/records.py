@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -16,6 +17,13 @@ from manyleaf.tables.sources.layout import MARGIN_ROWS, names_found
 
 # A comma comes last: where another separator fits as well, the commas are decimal marks.
 _SEPARATORS = "\t;|,"
+
+# As separators, these stand for any run of spaces and tabs, and for one that is more than a space.
+GAPS = (" ", "  ")
+_QUOTED_OR_GAP = {
+    gap: re.compile(rf'((?<!\S)"(?:[^"]|"")*+")|{run}')
+    for gap, run in zip(GAPS, (r"[ \t]+", r"[ \t]{2,}|\t"), strict=True)
+}
 
 # polars reads a cell of any length, so the reader that checks its rows must too.
 csv.field_size_limit(2**31 - 1)
@@ -31,21 +39,34 @@ def records_with_ends(
     """Each record and the offset after it. The standard reader is slow, but takes stray quotes."""
     stream = io.BytesIO(data)
     lines = (line.decode().rstrip("\r\n") + "\n" for line in stream)
-    if separator == " ":
-        lines = (line.rstrip() + "\n" for line in lines)
+    if separator in GAPS:
+        lines = map(partial(_with_tabs, gap=separator), lines)
+        separator = "\t"
     for record in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict):
         yield record, stream.tell()
+
+
+def _with_tabs(line: str, gap: str) -> str:
+    # NumPy starts a header with # and a space.
+    line = re.sub(r"^#[ \t]+(?=[^\W\d])", "#", line.strip())
+    return _QUOTED_OR_GAP[gap].sub(lambda match: match[1] or "\t", line) + "\n"
+
+
+def first_records(
+    data: bytes, separator: str, skip_rows: int, most: int = 2 * MARGIN_ROWS
+) -> list[list[str]]:
+    """As far as they can be read, without blank lines."""
+    rows: list[list[str]] = []
+    with suppress(csv.Error):
+        rows += filter(None, islice(records(data, separator), skip_rows, skip_rows + most))
+    return rows
 
 
 def find_separator(data: bytes, wanted: Sequence[str], skip_rows: int) -> str:
     """The one that shows the wanted names, or else that gives the most rows one width."""
 
     def merit(separator: str) -> tuple[int, int]:
-        rows: list[list[str]] = []
-        with suppress(csv.Error):
-            rows += filter(
-                None, islice(records(data, separator), skip_rows, skip_rows + 2 * MARGIN_ROWS)
-            )
+        rows = first_records(data, separator, skip_rows)
         widths = Counter(map(len, rows))
         found = 0
         for row in rows[:MARGIN_ROWS]:
@@ -69,7 +90,7 @@ def last_record_end(data: bytes, separator: str) -> int:
     if data.find(b'"', 0, end) < 0 or count_bytes(data, '"', end) % 2 == 0:
         return end
     # The line ends inside quotes, or some quote is only an inch mark.
-    mark = re.escape(separator.encode())
+    mark = re.escape(separator[0].encode())
     cell = rb'(?: *+"(?:[^"]++|"")*+"|(?! *"))[^%b\n]*+' % mark
     whole = re.compile(rb"(?:%b(?:%b%b)*+\n)*+" % (cell, mark, cell)).match(data, 0, end)
     return whole.end() if whole else 0
@@ -102,7 +123,7 @@ def read_carefully(
                     raise error_at(len(rows), names[len(row)], problem)
                 if "".join(row[width:]).strip():
                     problem = (
-                        f"{found}; name every column, and quote a cell that holds {separator!r}"
+                        f"{found}; name every column, and quote a cell that holds {separator[0]!r}"
                     )
                     raise error_at(len(rows), None, problem)
                 row = (row + [""] * width)[:width]

@@ -24,6 +24,9 @@ from manyleaf.tables.table import Cells, Table
 
 # A batch of a typed file has about this many cells.
 BATCH_CELLS = 1 << 22
+# A file may leave cells unstated, but each takes memory in a table that is held whole.
+_FREE_CELLS = 5_000_000
+_CELLS_PER_STATED = 200
 
 
 @dataclass(frozen=True)
@@ -137,6 +140,18 @@ class Source(ABC):
             if self.format == "csv" and len(self.names) == 1:
                 raise InputError(f"{error}. If that is several columns, set separator") from None
             raise
+
+
+def is_nearly_empty(rows: int, columns: int, stated: int) -> bool:
+    return rows * columns > _FREE_CELLS + _CELLS_PER_STATED * stated
+
+
+def check_filled(rows: int, columns: int, stated: int) -> None:
+    if is_nearly_empty(rows, columns, stated):
+        raise InputError(
+            f"the file has {columns:,} different columns, but only {stated:,} values in "
+            f"{rows:,} rows; leave out the columns that few rows have"
+        )
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import lzma
 import zipfile
 import zlib
 from collections.abc import Callable, Generator, Iterator
+from compression import zstd
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from itertools import islice
@@ -21,15 +22,25 @@ from manyleaf.tables.messages import show_some
 type File = str | PathLike[str] | bytes
 
 
+OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _CHUNK = 1 << 20
 _OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {
     "gzip": gzip.open,
     "bz2": bz2.open,
     "xz": lzma.open,
+    "zstd": zstd.open,
 }
 _WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "mimetype"}
 # zipfile raises RuntimeError for a password or an unknown method.
-DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError)
+DAMAGE = (
+    OSError,
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    zstd.ZstdError,
+    zipfile.BadZipFile,
+    RuntimeError,
+)
 
 
 class Stream:
@@ -47,6 +58,9 @@ class Stream:
             self.compression = "bz2"
         elif start.startswith(b"\xfd7zXZ\0"):
             self.compression = "xz"
+        # pzstd starts with a frame that readers skip.
+        elif start.startswith((b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")):
+            self.compression = "zstd"
         elif start.startswith(b"PK\3\4") and (member := self._only_member()):
             self.compression, self._member = "zip", member
 

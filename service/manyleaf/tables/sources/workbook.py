@@ -1,38 +1,53 @@
-"""Excel's .xlsx workbooks."""
+"""Workbooks: .xlsx, .xls, .xlsb and .ods."""
 
+import shutil
+import signal
+import subprocess
+import sys
 from collections.abc import Callable, Collection, Generator, Sequence
 from functools import partial
-from typing import Any
+from tempfile import NamedTemporaryFile
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    PasswordError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from manyleaf.errors import InputError
 from manyleaf.tables.cells import cells_from_list
 from manyleaf.tables.dictionary import word_of
 from manyleaf.tables.messages import show, show_some
 from manyleaf.tables.names import fold
-from manyleaf.tables.sources import layout
+from manyleaf.tables.sources import layout, workbook_trial
 from manyleaf.tables.sources.source import Request, Source, reading
 from manyleaf.tables.sources.streams import DAMAGE, Stream, open_binary
-from manyleaf.tables.sources.workbook_parts import survey
+from manyleaf.tables.sources.workbook_parts import HAS_PASSWORD, Survey, survey
 from manyleaf.tables.table import Cells, Table
 
 
 class Workbook(Source):
-    format = "xlsx"
     origin = "text"
 
     def __init__(self, stream: Stream, request: Request) -> None:
         super().__init__(stream, request)
         with (
-            reading(".xlsx", CalamineError, UnicodeError, *DAMAGE),
+            reading("as a workbook", CalamineError, UnicodeError, *DAMAGE),
             open_binary(stream.seekable()) as file,
         ):
-            has_merges = survey(file, request.limits).has_merges
+            facts = survey(file, request.limits)
+            self.format, has_merges = facts.format, facts.may_have_merges
             file.seek(0)
-            book = CalamineWorkbook.from_filelike(file)
+            book = (
+                _open_after_trial(file, facts)
+                if facts.may_swell
+                else CalamineWorkbook.from_filelike(file)
+            )
             # Looking for merged cells reads the sheet a second time.
             load = partial(book.get_sheet_by_name, load_merged_cells=has_merges)
             sheet = _choose_sheet(book, request.options.sheet, load)
@@ -77,6 +92,28 @@ class Workbook(Source):
             if len(filled) and ((filled == np.rint(filled)) & (np.abs(filled) < 2**53)).all():
                 return pl.Series(cells, nan_to_null=True).cast(pl.Int64)
         return cells
+
+
+def _open_after_trial(file: IO[bytes], facts: Survey) -> CalamineWorkbook:
+    # calamine gives a file's own fault only when the name's suffix tells it the format.
+    with NamedTemporaryFile(suffix=f".{facts.format}") as copy:
+        shutil.copyfileobj(file, copy)
+        copy.flush()
+        command = [sys.executable, "-P", workbook_trial.__file__, copy.name, str(facts.memory)]
+        trial = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        if trial.returncode == -signal.SIGABRT:
+            raise InputError(
+                f"the workbook takes over {facts.memory // 10**6:,} MB to lay out, far more "
+                "than its size; "
+                "delete any cell that lies far from the table, and shorten any long text that "
+                "many cells repeat"
+            )
+        if trial.returncode:
+            raise CalamineError(trial.stderr.decode(errors="replace").strip().rpartition("\n")[2])
+        try:
+            return CalamineWorkbook.from_path(copy.name)
+        except PasswordError:
+            raise InputError(HAS_PASSWORD) from None
 
 
 def _fill_merged(rows: list[list[Any]], first_row: int, sheet: Any) -> None:

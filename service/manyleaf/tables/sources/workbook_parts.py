@@ -1,4 +1,4 @@
-"""A look through a workbook's XML, before the reader allocates anything for it."""
+"""A look through a workbook's parts, before the reader allocates anything for it."""
 
 import re
 import zipfile
@@ -6,68 +6,86 @@ from collections.abc import Callable, Iterator
 from typing import IO, NamedTuple
 
 from manyleaf.errors import InputError
+from manyleaf.tables.description import Format
 from manyleaf.tables.limits import Limits
+from manyleaf.tables.sources.streams import OLD_EXCEL
 
-# The far places of filled cells. A cell that is only formatted ends in />.
-_FAR_COLUMNS = re.compile(rb"""r=["']([A-Z]{2,8})[0-9]+["'][^>/]{0,200}>""")
-_FAR_ROWS = re.compile(rb"""r=["'][A-Z]+([0-9]{4,18})["'][^>/]{0,200}>""")
-# A sheet is held as a full rectangle, at 32 bytes a cell, however few of them are filled.
-_MOST_EMPTY_CELLS = 30_000_000
-_TWO_LETTER_COLUMNS = 702
+HAS_PASSWORD = "the workbook has a password; save a copy without one"
+_MAIN_PARTS: dict[str, Format] = {
+    "xl/workbook.xml": "xlsx",
+    "xl/workbook.bin": "xlsb",
+    "content.xml": "ods",
+}
+# The reader holds a sheet as a full rectangle, however few of its cells are filled, and gives
+# each cell its own copy of a shared string. These bound the memory that it may take for that.
+_BYTES_PER_CELL = 32
+_LEAST_MEMORY = 50_000_000
+_MEMORY_PER_BYTE = 32
+# A cell takes over 20 bytes of XML, so its copy of a shorter string is within those bounds.
+_LONG_STRING = 600
+_STRING_END = re.compile(rb"</(?:[\w.-]+:)?si>")
+_TWO_LETTER_PLACE = re.compile(rb' r="[A-Z]{2}').search
 
 
 class Survey(NamedTuple):
-    has_merges: bool
+    format: Format
+    # The bytes of memory that a table of this size could need.
+    memory: int
+    # False if the parts show that the reader will stay near that.
+    may_swell: bool = True
+    may_have_merges: bool = True
 
 
 def survey(file: IO[bytes], limits: Limits) -> Survey:
-    """Refuses a workbook that would swell past the limits."""
-    has_merges = False
+    if file.read(len(OLD_EXCEL)) == OLD_EXCEL:
+        # A newer workbook with a password is wrapped in the old format.
+        if "EncryptedPackage".encode("utf-16-le") in file.read():
+            raise InputError(HAS_PASSWORD)
+        return Survey("xls", _memory_for(file.tell()))
     with zipfile.ZipFile(file) as archive:
-        if "xl/workbook.xml" not in archive.namelist():
-            raise InputError("the file is not an .xlsx workbook; save it as one, or as CSV")
-        parts = archive.infolist()
-        limits.check(
-            "max_bytes", sum(part.file_size for part in parts), "the unzipped workbook has"
-        )
+        parts, names = archive.infolist(), set(archive.namelist())
+        format_ = next((kind for name, kind in _MAIN_PARTS.items() if name in names), None)
+        if format_ is None:
+            raise InputError("the file is a document but not a workbook; save the table as one")
+        size = sum(part.file_size for part in parts)
+        limits.check("max_bytes", size, "the unzipped workbook has")
+        memory = _memory_for(size)
+        if format_ != "xlsx":
+            return Survey(format_, memory, may_have_merges=format_ != "ods")
+        has_merges = may_swell = False
         for part in parts:
-            most_cells, may_be_vast = _MOST_EMPTY_CELLS + part.file_size, False
-            is_far = _far_place(most_cells)
+            far_cell = None
             for text in _texts(archive, part):
+                far_cell = far_cell or _far_cell(memory // _BYTES_PER_CELL, text)
                 has_merges = has_merges or b"mergeCell" in text
-                may_be_vast = may_be_vast or bool(is_far(text))
-            if may_be_vast:
-                _check_reach(_texts(archive, part), most_cells)
-    return Survey(has_merges)
+                may_swell = may_swell or bool(far_cell(text)) or _is_odd(part.filename, text)
+    return Survey(format_, memory, may_swell, has_merges)
 
 
-def _far_place(most_cells: int) -> Callable[[bytes], object]:
-    """Finds a place that could make a sheet too large. It is quicker than reading every place."""
-    most_rows = str(most_cells // _TWO_LETTER_COLUMNS)
-    row = f"(?:[{most_rows[0]}-9]|[0-9][0-9])[0-9]{{{len(most_rows) - 1}}}"
-    return re.compile(f"""r=["'][A-Z](?:[A-Z][A-Z]|[A-Z]?{row})""".encode()).search
+def _memory_for(size: int) -> int:
+    return _LEAST_MEMORY + _MEMORY_PER_BYTE * size
+
+
+def _far_cell(most_cells: int, start: bytes) -> Callable[[bytes], object]:
+    """Finds a filled cell that is not plainly inside a rectangle of `most_cells`."""
+    letters, columns = (2, 702) if _TWO_LETTER_PLACE(start) else (1, 26)
+    first, *rest = str(most_cells // columns)
+    row = f"(?:[0-9]{{1,{len(rest)}}}|[0-{int(first) - 1}][0-9]{{{len(rest)}}})"
+    # A cell that is only formatted ends in />.
+    return re.compile(rf'<c(?! r="[A-Z]{{1,{letters}}}{row}")\b[^<>]*(?<!/)>'.encode()).search
+
+
+def _is_odd(name: str, text: bytes) -> bool:
+    """Whether a part has a long shared string, or cells under a prefix that hides them."""
+    if "sharedstrings" in name.lower():
+        return max(map(len, _STRING_END.split(text))) > _LONG_STRING
+    return b":sheetData" in text
 
 
 def _texts(archive: zipfile.ZipFile, part: zipfile.ZipInfo) -> Iterator[bytes]:
-    """They overlap, so that each tag is whole in one."""
+    """They overlap, so that each tag and each short string is whole in one."""
     text = b""
     # zipfile stops at the stated size, and then fails if the checksum says there is more.
     with archive.open(part) as stream:
         while chunk := stream.read(1 << 20):
-            yield (text := text[-256:] + chunk)
-
-
-def _check_reach(texts: Iterator[bytes], most_cells: int) -> None:
-    rows, columns = 999, 26
-    for text in texts:
-        rows = max([rows, *map(int, set(_FAR_ROWS.findall(text)))])
-        columns = max([columns, *map(_column, set(_FAR_COLUMNS.findall(text)))])
-    if rows * columns > most_cells:
-        raise InputError(
-            f"a sheet reaches {rows:,} rows and {columns:,} columns but is nearly empty; "
-            "delete the cells that lie far from the table"
-        )
-
-
-def _column(letters: bytes) -> int:
-    return sum((letter - 64) * 26**power for power, letter in enumerate(letters[::-1]))
+            yield (text := text[-_LONG_STRING:] + chunk)
