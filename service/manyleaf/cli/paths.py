@@ -17,7 +17,8 @@ from manyleaf.errors import InputError
 TableFile = Annotated[
     Path,
     typer.Argument(
-        help="CSV or TSV (also gzipped), Parquet, Arrow, xlsx, JSON, JSON Lines or .npy; "
+        help="CSV, TSV or aligned text, a workbook, Parquet, Arrow, JSON, JSON Lines, ARFF "
+        "or .npy, compressed or not; "
         "or - for standard input.",
         metavar="FILE",
     ),

@@ -6,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -40,8 +39,8 @@ def records_with_ends(
     stream = io.BytesIO(data)
     lines = (line.decode().rstrip("\r\n") + "\n" for line in stream)
     if separator in GAPS:
-        lines = map(partial(_with_tabs, gap=separator), lines)
-        separator = "\t"
+        gap, separator = separator, "\t"
+        lines = (_with_tabs(line, gap) for line in lines)
     for record in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict):
         yield record, stream.tell()
 

@@ -69,7 +69,7 @@ def _memory_for(size: int) -> int:
 def _far_cell(most_cells: int, start: bytes) -> Callable[[bytes], object]:
     """Finds a filled cell that is not plainly inside a rectangle of `most_cells`."""
     letters, columns = (2, 702) if _TWO_LETTER_PLACE(start) else (1, 26)
-    first, *rest = str(most_cells // columns)
+    first, rest = (rows := str(most_cells // columns))[0], rows[1:]
     row = f"(?:[0-9]{{1,{len(rest)}}}|[0-{int(first) - 1}][0-9]{{{len(rest)}}})"
     # A cell that is only formatted ends in />.
     return re.compile(rf'<c(?! r="[A-Z]{{1,{letters}}}{row}")\b[^<>]*(?<!/)>'.encode()).search
