@@ -48,7 +48,13 @@ _ANSWERS = {media_type: {"schema": _BINARY} for media_type in (NPY, *TABLE_TYPES
 _WORKBOOK = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 _FILES = _ANSWERS | {
     media_type: {"schema": _BINARY}
-    for media_type in (_WORKBOOK, "application/gzip", "application/octet-stream")
+    for media_type in (
+        _WORKBOOK,
+        "application/vnd.ms-excel",
+        "application/gzip",
+        "application/zstd",
+        "application/octet-stream",
+    )
 }
 _ANY_FORMAT = "A file's format is known from its bytes, so any Content-Type will do, or none."
 _SHOP = {

@@ -17,7 +17,7 @@ from manyleaf.tables.roles import Roles
 from manyleaf.tables.row_facts import check_divisible, sorting_date, with_row_facts
 from manyleaf.tables.schema import Feature, Schema, Spelling
 from manyleaf.tables.table import Table
-from manyleaf.tables.targets import LearnedTargets, learn_targets
+from manyleaf.tables.targets import Goal, LearnedTargets, learn_targets
 
 
 def training_conventions(options: DataOptions, usual: Spelling | None = None) -> Conventions:
@@ -60,7 +60,10 @@ def examples_from_table(
     )
     features = list(found.values())
     targets = [Column(name, table.read(p), conventions) for p, name in roles.targets.items()]
-    learned = learned or learn_targets(targets, options.task, limits)
+    # Among text formats only ARFF declares categories, and its classes are often 1, 2, 3.
+    nominal = conventions.origin == "text" and all(p in table.categorical for p in roles.targets)
+    goal: Goal = options.task or ("classification" if nominal else None)
+    learned = learned or learn_targets(targets, goal, limits)
     values, known = learned.answers
     names = [target.name for target in learned.targets]
     examples = Examples(matrix, values, known=known)

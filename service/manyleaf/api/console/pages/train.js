@@ -41,7 +41,7 @@ export async function trainPage() {
     "label.drop",
     input,
     h("strong", "Drop a table here, or choose a file"),
-    hint("CSV, Excel, Parquet, Arrow or JSON, as it was saved"),
+    hint("CSV, Excel, Parquet, Arrow, JSON or ARFF, as it was saved"),
   );
   drop.ondragover = (event) => event.preventDefault();
   drop.ondrop = (event) => {
