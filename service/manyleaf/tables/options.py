@@ -35,7 +35,8 @@ class ReadOptions(BaseModel):
         "By default, training expects one and prediction follows the training file.",
     )
     sheet: str | None = Field(
-        default=None, description="The workbook's sheet. By default, the only one with cells."
+        default=None,
+        description="The workbook's sheet. By default, the only one that has the columns.",
     )
     skip_rows: int | None = Field(
         default=None,

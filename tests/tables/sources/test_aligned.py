@@ -54,6 +54,12 @@ def test_aligned_text_as_programs_print_it(content):
     assert_same(learn(content), learn(lines("{},{},{},{}", [NAMES, *ROWS])))
 
 
+def test_padding_and_spaces_in_a_tab_separated_file_part_nothing():
+    content = "Room 7 A\t    6\t1\nRoom 12  B\t   22\t2\nRoom 7 A\t    5\t4\n"
+    schema, _ = learn(content, ["column_3"], header=False)
+    assert schema.feature_kinds == ("category", "number")
+
+
 def test_cells_may_hold_single_spaces_where_columns_are_further_apart():
     schema, examples = learn("home town   y\nNew York    1\nRome        2\nNew York    3\n")
     assert (schema.feature_names, examples.features.tolist()) == (("home town",), [[0], [1], [0]])

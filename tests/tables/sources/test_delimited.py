@@ -61,6 +61,7 @@ SPELLINGS = {
     "comments": "# made by hand; do not edit\n# 2024\n" + CLEAN,
     "totals and notes": CLEAN + "Total,,,,,9.5,7,8,9\n\nSource: the tills\n",
     "total and average": CLEAN + "Total,-,-,,,9.5,7,8,9\nAverage,,,,,1,2,3,4\n",
+    "code fence": f"```csv\n{CLEAN}```\n",
     "settings": "Target:,price,,,,,,,\n" + CLEAN,
     "row names of R": f"{HEADER}\n"
     + "".join(f'"{n}",{line}\n' for n, line in enumerate(BODY.splitlines())),

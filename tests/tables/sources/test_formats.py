@@ -129,9 +129,16 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(name):
     assert refused
 
 
-def test_a_workbook_with_several_sheets_lists_them():
-    content = workbook(Notes=[["read me"]], Data=GRID, blank=[])
-    with pytest.raises(InputError, match=r'set sheet to one of "Notes", "Data"$'):
+def test_among_several_sheets_the_only_one_with_the_columns_is_read():
+    content = workbook(Notes=[["read me"]], Data=GRID, Key=[["price", "in euros"]], blank=[])
+    assert_same(learned := learn(content, TARGETS), EXPECTED)
+    assert learned[1].notes.findings[0].startswith('only sheet "Data"')
+    assert_array_equal(matrix(content, EXPECTED[0]), EXPECTED[1].features)
+
+
+def test_a_workbook_with_several_tables_lists_them():
+    content = workbook(Old=GRID[:3], Data=GRID, blank=[])
+    with pytest.raises(InputError, match=r'set sheet to one of "Old", "Data"$'):
         learn(content, TARGETS)
     with pytest.raises(InputError, match='no sheet "Dat"'):
         learn(content, TARGETS, sheet="Dat")

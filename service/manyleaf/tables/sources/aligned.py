@@ -1,5 +1,6 @@
 """Text whose columns are parted by runs of spaces and tabs."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
@@ -11,6 +12,7 @@ from manyleaf.tables.sources.source import Request
 # The rest may be titles and notes.
 _LEAST_SHARE = 0.6
 _CELLS_JUDGED = 30
+_TWO_NUMBERS = re.compile(r"[0-9.]  +[-+]?[0-9]").search
 
 
 def find_gap(head: bytes, separator: str, request: Request) -> str | None:
@@ -39,8 +41,9 @@ def find_gap(head: bytes, separator: str, request: Request) -> str | None:
         return gap if not names and _is_several(plain, shows_values, request) else None
     if separator == "\t" and _has_doubled_tabs(plain, grids[gap]):
         return gap
-    is_padded = separator != "\t" and any(f"{separator} ".encode() in line for line in lines)
-    return gap if shows_values and has_runs and not is_padded else None
+    # Spaces beside a separator, or among words, are a cell's own.
+    joined = sum(any(_TWO_NUMBERS(cell) for cell in row[:_CELLS_JUDGED]) for row in plain)
+    return gap if shows_values and joined >= _LEAST_SHARE * (len(plain) - 1) > 0 else None
 
 
 def with_whole_titles(grid: Grid) -> Grid:

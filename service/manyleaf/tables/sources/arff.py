@@ -13,7 +13,13 @@ from manyleaf.errors import InputError
 from manyleaf.tables.messages import count, error_at, show
 from manyleaf.tables.names import tidy
 from manyleaf.tables.sources.plain_numbers import is_vast
-from manyleaf.tables.sources.source import BATCH_CELLS, Request, Source, check_filled
+from manyleaf.tables.sources.source import (
+    BATCH_CELLS,
+    Request,
+    Source,
+    check_filled,
+    is_nearly_empty,
+)
 from manyleaf.tables.sources.text_stream import TextStream
 from manyleaf.tables.table import Cells, Table
 
@@ -91,14 +97,20 @@ class Arff(Source):
     def _cells(self, *, bounded: bool) -> Generator[pl.Series]:
         """Batches of rows, each with its cells end to end. `bounded` is for holding them all."""
         width, rows, stated = len(self.names), 0, 0
+        # Each sparse row repeats the words for its absent values, at 16 letters to a cell.
+        row_cost = width + sum(map(len, self._absent)) // 16
         with closing(self._lines()) as lines:
             body = enumerate(islice(lines, self._header_lines, None))
-            for batch in batched(body, max(1, BATCH_CELLS // 4 // width), strict=False):
+            for batch in batched(body, max(1, BATCH_CELLS // 4 // row_cost), strict=False):
                 rows += len(batch)
                 self.request.limits.check_shape(rows, width)
                 if bounded:
                     stated += sum(1 + line.count(",") + line.count("\t") for _, line in batch)
                     check_filled(rows, width, stated)
+                    if is_nearly_empty(rows, row_cost - width, stated):
+                        raise InputError(
+                            "the ARFF file's nominal values are too long; shorten them"
+                        )
                 cells = chain.from_iterable(self._row(index, line) for index, line in batch)
                 self.dialect.encoding = self._text.encoding or "utf-8"
                 yield pl.Series(list(cells), dtype=pl.String)

@@ -22,7 +22,7 @@ MARGIN_ROWS = 30
 _TOTAL = re.compile(r"(?i)(?:grand )?(?:totals?|sum|summe|gesamt|totale|totaal):?").fullmatch
 _AVERAGE = re.compile(r"(?i)(?:average|mean):?").fullmatch
 _NOTE = re.compile(
-    r"(?i)(?:sources?|notes?|generated|exported)\b[: ]|[*©] ?\S|# ?[^\s0-9]|\(\d+ rows?"
+    r"(?i)(?:sources?|notes?|generated|exported)\b[: ]|[*©] ?\S|# ?[^\s0-9]|\(\d+ rows?|```"
 ).match
 
 

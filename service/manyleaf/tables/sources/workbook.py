@@ -50,7 +50,7 @@ class Workbook(Source):
             )
             # Looking for merged cells reads the sheet a second time.
             load = partial(book.get_sheet_by_name, load_merged_cells=has_merges)
-            sheet = _choose_sheet(book, request.options.sheet, load)
+            sheet = self._choose_sheet(book, load)
             rows = sheet.to_python(empty_as_none=True)
         # The rows start at the first cell that is filled, but skip_rows counts from the top.
         above = sheet.start[0] if sheet.start else 0
@@ -62,7 +62,7 @@ class Workbook(Source):
         self.names, self.named = found.names, found.header
         first = self.first_data_row(top, found)
         if has_merges:
-            _fill_merged(rows, first, sheet)
+            _fill_merged(rows, first, sheet, facts.memory)
         rows = rows[first:]
         if len(self.names) > 1:
             rows = self._without_footer(rows)
@@ -71,6 +71,37 @@ class Workbook(Source):
         self.rows = len(rows)
         self.dialect.sheet, self.dialect.header = sheet.name, found.header
         self.dialect.skip_rows = above + found.skipped
+
+    def _choose_sheet(self, book: CalamineWorkbook, load: Callable[[str], Any]) -> Any:
+        sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+        names = [sheet.name for sheet in sheets]
+        if (asked := self.request.options.sheet) is not None:
+            matches = [asked] if asked in names else [n for n in names if fold(n) == fold(asked)]
+            if not matches:
+                raise InputError(
+                    f"there is no sheet {show(asked)}; set sheet to one of {show_some(names)}"
+                )
+            return load(matches[0])
+        visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+        wanted = list(dict.fromkeys(self.request.wanted))
+        filled, tables, chosen = [], 0, None
+        for sheet in map(load, visible):
+            if sheet.height:
+                filled.append(sheet.name)
+                is_table = len(visible) > 1 and _has_names(sheet, wanted)
+                tables += is_table
+                chosen = sheet if is_table or chosen is None else chosen
+        if chosen is None:
+            raise InputError(
+                "the workbook is empty; give a header row of column names, then the rows"
+            )
+        if len(filled) > 1:
+            if tables != 1:
+                raise InputError(
+                    f"the workbook has several sheets; set sheet to one of {show_some(filled)}"
+                )
+            self.report([f"only sheet {show(chosen.name)} has the columns, so it alone was read"])
+        return chosen
 
     def _without_footer(self, rows: list[list[Any]]) -> list[list[Any]]:
         end = _filled_end(rows)
@@ -102,12 +133,7 @@ def _open_after_trial(file: IO[bytes], facts: Survey) -> CalamineWorkbook:
         command = [sys.executable, "-P", workbook_trial.__file__, copy.name, str(facts.memory)]
         trial = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
         if trial.returncode == -signal.SIGABRT:
-            raise InputError(
-                f"the workbook takes over {facts.memory // 10**6:,} MB to lay out, far more "
-                "than its size; "
-                "delete any cell that lies far from the table, and shorten any long text that "
-                "many cells repeat"
-            )
+            raise _too_large(facts.memory)
         if trial.returncode:
             raise CalamineError(trial.stderr.decode(errors="replace").strip().rpartition("\n")[2])
         try:
@@ -116,10 +142,19 @@ def _open_after_trial(file: IO[bytes], facts: Survey) -> CalamineWorkbook:
             raise InputError(HAS_PASSWORD) from None
 
 
-def _fill_merged(rows: list[list[Any]], first_row: int, sheet: Any) -> None:
+def _too_large(memory: int) -> InputError:
+    return InputError(
+        f"the workbook takes over {memory // 10**6:,} MB to lay out, far more than its size; "
+        "delete any cell that lies far from the table, and shorten any long text that many "
+        "cells repeat"
+    )
+
+
+def _fill_merged(rows: list[list[Any]], first_row: int, sheet: Any, memory: int) -> None:
     """Cells merged down a column show one value for several rows, but only the first holds it."""
     above, left = sheet.start
     reached: dict[int, int] = {}
+    copied = 0
     for (top, column), (bottom, last_column) in sorted(sheet.merged_cell_ranges or ()):
         top, place = top - above, column - left
         if (
@@ -129,7 +164,10 @@ def _fill_merged(rows: list[list[Any]], first_row: int, sheet: Any) -> None:
         ):
             reached[place] = bottom - above + 1
             for row in rows[top + 1 : reached[place]]:
-                row[place] = rows[top][place]
+                row[place] = cell = rows[top][place]
+                copied += len(cell) if isinstance(cell, str) else 0
+    if copied > memory:
+        raise _too_large(memory)
 
 
 def _filled_end(rows: Sequence[Sequence[Any]]) -> int:
@@ -148,26 +186,6 @@ def _as_text(rows: Sequence[Sequence[Any]]) -> layout.Grid:
     return [list(map(word_of, row)) for row in rows]
 
 
-def _choose_sheet(book: CalamineWorkbook, wanted: str | None, load: Callable[[str], Any]) -> Any:
-    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-    names = [sheet.name for sheet in sheets]
-    if wanted is not None:
-        matches = [wanted] if wanted in names else [n for n in names if fold(n) == fold(wanted)]
-        if not matches:
-            raise InputError(
-                f"there is no sheet {show(wanted)}; set sheet to one of {show_some(names)}"
-            )
-        return load(matches[0])
-    visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
-    filled, chosen = [], None
-    for name in visible:
-        if (sheet := load(name)).height:
-            filled.append(name)
-            chosen = sheet
-    if len(filled) > 1:
-        raise InputError(
-            f"the workbook has several sheets; set sheet to one of {show_some(filled)}"
-        )
-    if chosen is None:
-        raise InputError("the workbook is empty; give a header row of column names, then the rows")
-    return chosen
+def _has_names(sheet: Any, names: Sequence[str]) -> bool:
+    top = _as_text(sheet.to_python(nrows=layout.MARGIN_ROWS))
+    return bool(names) and any(layout.names_found(row, names) == len(names) for row in top)
