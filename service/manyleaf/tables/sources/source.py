@@ -77,7 +77,9 @@ class Source(ABC):
         def read(position: int) -> Cells:
             parts = [pl.Series(table.read(position)) for table in tables]
             if len({part.dtype for part in parts}) > 1:
-                parts = [part.cast(pl.Float64) for part in parts]
+                # Batches of an ordered column may each declare other levels.
+                is_text = any(part.dtype == pl.Enum for part in parts)
+                parts = [part.cast(pl.String if is_text else pl.Float64) for part in parts]
             return pl.concat(parts, rechunk=False)
 
         rows = sum(table.rows for table in tables)
