@@ -19,6 +19,7 @@ struct ml_ranking {
     double *discounts;   /* [longest] */
     double *ideals;      /* [queries][outputs][2], the best DCG of the measured and paired places */
     double *losses;      /* [CHUNKS][outputs] */
+    int32_t *judged;     /* [outputs], the queries with a row that is not masked */
 };
 
 /* Equal scores are put in an order that says nothing of the rows' order in the table. */
@@ -108,7 +109,8 @@ static void measure_chunk(void *context, int32_t chunk, int32_t worker) {
                 pull_pairs(ranking, documents, count, ideals[1]);
             }
         }
-        ranking->losses[chunk * given->outputs + output] = loss / queries;
+        ranking->losses[chunk * given->outputs + output] =
+            loss / ML_MAX(ranking->judged[output], 1);
     }
 }
 
@@ -123,6 +125,7 @@ ml_ranking *ml_ranking_make(ml_arena *arena, const ml_loss_head *head, int32_t w
     made.discounts = ML_NEW(arena, double, made.longest);
     made.ideals = ML_NEW(arena, double, 2 * (int64_t)given->run_count * given->outputs);
     made.losses = ML_NEW(arena, double, CHUNKS * given->outputs);
+    made.judged = ML_NEW(arena, int32_t, given->outputs);
     ml_ranking *ranking = ML_NEW(arena, ml_ranking, 1);
     if (arena->failed) {
         return NULL;
@@ -130,9 +133,11 @@ ml_ranking *ml_ranking_make(ml_arena *arena, const ml_loss_head *head, int32_t w
     for (int32_t place = 0; place < made.longest; place++) {
         made.discounts[place] = 1.0 / log2(place + 2.0);
     }
+    memset(made.judged, 0, given->outputs * sizeof *made.judged);
     for (int64_t at = 0; at < (int64_t)given->run_count * given->outputs; at++) {
         int32_t count = sorted_documents(&made, at / given->outputs, at % given->outputs,
                                          given->targets, made.documents);
+        made.judged[at % given->outputs] += count > 0;
         made.ideals[2 * at] = dcg(&made, made.documents, ML_MIN(count, MEASURED_PLACES));
         made.ideals[2 * at + 1] = dcg(&made, made.documents, ML_MIN(count, PAIRED_PLACES));
     }

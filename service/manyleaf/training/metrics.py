@@ -94,7 +94,8 @@ def _areas(truth: Cells, predicted: Cells, weights: Cells) -> Floats:
 
 def ndcg(truth: Cells, predicted: Cells, weights: Cells | None, groups: Cells) -> Floats:
     """Of each group's first ten rows, with gains of 2^relevance - 1. Tied rows share their places,
-    a group with nothing relevant scores 1, and weights only mask."""
+    a group with nothing relevant scores 1, one with nothing known is left out, and weights only
+    mask."""
     is_known = np.broadcast_to(True if weights is None else weights > 0, truth.shape)
     codes, values = np.unique_inverse(groups).inverse_indices, []
     for gains, scores, known in zip(2.0**truth.T - 1, predicted.T, is_known.T, strict=True):
@@ -102,7 +103,8 @@ def ndcg(truth: Cells, predicted: Cells, weights: Cells | None, groups: Cells) -
             _dcg(gains[known], key[known], codes[known], int(codes.max()) + 1)
             for key in (scores, gains)
         )
-        values.append(np.where(ideal > 0, _ratio(own, ideal), 1).mean() if known.any() else np.nan)
+        by_group = np.where(ideal > 0, _ratio(own, ideal), 1)[np.unique(codes[known])]
+        values.append(by_group.mean() if known.any() else np.nan)
     return np.array(values)
 
 
