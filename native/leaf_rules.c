@@ -112,8 +112,6 @@ static int32_t order_below(const ml_leaves *leaves, int32_t node, const int32_t 
 
 void ml_make_monotone(const ml_leaves *leaves) {
     const ml_tree *tree = leaves->tree;
-    for (int32_t leaf = 0; leaf < tree->leaf_count; leaf++) {
-        leaves->spare_nodes[tree->leaves[leaf]] = leaf;
-    }
+    ml_number_leaves(tree, leaves->spare_nodes);
     order_below(leaves, 0, leaves->spare_nodes, leaves->spare_nodes + tree->node_count);
 }

@@ -103,6 +103,49 @@ static void sum_shard(void *context, int32_t index, int32_t worker) {
     }
 }
 
+typedef struct {
+    int64_t gradient, hessian;
+} output_sums;
+
+/* Returns one output's sums over the node's leaves, and gives `inherited` to those with none. */
+static output_sums fill_below(const ml_leaves *leaves, int32_t node, int32_t column,
+                              output_sums inherited) {
+    int32_t left = leaves->tree->nodes[node].left;
+    if (left < 0) {
+        int64_t *gradient =
+            leaves->sums[0] + leaves->spare_nodes[node] * leaves->sum_stride + column;
+        int64_t *hessian = gradient + leaves->objective->columns;
+        if (*hessian == 0) {
+            *gradient = inherited.gradient;
+            *hessian = inherited.hessian;
+        }
+        return (output_sums){*gradient, *hessian};
+    }
+    output_sums low = fill_below(leaves, left, column, inherited);
+    output_sums high = fill_below(leaves, left + 1, column, inherited);
+    if (inherited.hessian != 0) {
+        return inherited;
+    }
+    output_sums both = {low.gradient + high.gradient, low.hessian + high.hessian};
+    if ((low.hessian == 0) != (high.hessian == 0)) {
+        fill_below(leaves, left + (high.hessian == 0), column, both);
+    }
+    return both;
+}
+
+/* A forest has no later round to mend a leaf that holds no value of some target. */
+static void fill_gaps(const ml_leaves *leaves) {
+    ML_EACH_HEAD(head, leaves->objective) {
+        if (head->given.loss != ML_GIVEN || !head->hessians || head->given.parameters[0] == 0.0f) {
+            continue;
+        }
+        ml_number_leaves(leaves->tree, leaves->spare_nodes);
+        for (int32_t output = 0; output < head->given.outputs; output++) {
+            fill_below(leaves, 0, head->first_column + output, (output_sums){0, 0});
+        }
+    }
+}
+
 static void fit_leaf(void *context, int32_t leaf, int32_t worker) {
     const ml_leaves *leaves = context;
     ml_fit_leaf(leaves, leaf, &leaves->scratch[worker]);
@@ -145,6 +188,7 @@ void ml_leaves_fit(ml_leaves *leaves, ml_team *team, ml_measures measures) {
         }
     }
     ml_add_up_block(leaves->shards->add_up, totals, size, ML_INT64);
+    fill_gaps(leaves);
     fit_values(leaves, team);
     for (int64_t leaf = 0; leaf < tree->leaf_count; leaf++, totals += leaves->sum_stride) {
         leaves->cover[tree->leaves[leaf]] = totals[2 * objective->columns] / leaves->weight_scale;

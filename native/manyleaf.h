@@ -129,8 +129,9 @@ typedef enum {
  *   ML_TWEEDIE        log means            float cells               the power, from 1 to 2
  *   ML_LAMBDARANK     scores               float cells, the gains
  *   ML_COX            log risks            float [rows], 1 for an event
- *   ML_GIVEN          the sums of leaves
+ *   ML_GIVEN          the sums of leaves                             1 to fill gaps, in the first
  *
+ * With gaps filled, a leaf that has no Hessian for an output takes its nearest ancestor's step.
  * ML_LAMBDARANK and ML_COX must be the only head. */
 typedef struct {
     ml_loss loss;

@@ -62,6 +62,12 @@ ml_tree ml_tree_make(ml_arena *arena, int32_t max_leaves);
 /* Fills `by_level` and `leaves` once the tree is grown. */
 void ml_tree_finish(ml_tree *tree);
 
+static inline void ml_number_leaves(const ml_tree *tree, int32_t *leaf_of_node) {
+    for (int32_t leaf = 0; leaf < tree->leaf_count; leaf++) {
+        leaf_of_node[tree->leaves[leaf]] = leaf;
+    }
+}
+
 ml_shards ml_shards_make(ml_arena *arena, const ml_examples *examples, int32_t max_nodes);
 /* Puts a share of the rows in the root, and the others behind them in `order`. */
 void ml_shard_sample(ml_shard *shard, const int32_t *row_numbers, double share, const float *rates,

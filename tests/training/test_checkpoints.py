@@ -86,6 +86,7 @@ CASES = {
     "categories": ("categories", STOPPING),
     "sparse leaves": ("regression", {"leaf_outputs": 1, "leaf_shrinkage": 1.0}),
     "components": ("regression", {"principal_components": 2}),
+    "components with gaps": ("gaps", {"principal_components": 2}),
     "linear term": ("regression", {"linear_term": True}),
     "monotone": ("regression", {"monotone_constraints": {"column_2": 1}}),
     "softmax": ("several_multiclass", SAMPLED | {"label_smoothing": 0.1}),

@@ -163,10 +163,10 @@ def test_the_report_sets_scores_beside_a_baseline_and_says_what_is_wrong():
     X, Y = linear(1000)
     Y[:, 2] = np.random.default_rng(5).normal(size=1000)
     Y[::7, 1] = np.nan
-    report = problems.fit(X, Y, preset="auto", n_estimators=40).report
+    report = problems.fit(X, Y, preset="auto", n_estimators=40, linear_term=False).report
     np.testing.assert_allclose(list(report.baseline.values()), np.nanstd(Y, axis=0), rtol=1e-5)
     np.testing.assert_allclose(report.correlations, pd.DataFrame(Y).corr(), atol=1e-3)
-    unlearned, unfinished = report.findings
+    _, unlearned, unfinished = sorted(report.findings)
     assert unlearned.endswith('constant on the held-out rows: "target_3"')
     assert unfinished.startswith("stopped at the round limit")
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from manyleaf.core.arrays import Floats
 from manyleaf.core.forest import OutputMap
@@ -59,7 +60,10 @@ def assess(
         "baseline": baseline,
         "folds": _by_fold(selection, judge, judged) if len(splits.pairs) > 1 else {},
         "metrics": Evaluation(plan, rows).all(answers) if rows.peers.is_alone else {},
-        "findings": (*_unlearned(scores, baseline, rows.size), *findings),
+        "findings": (
+            *_unlearned(scores, baseline, rows.known_counts()[plan.output_targets]),
+            *findings,
+        ),
     }
     margins = None
     if plan.schema.task == "regression" and _POINT_LOSSES.issuperset(plan.losses):
@@ -113,12 +117,14 @@ def _as_raw(plan: Plan, output_map: OutputMap, raw: Floats, answers: Floats) -> 
 
 
 def _unlearned(
-    scores: Mapping[str, float | None], baseline: Mapping[str, float | None], rows: int
+    scores: Mapping[str, float | None],
+    baseline: Mapping[str, float | None],
+    rows: NDArray[np.int64],
 ) -> Iterator[str]:
-    share = 1 - max(_LEAST_GAIN, _CHANCE_GAIN / np.sqrt(rows))
+    shares = 1 - np.maximum(_LEAST_GAIN, _CHANCE_GAIN / np.sqrt(rows.clip(1)))
     names = [
         name
-        for name, score in scores.items()
+        for (name, score), share in zip(scores.items(), shares, strict=True)
         if score is not None and 0 < share * (baseline[name] or 0) <= score
     ]
     if names:
@@ -126,16 +132,20 @@ def _unlearned(
 
 
 def _wild_targets(plan: Plan, rows: Subset) -> Iterator[str]:
-    if set(plan.losses) != {"squared_error"} or len(rows) < _ROWS_TO_BE_WILD_AMONG:
+    if set(plan.losses) != {"squared_error"}:
         return
     values, known = rows.targets(), rows.known()
     centre, spread = centre_and_scale(values, None, None, known)
+    values, counts = (
+        values if known is None else np.where(known, values, centre),
+        rows.known_counts(),
+    )
+    can_be_wild = (spread > 0) & (counts >= _ROWS_TO_BE_WILD_AMONG)
     for extreme in (np.argmin, np.argmax):
         places = extreme(values, axis=0)
         distances = abs(values[places, range(len(centre))] / 2 - centre / 2)
-        is_known = True if known is None else known[places, range(len(centre))]
         # It alone then holds over half of the variance.
-        is_wild = (distances / np.sqrt(len(rows) / 8) > spread) & (spread > 0) & is_known
+        is_wild = (distances / np.sqrt(counts.clip(1) / 8) > spread) & can_be_wild
         for target in np.flatnonzero(is_wild)[:_MOST_WILD]:
             yield (
                 f"row {rows.positions()[places[target]] + 1} holds most of the variance of "

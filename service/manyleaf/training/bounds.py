@@ -22,8 +22,9 @@ def output_bounds(plan: Plan, rows: Subset, base: Model | None) -> NDArray[np.fl
         return None
     bounds = np.outer([-_LARGEST, _LARGEST], np.ones(len(names)))
     if plan.recipe.preset != "plain" and not callable(plan.recipe.loss):
-        # A missing target is held as 0.
-        never_negative = rows.peers.joined(rows.targets().min(axis=0), np.minimum) >= 0
+        known = rows.known()
+        lowest = rows.targets().min(axis=0, initial=0, where=True if known is None else known)
+        never_negative = rows.peers.joined(lowest, np.minimum) >= 0
         if base is not None:
             before = base.output_map.bounds
             firsts = plan.output_targets.searchsorted(np.arange(len(names)))

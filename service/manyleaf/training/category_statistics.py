@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from manyleaf.core.arrays import Floats
 from manyleaf.core.columns import Column
 from manyleaf.tables.schema import Schema
+from manyleaf.training import metrics
 from manyleaf.training.standardise import centre_and_scale
 from manyleaf.training.subsets import Subset
 
@@ -33,6 +34,7 @@ class TargetSignals:
     def __init__(self, schema: Schema, training: Subset, seed: int) -> None:
         self._schema = schema
         self._targets, self._known = training.targets(), training.known()
+        cells = training.cell_weights()
         self._units: tuple[Any, Any] = (0.0, 1.0)
         if schema.task == "regression":
             centre, spread = centre_and_scale(self._targets, None, None, self._known)
@@ -49,8 +51,23 @@ class TargetSignals:
         directions = _main_directions(np.where(present, sample - mean, 0), random)
         blocks = (self._outputs(slice(at, at + step)) - mean for at in range(0, rows, step))
         values = np.hstack([np.einsum("ok,ik->oi", directions, np.nan_to_num(b)) for b in blocks])
-        # (signals, rows)
-        self.values: Floats = values - np.average(values, axis=1, weights=self.weights)[:, None]
+        # (signals, rows): the values, and their weights if those are not just the rows'.
+        self.value_weights: Floats | None = None
+        if cells is None:
+            means = np.average(values, axis=1, weights=self.weights)
+        else:
+            # A row counts for the share of a signal that it has, so a gap is no vote for the mean.
+            by_target = np.add.reduceat(directions**2, self._first_outputs(), axis=1)
+            shares = np.einsum("ot,it->oi", by_target, cells > 0)
+            values /= np.where(shares > 0, shares, 1)
+            self.value_weights = np.einsum("ot,it->oi", by_target, cells) * self.weights
+            means = np.nan_to_num(metrics.mean(values.T, self.value_weights.T))
+        self.values: Floats = values - means[:, None]
+
+    def _first_outputs(self) -> NDArray[np.int64]:
+        """By target."""
+        counts = [len(target.classes) for target in self._schema.targets]
+        return np.cumsum([0] + [count if count > 2 else 1 for count in counts[:-1]])
 
     def _outputs(self, rows: Any) -> Floats:
         """A column for each learned output, NaN where it is masked."""
@@ -101,9 +118,12 @@ def category_statistics(
         before[order] = running - running[firsts]
         return before
 
-    sizes_before = sums_before(signals.weights)
-    for signal in signals.values:
-        weighted = signal * signals.weights
+    weights, sizes_before = signals.weights, sums_before(signals.weights)
+    for index, signal in enumerate(signals.values):
+        if signals.value_weights is not None:
+            weights = signals.value_weights[index]
+            sizes, sizes_before = np.bincount(slots, weights, categories + 1), sums_before(weights)
+        weighted = signal * weights
         sums = np.bincount(slots, weighted, categories + 1)
         smoothing = _smoothing(sums, sizes, (weighted * signal).sum())
         yield (
@@ -117,5 +137,5 @@ def _smoothing(sums: NDArray[Any], sizes: NDArray[Any], squares: float) -> float
     seen, rows = sizes > 0, sizes.sum()
     explained = (sums[seen] ** 2 / sizes[seen]).sum()
     within = (squares - explained) / max(rows - seen.sum(), 1.0)
-    between = (explained - within * seen.sum()) / rows
+    between = (explained - within * seen.sum()) / (rows or 1.0)
     return float(np.clip(within / between if between > 0 else np.inf, *_SMOOTHING_RANGE))

@@ -53,6 +53,8 @@ def check_compatible(params: Params, plan: Plan, situation: Situation) -> None:
     for (first, second), reason in _CLASHES.items():
         if {first, second} <= given:
             raise InputError(f"{first} and {second} cannot work together: {reason}; leave one out")
+    if {"oob_score", "principal_components"} <= given and situation.has_gaps:
+        raise InputError("oob_score cannot measure principal_components of targets with gaps")
     _check_method(recipe, schema, losses, situation.continues)
     shares_trees = any(len(plan.outputs_of(group)) > 1 for group in plan.groups)
     # Under auto, whether to stop early depends on the table, which a caller cannot foresee.
@@ -78,11 +80,6 @@ def check_compatible(params: Params, plan: Plan, situation: Situation) -> None:
         "prune_error": (
             not sums_to_one and "custom" not in losses,
             "a named loss, and no forest of classes",
-        ),
-        "output_groups": (
-            not (recipe.method == "forest" and situation.has_gaps)
-            or len(plan.groups) == len(schema.targets),
-            "to be per_output in a forest with missing targets",
         ),
         "oob_score": (
             recipe.subsample < 1

@@ -64,6 +64,8 @@ class Evaluation:
         weights, cells = rows.weights(), rows.cell_weights()
         self._weights = None if weights is None else weights[:, None]
         if cells is not None:
+            # A duration counts only with its event.
+            cells = cells.min(axis=1, keepdims=True) if plan.losses[0] == "cox" else cells
             self._weights = cells[:, targets] * (1.0 if weights is None else weights[:, None])
 
     @cached_property

@@ -105,12 +105,12 @@ def _strata(schema: Schema, subset: Subset) -> NDArray[np.int64]:
     strata, rarity = np.zeros(len(subset), np.int64), np.full(len(subset), len(subset) + 1)
     most = max(len(target.classes) for target in schema.targets)
     for index, column in enumerate(np.asfortranarray(targets).T):
-        sizes = np.bincount(column)
-        if len(schema.targets) > 1 and known is None:
+        counts = np.ones(len(subset), bool) if known is None else known[:, index].copy()
+        sizes = np.bincount(column[counts], minlength=most)
+        if len(schema.targets) > 1:
             # Only rows outside the commonest class can be told apart by this target.
-            rows = (column != sizes.argmax()).nonzero()[0]
-        else:
-            rows = np.arange(len(subset)) if known is None else known[:, index].nonzero()[0]
+            counts &= column != sizes.argmax()
+        rows = counts.nonzero()[0]
         rows = rows[sizes[column[rows]] < rarity[rows]]
         strata[rows] = 1 + index * most + column[rows].astype(np.int64)
         rarity[rows] = sizes[column[rows]]

@@ -98,10 +98,11 @@ class Recipe:
 @dataclass(frozen=True)
 class Situation:
     rows: int
-    # Whether any row or cell has a weight of its own, or is masked.
+    # Whether rows have weights of their own.
     is_weighted: bool
     has_validation: bool
     is_timed: bool = False
+    # Whether any target cell is blank, or has a weight of its own.
     has_gaps: bool = False
     # By group or in time.
     rows_are_related: bool = False
@@ -118,7 +119,8 @@ def resolve(params: Params, schema: Schema, situation: Situation) -> Recipe:
 
     large_leaf = min(20, 1 + situation.rows // 20)
     has_hessians = not losses <= {"squared_error", "absolute_error", "huber", "quantile"}
-    # As many as fill a four-lane bin beside the count and, if there is one, the Hessian.
+    # As many as fill a four-lane bin beside the count and, if there is one, the Hessian. Gaps
+    # need a Hessian too, but they get a wider bin and not a poorer search.
     chosen["sketch"] = 2 if has_hessians or situation.is_weighted else 3
     if not losses.isdisjoint({"absolute_error", "huber", "quantile", "poisson", "tweedie"}):
         # A quantile of a few rows, or the log of their mean, is mostly noise.
@@ -157,9 +159,6 @@ def resolve(params: Params, schema: Schema, situation: Situation) -> Recipe:
             "oob_score",
             own["subsample"] < 1 and not params.cv_folds and not situation.rows_are_related,
         )
-        # A shared leaf may hold no value of some target, and would then answer with its mean.
-        if situation.has_gaps and len(schema.targets) > 1:
-            own.setdefault("output_groups", "per_output")
     return Recipe(**own)
 
 

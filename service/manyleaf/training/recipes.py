@@ -8,7 +8,7 @@ import numpy as np
 from manyleaf.training.correlation import correlations
 from manyleaf.training.params import Params
 from manyleaf.training.plan import Plan
-from manyleaf.training.ridge import linear_defect
+from manyleaf.training.ridge import linear_defect, seconds_for_gaps
 from manyleaf.training.subsets import Subset
 
 _SAMPLED = {"subsample": 0.8, "max_features": 0.6, "sketch": 1}
@@ -42,6 +42,8 @@ _RECIPES: dict[str, dict[str, Any]] = {
 _MOST_SEPARATE_TARGETS = 32
 _RELATED = 0.5
 _CELLS_FOR_A_RACE, _OTHER_CELLS = 1 << 28, 4
+# Of time_limit. Each fold fits a ridge, and none can be cut short.
+_TIME_FOR_A_RIDGE = 0.05
 # Setting one of these leaves a recipe no say in the others.
 _SETTLED_BY = {
     "max_depth": ("max_leaves",),
@@ -57,7 +59,10 @@ def settled_parameters(plan: Plan, params: Params, rows: Subset) -> set[str]:
     """Those that no recipe or search may change."""
     settled = {name for name, value in params if value is not None}
     settled |= {other for name in settled & _SETTLED_BY.keys() for other in _SETTLED_BY[name]}
-    if linear_defect(plan, rows):
+    limit = plan.recipe.time_limit
+    if linear_defect(plan, rows) or (
+        limit and seconds_for_gaps(plan.schema, rows) > _TIME_FOR_A_RIDGE * limit
+    ):
         settled.add("linear_term")
     if not 1 < len(plan.schema.targets) <= _MOST_SEPARATE_TARGETS or plan.losses[0] == "cox":
         settled.add("output_groups")

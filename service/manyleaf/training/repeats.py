@@ -1,6 +1,8 @@
 """Rows that were copied, as by oversampling or a bad join. A held-out copy of a training row would
 flatter the model, so copies are held out together."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,8 +29,12 @@ def copy_groups(rows: Subset) -> NDArray[np.int64] | None:
     alike = len(rows) - len(np.unique(keys))
     if alike < _FEWEST_COPIES * len(rows):
         return None
+    known, feature_keys = rows.known(), keys
     for index in targets:
-        keys = _mixed(keys, rows.take(examples.targets[:, index]))
+        column = rows.take(examples.targets[:, index])
+        if known is not None:
+            column = _filled(column, known[:, index], feature_keys)
+        keys = _mixed(keys, column)
     _, codes, sizes = np.unique(keys, return_inverse=True, return_counts=True)
     sample = rows.sample(_ROWS_FOR_CHANCE, 0)
     shares = (
@@ -46,6 +52,13 @@ def copy_groups(rows: Subset) -> NDArray[np.int64] | None:
     groups = np.zeros(len(examples.targets), np.int64)
     groups[rows.positions()] = firsts[codes]
     return groups
+
+
+def _filled(column: NDArray[Any], known: NDArray[np.bool_], keys: NDArray[Any]) -> NDArray[Any]:
+    """A gap does not tell a copy apart, so it takes a value from a row with the same key."""
+    codes, values = np.unique_inverse(keys).inverse_indices, np.zeros_like(column)
+    values[codes[known]] = column[known]
+    return np.where(known, column, values[codes])
 
 
 def _spread(count: int) -> list[int]:

@@ -1,8 +1,11 @@
 """A ridge regression of the targets on the numeric features, for the trees to start from."""
 
 import math
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from manyleaf.core.arrays import Floats
 from manyleaf.core.blas import one_blas_thread
@@ -15,6 +18,7 @@ from manyleaf.training.subsets import Subset
 # The fit takes time in the square of the features.
 MAX_TERMS = 1000
 _MOST_CELLS = 1 << 22
+_WORK_A_SECOND = 1e10
 # Inputs are held within all but this share of their training values on each side, so that no
 # wild one goes far.
 _TAIL = 0.001
@@ -35,43 +39,79 @@ def linear_defect(plan: Plan, rows: Subset) -> str | None:
         "no monotone_constraints, which its slopes would not keep": not recipe.monotone_constraints,
         "all the rows in one process": rows.peers.is_alone,
         "no principal_components": not recipe.principal_components,
-        "every target in every row, and no weights by cell": rows.cell_weights() is None,
         f"from 1 to {MAX_TERMS:,} numeric features": 0 < terms <= MAX_TERMS,
     }
     return next((need for need, is_met in needs.items() if not is_met), None)
 
 
+def seconds_for_gaps(schema: Schema, rows: Subset) -> float:
+    """Roughly what `fit_ridge` takes for the further fits that targets with different gaps need."""
+    sample, terms = _sample(schema, rows, 0), len(linear_inputs(schema))
+    further_fits = sum(1 for _ in _by_gaps(sample)) - 1
+    return further_fits * terms**2 * (len(sample) + 4 * terms) / _WORK_A_SECOND
+
+
 @one_blas_thread()
 def fit_ridge(schema: Schema, training: Subset, seed: int) -> tuple[Floats, Linear]:
-    """The intercepts and the term. Each target gets the penalty of least leave-one-out error."""
+    """The intercepts and the term. Each target is fitted to the rows that have it, with the
+    penalty of least leave-one-out error."""
     inputs = np.array(linear_inputs(schema), np.int32)
-    sample = training.sample(_MOST_CELLS // max(len(inputs), len(schema.targets)), seed)
+    sample = _sample(schema, training, seed)
     cells = sample.cells(inputs.tolist())
     ranges = np.array([_range(column) for column in cells.T]).reshape(-1, 3)
     varies = ranges[:, 0] < ranges[:, 2]
     inputs, ranges, cells = inputs[varies], ranges[varies], cells[:, varies]
-    own = sample.weights()
-    intercepts, scale = centre_and_scale(sample.targets(), None, own, None)
+    row_weights = sample.weights()
+    intercepts, scale = sample.centre_and_scale()
     if not len(inputs):
         return intercepts, Linear(
             inputs, ranges, np.zeros((0, len(scale))), np.zeros((2, len(scale)))
         )
 
-    weights = np.ones(len(sample)) if own is None else own / own.mean(dtype=np.float64)
     low, _, high = ranges.T
     cells = cells.clip(low, high)
-    ranges[:, 1], spread = centre_and_scale(np.nan_to_num(cells), None, own, np.isfinite(cells))
-    spread = np.where(spread > 0, spread, np.inf)
-    scale, roots = np.where(scale > 0, scale, 1), np.sqrt(weights)[:, None]
-    design = np.nan_to_num((cells - ranges[:, 1]) / spread) * roots
-    slopes = _best_slopes(design, (sample.targets() - intercepts) / scale * roots)
-    fitted = design / roots @ slopes
+    ranges[:, 1], spread = centre_and_scale(
+        np.nan_to_num(cells), None, row_weights, np.isfinite(cells)
+    )
+    spread, scale = np.where(spread > 0, spread, np.inf), np.where(scale > 0, scale, 1)
+    design = np.nan_to_num((cells - ranges[:, 1]) / spread)
+    standard = (sample.targets() - intercepts) / scale
+    slopes, has_gaps = np.zeros((len(inputs), len(scale))), sample.cell_weights() is not None
+    for targets, rows, weights in _by_gaps(sample):
+        # The design is centred on all rows, and a target's own may lie to one side.
+        means = np.average(design[rows], 0, weights) if has_gaps else np.zeros(len(inputs))
+        shares = np.ones(1) if weights is None else weights / weights.mean(dtype=np.float64)
+        roots = np.sqrt(shares)[:, None]
+        slopes[:, targets] = _best_slopes(
+            (design[rows] - means) * roots, standard[rows].take(targets, axis=1) * roots
+        )
+        intercepts[targets] -= (means @ slopes[:, targets]).astype(np.float32) * scale[targets]
+    fitted = design @ slopes
     # BLAS gives other last bits on other machines, which rounding nearly always hides.
     limits = np.array([fitted.min(axis=0), fitted.max(axis=0)], np.float32) * scale
     with np.errstate(over="ignore"):
         slopes = slopes.astype(np.float32) * scale / spread[:, None]
     slopes = np.ascontiguousarray(np.where(np.isfinite(slopes), slopes, 0))
     return intercepts, Linear(inputs, ranges, slopes, limits)
+
+
+def _sample(schema: Schema, rows: Subset, seed: int) -> Subset:
+    return rows.sample(_MOST_CELLS // max(len(linear_inputs(schema)), len(schema.targets)), seed)
+
+
+def _by_gaps(rows: Subset) -> Iterator[tuple[list[int], Any, NDArray[Any] | None]]:
+    """Targets that share a fit since they have the same gaps; their rows; and the weights."""
+    cells = rows.cell_weights()
+    if cells is None:
+        yield list(range(rows.examples.targets.shape[1])), slice(None), rows.weights()
+        return
+    alike: dict[bytes, list[int]] = {}
+    for target, column in enumerate(cells.T):
+        alike.setdefault(column.tobytes(), []).append(target)
+    weights = rows.total_weights()
+    for targets in alike.values():
+        if len(present := np.flatnonzero(weights[:, targets[0]])):
+            yield targets, present, weights[present, targets[0]]
 
 
 def _range(column: Floats) -> list[float]:

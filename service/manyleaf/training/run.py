@@ -18,6 +18,7 @@ from manyleaf.training.checkpoints import Checkpoints, Slot
 from manyleaf.training.evaluation import Evaluation
 from manyleaf.training.fold import Fold
 from manyleaf.training.learners.adaboost import AdaBoostLearner
+from manyleaf.training.learners.components import ComponentsLearner
 from manyleaf.training.learners.custom import CustomLearner
 from manyleaf.training.learners.forest import ForestLearner
 from manyleaf.training.learners.gradient import GradientLearner
@@ -25,7 +26,7 @@ from manyleaf.training.learners.learner import Learner, Rows, Setup
 from manyleaf.training.losses.choice import fit_blocks
 from manyleaf.training.plan import Plan
 from manyleaf.training.progress import OutputLosses, Stage
-from manyleaf.training.stopping import EarlyStopping, FixedRounds, Stopping
+from manyleaf.training.stopping import EarlyStopping, FixedRounds, Following, Stopping
 from manyleaf.training.subsets import Subset
 from manyleaf.training.track import Track
 
@@ -208,6 +209,10 @@ class Run:
     def _learners(self, setup: Setup, stack: ExitStack) -> Iterator[Learner]:
         recipe = self.plan.recipe
         kind = CustomLearner if callable(recipe.loss) else _LEARNERS[recipe.method]
+        if recipe.principal_components and any(
+            side.cell_weights() is not None for side in self.fold.sides
+        ):
+            kind = ComponentsLearner
         for targets in self.plan.groups:
             learner = kind(setup, fit_blocks(self.plan, targets, setup.sides[0].subset))
             stack.callback(learner.close)
@@ -221,16 +226,20 @@ class Run:
             for own in learners
         ]
         totals = np.hstack(counted).sum(axis=1, keepdims=True)
+        held_out_rows = self.fold.sides[-1].known_counts() * self.fold.is_measured[-1]
+        leaders: list[Stopping] = []
         for index, (learner, weights) in enumerate(zip(learners, counted, strict=True)):
             stopping: Stopping
-            if rounds is None and recipe.early_stopping:
+            rows = held_out_rows[learner.unit_targets]
+            stops_early = rounds is None and recipe.early_stopping
+            if stops_early and not rows.any():
+                stopping = Following(leaders, len(rows))
+            elif stops_early:
                 own = weights[-1] if weights[-1].any() else np.ones(weights.shape[1])
                 stopping = EarlyStopping(
-                    own / own.sum(),
-                    recipe.n_iter_no_change,
-                    learner.setup.sides[-1].subset.size,
-                    freezes=recipe.freeze_outputs,
+                    own / own.sum(), recipe.n_iter_no_change, rows, freezes=recipe.freeze_outputs
                 )
+                leaders.append(stopping)
             else:
                 stopping = FixedRounds(
                     rounds[index] if rounds else np.full(weights.shape[1], recipe.n_estimators)

@@ -1,6 +1,7 @@
 """When each unit of a learner stops, and which of its rounds are kept."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ type Mask = NDArray[np.bool_]
 # A smaller fall in the overall loss is float32 rounding, and no reason to go on.
 _SMALLEST_IMPROVEMENT = 1e-7
 # A unit overfits when its loss rises above its best by this share, over the root of the number of
-# held-out rows. A smaller rise is mostly chance.
+# its held-out rows. A smaller rise is mostly chance.
 _OVERFIT_SHARE = 0.15
 
 
@@ -44,11 +45,15 @@ class FixedRounds(Stopping):
 
 
 class EarlyStopping(Stopping):
-    """The units that are not frozen stop together, at the best round of their total."""
+    """The units that are not frozen stop together, at the best round of their total. One that
+    has no held-out `rows` keeps as many rounds as any other."""
 
-    def __init__(self, shares: Floats, patience: int, rows: int, *, freezes: bool) -> None:
+    def __init__(
+        self, shares: Floats, patience: int, rows: NDArray[np.int64], *, freezes: bool
+    ) -> None:
         self._shares, self._patience = shares.copy(), patience
-        self._margin = _OVERFIT_SHARE / np.sqrt(rows)
+        self._is_measured = rows > 0
+        self._margin = _OVERFIT_SHARE / np.sqrt(rows.clip(1))
         self._freezes = freezes and len(shares) > 1
         self._history: list[Floats] = []
         self._totals: list[float] = []
@@ -91,4 +96,20 @@ class EarlyStopping(Stopping):
             stops_alone = stops_alone | (
                 self._overfits(self._history[self._best - 1]) & (self._own_best < self._best)
             )
-        return np.where(stops_alone, self._own_best, self._best)
+        kept = np.where(stops_alone, self._own_best, self._best)
+        return np.where(self._is_measured, kept, kept.max(where=self._is_measured, initial=1))
+
+
+class Following(Stopping):
+    """For a learner whose targets have no held-out value: it goes as far as the others do."""
+
+    def __init__(self, leaders: Sequence[Stopping], units: int) -> None:
+        self._leaders, self._units, self._number = leaders, units, 0
+
+    def update(self, losses: Floats) -> None:
+        self._number += 1
+        self.is_finished = all(leader.is_finished for leader in self._leaders)
+
+    def kept(self) -> NDArray[np.int64]:
+        most = max((leader.kept().max() for leader in self._leaders), default=1)
+        return np.full(self._units, min(most, self._number))

@@ -160,9 +160,13 @@ class Subset:
 
     def has_known(self) -> NDArray[np.bool_]:
         """By target, whether any of its cells is known."""
+        return self.known_counts() > 0
+
+    def known_counts(self) -> NDArray[np.int64]:
+        """By target."""
         known = self.known()
         width = self.examples.targets.shape[1]
-        return np.ones(width, bool) if known is None else self.peers.total(known.any(axis=0))
+        return np.full(width, self.size) if known is None else self.peers.total(known.sum(axis=0))
 
     def weights(self) -> NDArray[np.float32] | None:
         """A weight counts as that many rows. Shares are first scaled up to a mean of one, or the

@@ -53,6 +53,8 @@ def train(
     began, threads = time.monotonic(), thread_count(params.n_jobs)
     if base is not None:
         schema, params = schema.with_outputs(()), inherited_params(base, params)
+    if params.loss == "cox":
+        examples, validation = _whole_rows(examples), validation and _whole_rows(validation)
     everything = Subset.weighing_anything(examples, excluded)
     plan = _plan(schema, everything, params, validation is not None, base)
     recipe = plan.recipe
@@ -96,13 +98,13 @@ def _plan(
     schema: Schema, rows: Subset, params: Params, has_validation: bool, base: Model | None
 ) -> Plan:
     examples = rows.examples
-    weights = examples.weights, examples.known, params.class_weight, params.majority_fraction
+    weights = examples.weights, params.class_weight, params.majority_fraction
     situation = Situation(
         rows=rows.size,
         is_weighted=any(own is not None for own in weights),
         has_validation=has_validation,
         is_timed=examples.times is not None,
-        has_gaps=rows.known() is not None,
+        has_gaps=rows.cell_weights() is not None,
         rows_are_related=examples.groups is not None or examples.times is not None,
         continues=base is not None,
     )
@@ -113,6 +115,12 @@ def _plan(
     if base is not None:
         check_same_outputs(base, plan)
     return plan
+
+
+def _whole_rows(examples: Examples) -> Examples:
+    """A duration says nothing without its event, nor an event without its duration."""
+    known = examples.known
+    return examples if known is None else replace(examples, known=known & known.all(1)[:, None])
 
 
 def _check_every_target_is_trained(schema: Schema, training: Subset) -> None:

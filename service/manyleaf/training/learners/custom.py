@@ -33,6 +33,9 @@ class CustomLearner(Learner):
             self._targets = sides[0].subset.for_targets(own).targets().astype(np.float64)
         else:
             self._targets = self._truths[0].values.astype(np.float64)
+        if self._is_regression and (weights := self._truths[0].cell_weights) is not None:
+            # A gap is held as 0, which the function may not take, or may mix into other targets.
+            self._targets = np.where(weights > 0, self._targets, self._centre)
         self._targets.flags.writeable = False
         self._derivatives = self._heads[0].share("gradients"), self._heads[0].share("hessians")
         self._differentiate()

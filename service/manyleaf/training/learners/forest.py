@@ -28,7 +28,8 @@ class ForestLearner(Learner):
                 np.float64
             )
         # The booster adds each tree to the heads' scores, and leaves given gradients alone.
-        self._heads = [Head("given", len(side.subset), self.width) for side in sides]
+        fills_gaps = truth.cell_weights is not None
+        self._heads = [Head("given", len(side.subset), self.width, fills_gaps) for side in sides]
         gradients = self._heads[0].share("gradients")
         gradients[:] = self._centre - truth.values
         if truth.cell_weights is not None:

@@ -43,7 +43,7 @@ class Cox(Block):
 
     def _head(self, subset: Subset) -> Head:
         if subset.cell_weights() is not None:
-            raise InputError("loss cox needs both targets in every row, and no weights by cell")
+            raise InputError("loss cox takes no weights by cell; give one weight for each row")
         durations, events = subset.targets().T
         is_valid = np.column_stack([durations >= 0, np.isin(events, (0, 1))])
         self._require(subset, is_valid, "a duration of zero or more, and then an event of 0 or 1")

@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from manyleaf.core.arrays import Floats
 from manyleaf.core.booster import Head
-from manyleaf.errors import InputError
 from manyleaf.model.report import Components
 from manyleaf.tables.messages import error_at
 from manyleaf.training.losses.block import Block
@@ -17,6 +16,7 @@ from manyleaf.training.subsets import Subset
 _LARGEST_TARGET = 1e302
 _LARGEST = np.finfo(np.float64).max
 _NORMAL_QUARTILE_RANGE = 1.349
+_COMPLETION_STEPS = 30
 
 
 class SquaredError(Block):
@@ -56,56 +56,75 @@ class PrincipalComponents(SquaredError):
     def _fit(self, training: Subset) -> None:
         super()._fit(training)
         self._spread = self.scale
-        standard, weights = self._standardised(training), training.weights()
-        weighted = standard if weights is None else standard * (weights / weights.mean())[:, None]
-        variances, axes = np.linalg.eigh(weighted.T @ standard / len(standard))
+        standard, weights = self.standardised(training), training.weights()
+        known = training.known()
+        shares_of_rows = np.ones(1) if weights is None else weights / weights.mean()
+        weighted = standard if weights is None else standard * shares_of_rows[:, None]
+        # Each covariance is over the rows that have both targets.
+        pairs = len(standard) if known is None else (known.T * shares_of_rows * 1.0) @ known
+        variances, axes = np.linalg.eigh(weighted.T @ standard / np.where(pairs, pairs, 1))
         variances, axes = variances[::-1].clip(0), axes[:, ::-1]
         shares = variances.cumsum() / variances.sum() if variances.any() else variances + 1
         wanted = self.plan.recipe.principal_components or 1
         count = int(min(wanted if wanted >= 1 else shares.searchsorted(wanted) + 1, len(axes)))
-        self._axes = (
-            axes[:, :count] * np.sign(axes[abs(axes).argmax(axis=0), range(len(axes))])[:count]
-        )
-        self.scale = np.ascontiguousarray(self._axes.T * self._spread * self.counts)
+        axes = axes[:, :count]
+        if known is not None:
+            standard, centre, axes = _completed(standard, known, weights, axes)
+            self.offset = self.offset - centre * self._spread * self.counts
+        self.axes = axes * np.sign(axes[abs(axes).argmax(axis=0), range(count)])
+        self.scale = np.ascontiguousarray(self.axes.T * self._spread * self.counts)
         self._varying = max(1, int(self.counts.sum()))
-        self.unit_targets, self.counts = self.targets[:1], np.ones(1, bool)
+        self.unit_targets = self.targets[[training.known_counts().argmax()]]
+        self.counts = np.ones(1, bool)
         names = [self.plan.schema.target_names[target] for target in self.targets]
-        errors = _rescaled(np.sqrt(self._lost(training)), self._spread).tolist()
+        errors = _rescaled(np.sqrt(self._lost(training, standard)), self._spread).tolist()
         self.report = Components(
             count=count,
             variance_kept=float(shares[count - 1]),
             reconstruction_errors=dict(zip(names, errors, strict=True)),
         )
 
-    def _standardised(self, subset: Subset) -> Floats:
-        if subset.cell_weights() is not None:
-            raise InputError(
-                "principal_components needs every target in every row, and no weights by cell"
-            )
+    def standardised(self, subset: Subset) -> Floats:
+        """The errors of the offsets, in units of the spreads; zero in a gap."""
         residuals = np.empty((len(subset), len(self.targets)), np.float32)
         write_residuals(subset.examples.targets, subset.rows, self.offset, self._spread, residuals)
-        return residuals.astype(np.float64)
+        known = subset.known()
+        return (residuals if known is None else residuals * known).astype(np.float64)
 
-    def _lost(self, subset: Subset) -> Floats:
+    def _lost(self, subset: Subset, standard: Floats) -> Floats:
         """Each target's mean square outside the components."""
-        standard = self._standardised(subset)
-        rest = standard - standard @ self._axes @ self._axes.T
-        return np.asarray(np.average(rest**2, axis=0, weights=subset.weights()))
+        return subset.column_means((standard - standard @ self.axes @ self.axes.T) ** 2)
 
     def _head(self, subset: Subset) -> Head:
         head = Head("squared_error", len(subset), self.width)
-        head.scores[:] = self._standardised(subset) @ self._axes
+        head.scores[:] = self.standardised(subset) @ self.axes
         return head
 
     def floors(self, subset: Subset) -> Floats:
-        return np.full(self.width, self._lost(subset.for_targets(self.targets)).sum() / self.width)
+        subset = subset.for_targets(self.targets)
+        return np.full(self.width, self._lost(subset, self.standardised(subset)).sum() / self.width)
 
     def by_unit(self, losses: Floats) -> Floats:
         return np.array([np.sqrt(losses.sum() / self._varying)])
 
     def by_output(self, losses: Floats) -> Floats:
         # An estimate: it shares each component's error out as if the errors were unrelated.
-        return _rescaled(np.sqrt(losses @ self._axes.T**2), self._spread)
+        return _rescaled(np.sqrt(losses @ self.axes.T**2), self._spread)
+
+
+def _completed(
+    standard: Floats, known: NDArray[np.bool_], weights: NDArray[Any] | None, axes: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Fills the gaps from the axes and fits the axes again, in turn, since moments that come from
+    different rows do not quite agree. Gives the filled and centred cells, the centre, the axes."""
+    centre, centred = np.zeros(len(axes)), standard
+    for _ in range(_COMPLETION_STEPS):
+        filled = np.where(known, standard, centre + centred @ axes @ axes.T)
+        centre = np.average(filled, axis=0, weights=weights)
+        centred = filled - centre
+        weighted = centred if weights is None else centred * weights[:, None]
+        axes = np.linalg.qr(weighted.T @ (centred @ axes)).Q
+    return centred, centre, axes
 
 
 class Quantiles(SquaredError):
