@@ -172,3 +172,13 @@ def test_without_freezing_all_outputs_stop_together():
         X, np.c_[X[:, 0], random.normal(size=1000)], preset="auto", freeze_outputs=False
     )
     assert len(set(model.report.best_rounds.values())) == 1
+
+
+def test_a_target_of_weight_zero_keeps_its_rounds_when_the_others_freeze():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(600, 4))
+    Y = np.c_[X[:, 0] + random.normal(size=600), 2 * X[:, 0]]
+    model = problems.fit(X, Y, early_stopping=True, n_estimators=500, output_weights=[1, 0])
+    first, second = model.report.best_rounds.values()
+    assert first == second > 10
+    assert model.report.scores["target_2"] < 0.5

@@ -97,7 +97,9 @@ class EarlyStopping(Stopping):
                 self._overfits(self._history[self._best - 1]) & (self._own_best < self._best)
             )
         kept = np.where(stops_alone, self._own_best, self._best)
-        return np.where(self._is_measured, kept, kept.max(where=self._is_measured, initial=1))
+        # Once every unit with a share is frozen, the total has no best round for the rest.
+        has_best = self._is_measured & (stops_alone | self._shares.any())
+        return np.where(has_best, kept, kept.max(where=has_best, initial=1))
 
 
 class Following(Stopping):
