@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
+from manyleaf import ManyleafRegressor, Model
 from manyleaf.errors import InputError
 from manyleaf.tables import conventions
 from manyleaf.tables.files import check_columns, preview, read_validation
@@ -180,3 +181,13 @@ def test_large_counts_are_not_called_identifiers():
     assert learn(table.select("lag_1", "y").write_csv())[1].notes.findings == ()
     headless = table.write_csv(include_header=False)
     assert learn(headless, ["column_4"], header=False)[1].notes.findings == ()
+
+
+@pytest.mark.parametrize("preset", ["plain", "auto"])
+def test_the_report_lists_the_tables_findings_with_its_own(preset):
+    noise = np.random.default_rng(0).normal(size=200)
+    fitted = ManyleafRegressor(preset=preset).fit(pl.DataFrame({"id": range(200)}), noise)
+    report = fitted.model_.report
+    assert "looks like an identifier" in report.findings[0]
+    assert len(report.findings) == (1 if preset == "plain" else 2)
+    assert Model.from_bytes(fitted.model_.to_bytes()).report == report

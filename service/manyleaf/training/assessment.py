@@ -40,13 +40,13 @@ def assess(
         "best_rounds": selection.best_rounds,
         "rows": len(everything) if len(splits.pairs) > 1 else report.rows,
     }
-    findings = [*report.findings, *splits.findings, *selection.findings]
+    findings = [*splits.findings, *selection.findings]
     # A plain run that scores nothing is not kept waiting for these.
     if everything.peers.is_alone and (judge is not None or plan.recipe.preset != "plain"):
         fields["correlations"] = correlations(plan, everything)
         findings += [*near_copies(plan, everything), *_wild_targets(plan, everything)]
     if judge is None or raw is None:
-        return report.model_copy(update=fields | {"findings": tuple(findings)}), None
+        return report.model_copy(update=fields | {"findings": (*report.findings, *findings)}), None
     if selection.base is not None and splits.chosen_as != "validation set":
         findings.append("the scores are too good if init_model was fitted on the held-out rows")
     answers, rows = output_map.answers(raw), judge.rows
@@ -61,6 +61,7 @@ def assess(
         "folds": _by_fold(selection, judge, judged) if len(splits.pairs) > 1 else {},
         "metrics": Evaluation(plan, rows).all(answers) if rows.peers.is_alone else {},
         "findings": (
+            *report.findings,
             *_unlearned(scores, baseline, rows.known_counts()[plan.output_targets]),
             *findings,
         ),
