@@ -1,9 +1,12 @@
 import threading
 from contextlib import closing
 
+import pytest
+
 from manyleaf.jobs.loop import Loop
 from manyleaf.store.repository import Repository
 from tests.api.serving import serving
+from tests.backends import needs_servers, new_place
 from tests.jobs.processes import until
 
 
@@ -24,7 +27,9 @@ def test_a_loop_outlives_any_fault_and_logs_each_run_of_them_once(caplog):
     assert caplog.messages == ["it failed"] * 2
 
 
-def test_a_job_worker_that_cannot_take_jobs_shows_as_down_until_it_can(place):
+@needs_servers
+@pytest.mark.shared
+def test_a_job_worker_that_cannot_take_jobs_shows_as_down_until_it_can():
     def rename(old, new):
         with (
             closing(Repository(*place, as_guest=True)) as guest,
@@ -35,7 +40,7 @@ def test_a_job_worker_that_cannot_take_jobs_shows_as_down_until_it_can(place):
     def states():
         return [server.samples()[f"manyleaf_{part}_up",] for part in ("job_worker", "database")]
 
-    with serving(**place.settings) as server:
+    with new_place("shared") as place, serving(**place.settings) as server:
         until(lambda: states() == [1, 1])
         rename("jobs", "hidden")
         until(lambda: states() == [0, 0])
