@@ -3,10 +3,10 @@
 import asyncio
 import json
 import socket
-import warnings
 from contextlib import closing
 
 import pytest
+from starlette.testclient import TestClient
 from starlette.websockets import WebSocketDisconnect
 
 from manyleaf.api.app import create_app
@@ -16,10 +16,6 @@ from manyleaf.api.team import Leader
 from manyleaf.store.repository import Repository
 from tests.api.serving import seed
 from tests.faults.traffic import predictions_of
-
-# It asks for httpx2, and works as well on the httpx that manyleaf's client uses.
-with warnings.catch_warnings(action="ignore"):
-    from starlette.testclient import TestClient
 
 ROWS = [[1, 2, 3]]
 
