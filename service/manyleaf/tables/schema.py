@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, filterfalse, pairwise
 from operator import ge, not_
 from typing import Annotated, Any, Literal, Self
 
@@ -203,6 +203,12 @@ class Schema(_Frozen):
     @cached_property
     def target_names(self) -> tuple[str, ...]:
         return tuple(target.name for target in self.targets)
+
+    @cached_property
+    def non_ascii_words(self) -> frozenset[str]:
+        """The names and categories that show which encoding a file for the model is in."""
+        words = chain(self.feature_names, self.target_names, *(f.categories for f in self.features))
+        return frozenset(filterfalse(str.isascii, words))
 
     @cached_property
     def unnamed(self) -> bool:

@@ -17,6 +17,10 @@ def cities(names):
     [
         ("cp1251", "Москва,Казань,Самара"),
         ("cp1250", "Łódź,Kraków,Gdańsk"),
+        ("cp1250", "Łódź,Warszawa,Lublin"),
+        ("cp1257", "Rīga,Liepāja,Šiauliai"),
+        ("cp932", "アイス,コーラ"),
+        *(("cp1252", names) for names in ("°C,°F,K", "½,¼,¾", "España,Italia,Francia")),
         ("gb18030", "北京,上海,广州"),
         ("cp949", "서울,부산,대구"),
         ("cp1253", "Αθήνα,Πάτρα,Λάρισα"),
@@ -50,3 +54,17 @@ def test_a_model_remembers_the_code_page_for_a_file_too_short_to_tell():
     schema, _ = learn(cities("Москва,Казань,Уфа").encode("cp1251"))
     for encoding in "cp1251", "utf-8", "utf-16":
         assert matrix(column_file(["Уфа"]).encode(encoding), schema).item() == 2
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word"), [("cp1250", "Toruń"), ("gbk", "女"), ("cp1252", "ñ")]
+)
+def test_a_models_own_words_settle_the_encoding(encoding, word):
+    schema, _ = learn(cities(f"A,{word}"))
+    assert matrix(column_file([word]).encode(encoding), schema).item() == 1
+
+
+def test_a_model_that_was_trained_on_a_misread_file_reads_the_next_one_alike():
+    content = cities("Москва,Казань,Самара").encode("cp1251")
+    schema, examples = learn(content.decode("cp1252"))
+    assert matrix(content, schema).tolist() == examples.features.tolist()

@@ -35,7 +35,9 @@ def _reader(stream: Stream, request: Request) -> Source:
         from manyleaf.tables.sources.workbook import Workbook
 
         return Workbook(stream, request)
-    text = TextStream(stream, request.options.encoding, request.conventions.encoding)
+    text = TextStream(
+        stream, request.options.encoding, request.conventions.encoding, request.schema
+    )
     head = text.start(1 << 16)
     if _ARFF(head):
         from manyleaf.tables.sources.arff import Arff

@@ -1,34 +1,50 @@
 """A text file as chunks of UTF-8."""
 
 import codecs
-from collections.abc import Generator, Iterable
+import re
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
+from itertools import islice
 
 from manyleaf.errors import InputError
+from manyleaf.tables.schema import Schema
 from manyleaf.tables.sources.streams import Stream
 
 WESTERN = "cp1252"
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # What spreadsheets and databases export in. Rarer ones would only make these harder to tell.
-_CODE_PAGES = (
-    *(WESTERN, "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874"),
-    *("koi8-r", "gb18030", "big5", "cp932", "euc-jp", "cp949"),
+_LATIN = (WESTERN, "cp1250", "cp1254", "cp1257")
+_OTHER_SCRIPTS = (
+    *("cp1251", "cp1253", "cp1255", "cp1256", "cp874", "koi8-r"),
+    *("gb18030", "big5", "cp932", "euc-jp", "cp949"),
 )
+# A word of those has two such bytes together, or the one that starts Japanese katakana.
+_MAY_BE_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{2}|\x83").search
 # The detector has next to no confidence in a lone £ or é, which is nearly always Western.
-_WESTERN_FACTOR, _WESTERN_BONUS = 1.5, 0.008
+_WESTERN_FACTOR, _WESTERN_BONUS = 1.5, 0.004
+# It takes Nordic words for Baltic ones.
+_WEIGHTS = {"cp1257": 0.4}
 # Any other reading must have this confidence, and this many times that of the next.
 _LEAST_CONFIDENCE, _LEAD = 0.02, 2.5
 _CANDIDATES_NAMED = 4
 _CHUNK_BYTES = 1 << 16
 _CHUNKS_SAMPLED, _CHUNKS_SEARCHED = 4, 1024
+_LINES_FOR_CONTEXT, _CONTEXT_CELLS = 50, 4
 # No character of those encodings has one of these as a later byte.
-_CELL_ENDS = bytes.maketrans(b',;\t"\r', b"\n" * 5)
+_CELL_ENDS = bytes.maketrans(b';\t"\r', b"," * 4)
 
 
 class TextStream:
-    def __init__(self, stream: Stream, encoding: str | None, usual: str | None = None) -> None:
-        """`usual` is the training file's code page, which a later file has unless it is Unicode."""
-        self.stream, self._usual = stream, usual
+    def __init__(
+        self,
+        stream: Stream,
+        encoding: str | None,
+        usual: str | None = None,
+        schema: Schema | None = None,
+    ) -> None:
+        """`usual` is the training file's code page, which a later file has unless it is Unicode.
+        `schema` is that of the model which the rows are for."""
+        self.stream, self._usual, self._schema = stream, usual, schema
         # Unknown for as long as the file is ASCII.
         self.encoding = encoding and codecs.lookup(encoding).name
 
@@ -39,8 +55,8 @@ class TextStream:
                 for chunk in chunks:
                     first, done = not done, done + len(chunk)
                     if self.encoding is None and not chunk.isascii():
-                        sample = chunk if first and b"\0" in chunk[:64] else self._sample(done)
-                        self.encoding = _detect(sample, self._usual)
+                        is_wide = first and b"\0" in chunk[:64]
+                        self.encoding = self._choose([chunk] if is_wide else self._sample(done))
                     if self.encoding is not None:
                         decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
                         text = decoder.decode(chunk)
@@ -55,35 +71,75 @@ class TextStream:
         with closing(self.chunks(size)) as chunks:
             return next(chunks, b"")
 
-    def _sample(self, at_least: int) -> bytes:
-        """The first different cells that are not ASCII. The others would drown them."""
+    def _choose(self, cells: Sequence[bytes]) -> str:
+        """The detector's choice, unless the model knows the words under another encoding."""
+        known = self._showing_known_words(cells)
+        if len(known) == 1 or "utf-8" in known:
+            return known[0]
+        try:
+            detected = _detect(b" ".join(cells), self._usual)
+        except InputError:
+            if not known:
+                raise
+            return known[0]
+        return detected if detected in known or not known else known[0]
+
+    def _showing_known_words(self, cells: Sequence[bytes]) -> list[str]:
+        """The encodings under which the most cells are names or categories of the model's."""
+        if self._schema is None or not (words := self._schema.non_ascii_words):
+            return []
+        counts = {
+            codecs.lookup(name).name: sum(c.decode(name, "replace").strip() in words for c in cells)
+            for name in ("utf-8", self._usual or WESTERN, *_LATIN, *_OTHER_SCRIPTS)
+        }
+        most = max(counts.values())
+        return [name for name, count in counts.items() if count == most > 0]
+
+    def _sample(self, at_least: int) -> list[bytes]:
+        """The first different cells that are not ASCII, and a few neighbours to show their
+        language. More would drown them."""
         cells: dict[bytes, None] = {}
-        unfinished, sampled = b"", 0
+        context: list[bytes] = []
+        for sampled, text in enumerate(self._non_ascii_texts(at_least), 1):
+            cells.update(dict.fromkeys(text.replace(b"\n", b",").split(b",")))
+            context = context or _neighbours(text)
+            if sampled == _CHUNKS_SAMPLED:
+                break
+        return [*(cell for cell in cells if not cell.isascii()), *context, b""]
+
+    def _non_ascii_texts(self, at_least: int) -> Iterator[bytes]:
+        """Whole cells, with commas between them."""
+        unfinished = b""
         with closing(self.stream.chunks(_CHUNK_BYTES)) as chunks:
-            for index, chunk in enumerate(chunks):
-                chunk = unfinished + chunk
-                if chunk.isascii():
+            for chunk in islice(chunks, at_least // _CHUNK_BYTES + _CHUNKS_SEARCHED):
+                if (text := unfinished + chunk).isascii():
                     unfinished = b""
-                else:
-                    *finished, unfinished = chunk.translate(_CELL_ENDS).split(b"\n")
-                    cells.update(dict.fromkeys(finished))
-                    sampled += 1
-                is_far = index > at_least // _CHUNK_BYTES + _CHUNKS_SEARCHED
-                if sampled >= _CHUNKS_SAMPLED or is_far:
-                    break
-            else:
-                cells[unfinished] = None
-        return b" ".join(cell for cell in cells if not cell.isascii()) or unfinished
+                    continue
+                text = text.translate(_CELL_ENDS)
+                end = max(text.rfind(b","), text.rfind(b"\n")) + 1
+                text, unfinished = text[:end], text[end:]
+                if not text.isascii():
+                    yield text
+        yield unfinished
+
+
+def _neighbours(text: bytes) -> list[bytes]:
+    """Plain words in the columns that have other characters."""
+    rows = [line.split(b",") for line in text.split(b"\n", _LINES_FOR_CONTEXT)[1:-1]]
+    columns = {index for row in rows for index, cell in enumerate(row) if not cell.isascii()}
+    words = (row[index] for row in rows for index in columns if index < len(row))
+    return list(dict.fromkeys(filter(bytes.isalpha, words)))[:_CONTEXT_CELLS]
 
 
 def _detect(sample: bytes, usual: str | None) -> str:
     import chardet
 
+    scripts = _OTHER_SCRIPTS if _MAY_BE_OTHER_SCRIPT(sample) else ()
     guesses = chardet.detect_all(
         sample,
         ignore_threshold=True,
         max_bytes=_CHUNK_BYTES,
-        include_encodings=(*_UNICODE, *_CODE_PAGES),
+        include_encodings=(*_UNICODE, *_LATIN, *scripts),
         no_match_encoding=None,
         compat_names=False,
     )
@@ -92,7 +148,8 @@ def _detect(sample: bytes, usual: str | None) -> str:
         return named[0][0].removesuffix("-sig")
     if usual and not codecs.lookup(usual).name.startswith("utf"):
         return codecs.lookup(usual).name
-    return _clear_winner(sample[:_CHUNK_BYTES], named)
+    weighted = [(name, confidence * _WEIGHTS.get(name, 1)) for name, confidence in named]
+    return _clear_winner(sample[:_CHUNK_BYTES], sorted(weighted, key=lambda guess: -guess[1]))
 
 
 def _clear_winner(sample: bytes, guesses: Iterable[tuple[str, float]]) -> str:
