@@ -63,6 +63,10 @@ def read(cells, separator=",", **options):
         (["45:30.5", "1:02.25", ""], "number", [2730.5, 62.25, NAN]),
         (["1 day, 2:00:00", "0:45:00", "-1 days +23:00:00"], "number", [93_600, 2700, -3600]),
         (["P1DT2H", "PT45M", "P0DT0H0M1.5S"], "number", [93_600, 2700, 1.5]),
+        (["1h 5m", "45m", "2h"], "number", [3900, 2700, 7200]),
+        (["1 day", "5 days", "7 days"], "number", [1, 5, 7]),
+        (["30 days", "60 days", "Immediate"] * 3, "category", [0, 1, 2] * 3),
+        (["40:60", "50:50", "60:40"] * 3, "category", [0, 1, 2] * 3),
         (["PT", "P", "P1"], "category", [2, 0, 1]),
         (["31/01/2024 12:05", "1/2/24 12:05"], "date", [NOON, NOON + 86_400]),
         (["1/31/2024 12:05 PM", "2/1/2024 12:05 pm"], "date", [NOON, NOON + 86_400]),
@@ -189,6 +193,7 @@ def each_route(cell, schema):
     [
         (["1 kg", "2 kg", "3 kg"], "2.5kg", 2.5),
         (["1 kg", "2 kg", "3 kg"], 4, 4),
+        (["2 days", "3 days", "4 days"], "1 day", 1),
         (["$1", "$2"], "3 USD", 3),
         (["1", "2"], "€3", 3),
         (["45:00:00", "1:00:00"], "2:00", 7200),
@@ -386,3 +391,9 @@ def test_the_default_markers_can_be_turned_off():
 def test_a_numeric_marker_is_missing_among_booleans_by_every_route(cell, value):
     schema, _ = read(["true", "false"], missing=["-9", "0"])
     assert_array_equal([route().item() for route in each_route(cell, schema)], [value] * 6)
+
+
+def test_durations_keep_their_nanoseconds():
+    lengths = np.array([[200], [400]], "m8[ns]")
+    for held in lengths, pd.DataFrame(lengths, columns=["x"]):
+        assert feature_matrix(held, read(["45:00:00"])[0]).ravel().tolist() == [2e-7, 4e-7]

@@ -179,6 +179,9 @@ def test_large_counts_are_not_called_identifiers():
     table = pl.DataFrame(lags | {"y": counts[3:]})
     assert learn(table.write_csv())[1].notes.findings == ()
     assert learn(table.select("lag_1", "y").write_csv())[1].notes.findings == ()
+    walk = 500_000 + (counts // 100 - 5500).cumsum()
+    series = pl.DataFrame({"lag": walk[:-1], "y": walk[1:]}).write_csv(include_header=False)
+    assert learn(series, ["column_2"], header=False)[1].notes.findings == ()
     headless = table.write_csv(include_header=False)
     assert learn(headless, ["column_4"], header=False)[1].notes.findings == ()
 

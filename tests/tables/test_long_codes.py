@@ -69,6 +69,11 @@ def test_nanoseconds_stay_numbers():
         assert trained(pd.DataFrame({"t": column}))[0].feature_kinds == ("number",)
 
 
+def test_one_huge_value_does_not_make_a_measurement_a_category():
+    column = np.append(np.tile(np.arange(0, 200, 2), 3), np.iinfo(np.int64).max)
+    assert trained(column[:, None])[0].feature_kinds == ("number",)
+
+
 def test_one_long_cell_does_not_widen_the_others():
     rows = [[n % 7, "ab"[n % 2]] for n in range(2000)]
     rows[5][1] = "x" * 100_000

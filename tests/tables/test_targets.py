@@ -124,7 +124,12 @@ def test_amounts_in_one_unit_are_regressed(written, prices):
 
 @pytest.mark.parametrize(
     ("forms", "named"),
-    [(["{} 万", "{} 亿"], '"万", "亿"'), (["{}", "{}k"], '"k"'), (["Ksh {}"], '"Ksh"')],
+    [
+        (["{} 万", "{} 亿"], '"万", "亿"'),
+        (["{}", "{}k"], '"k"'),
+        (["Ksh {}"], '"Ksh"'),
+        (["USD{}"], '"USD"'),
+    ],
 )
 def test_amounts_that_cannot_be_put_on_one_scale_are_refused_by_their_units(forms, named):
     prices = [forms[n % len(forms)].format(290 + 7 * n) for n in range(30)] * 2
@@ -138,6 +143,7 @@ def test_amounts_that_cannot_be_put_on_one_scale_are_refused_by_their_units(form
         (None, [f"class {n}" for n in range(10, 40)]),
         (None, ["1 star", "2 stars", "3 stars"]),
         (None, ["1A", "2A", "3A"]),
+        (None, ["4th", "5th", "6th"]),
         (None, ["36 months", "60 months"]),
         ("multiclass", [f"{n} kg" for n in range(10, 40)]),
     ],

@@ -76,6 +76,7 @@ def test_every_holder_of_a_zone_gives_it_to_the_model():
 def test_a_model_trained_without_zones_takes_the_clock_as_written():
     model, asked = fitted(hours(None)), pd.Timestamp("2024-04-10 09:00-07:00")
     assert readings(asked, model) == {NINE}
+    assert matrix(column_file(["2024-04-10 07:00Z"]), model.schema, time_zone=BERLIN) == NINE
     assert model.predict([[asked.isoformat()]]).item() == pytest.approx(100, abs=1)
 
 

@@ -28,7 +28,8 @@ def cells_from_array(name: str, values: NDArray[Any]) -> Cells:
     if values.dtype.kind in "mM":
         import polars as pl
 
-        return pl.Series(values.astype(f"{values.dtype.kind}8[us]"))
+        is_exact = values.dtype == "m8[ns]"
+        return pl.Series(values if is_exact else values.astype(f"{values.dtype.kind}8[us]"))
     if values.dtype.kind == "S":
         values = np.char.decode(values, "utf-8", "replace")
     if values.dtype.kind == "U" and (values.copy().view(np.uint32) > sys.maxunicode).any():

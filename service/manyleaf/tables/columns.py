@@ -152,7 +152,7 @@ class Column:
 
     def on_clock(self, instants: Floats, kind: FeatureKind, zones: Sequence[str]) -> Floats:
         """What `read` gave, which is in UTC where a cell has an offset, as local time."""
-        if len(zones) > 1 and self.conventions.time_zones is not None:
+        if kind == "date" and len(zones) != 1 and self.conventions.time_zones is not None:
             zones = self.conventions.time_zones
         if kind not in ("date", "time") or zones == time_zones.UTC or self.offsets is None:
             return instants
@@ -253,9 +253,11 @@ def _numbers(cells: Cells, storage: Storage) -> NDArray[Any]:
         return (cells.to_physical().cast(pl.Float64) * SECONDS_A_DAY).to_numpy()
     if storage == "time":
         return np.asarray((cells.to_physical() // 1000).to_numpy() / 1e6)
-    if cells.dtype.is_temporal():
-        micros = cells.dt.epoch("us") if storage == "date" else cells.dt.total_microseconds()
-        return np.asarray(micros.to_numpy() / 1e6)
+    if storage == "date":
+        return np.asarray(cells.dt.epoch("us").to_numpy() / 1e6)
+    if isinstance(cells.dtype, pl.Duration):
+        per_second = {"ms": 1e3, "us": 1e6, "ns": 1e9}[cells.dtype.time_unit]
+        return np.asarray(cells.to_physical().to_numpy() / per_second)
     if cells.dtype.is_decimal():
         # Through text, the float is the one that a CSV file of the same table gives.
         cells = cells.cast(pl.String)

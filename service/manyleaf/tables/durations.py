@@ -18,10 +18,15 @@ PATTERNS = (
     # Python's "1 day, 2:00:00" and pandas' "-1 days +23:00:00". A sign is only the days'.
     f"^(?P<days>-?{_COUNT}) days?"
     f"(?:,? [+]?(?P<hours>[0-9]{{1,2}}):(?P<minutes>{_SIXTY}){_SECONDS})?$",
+    # 1h 5m.
+    f"^(?:(?P<days>{_COUNT}) ?d ?)?(?:(?P<hours>{_COUNT}) ?h ?)?"
+    f"(?:(?P<minutes>{_COUNT}) ?m(?:in)? ?)?(?:(?P<seconds>{_COUNT}(?:{_FRACTION})?) ?s)?$",
     # ISO 8601.
     f"^(?P<minus>-)?P(?:(?P<days>-?{_COUNT})D)?(?:T(?:(?P<hours>{_COUNT})H)?"
     f"(?:(?P<minutes>{_COUNT})M)?(?:(?P<seconds>{_COUNT}(?:{_FRACTION})?)S)?)?$",
 )
+# What only a duration has. By themselves, 5 days and 5m are amounts in their own units.
+TELLING = ":|^-?P|[dhmn] ?[0-9]"
 _MATCHERS = [re.compile(pattern).match for pattern in PATTERNS]
 
 

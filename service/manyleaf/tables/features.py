@@ -26,7 +26,6 @@ NO_NAME = "it has no name, like a saved row index"
 _IDENTIFIER = "nearly every row has its own text, like an identifier or free text"
 _MOST_DISTINCT = 0.9
 _LEAST_ROWS = 20
-_FEW_CODES = 250
 _HAS_DIGIT = re.compile("[0-9]").search
 _LONG_CODE = re.compile("[+-]?[0-9]{16,100}").fullmatch
 _WHOLE_AS_FLOAT = re.compile(r"-?(?:0|[1-9][0-9]*)\.0").fullmatch
@@ -139,21 +138,16 @@ def read_as(column: Column, given: KindOption | None) -> tuple[FeatureKind, NDAr
 
 
 def _are_long_codes(column: Column, numbers: NDArray[Any]) -> bool:
-    """Whether floats would lose the last digits of ids. Nanoseconds and serial numbers, of which
-    each row has its own, can spare them."""
+    """Whether floats would merge ids. Nanoseconds and serial numbers, of which each row has its
+    own, can spare their last digits."""
     if column.holds_floats or not has_long_numbers(numbers):
         return False
     filled = numbers[numbers == numbers].astype(np.float64)
-    floats = len(np.unique(filled))
     most = _MOST_DISTINCT * len(filled) if len(filled) >= _LEAST_ROWS else np.inf
-    if floats > most:
+    if len(np.unique(filled)) > most:
         return False
-    words = map(word_of, column.values().distinct)
-    codes = {int(word) for word in words if _LONG_CODE(word)}
-    rounded = set(map(float, codes))
-    if len(codes) > most or codes == rounded:
-        return False
-    return len(rounded) < len(codes) or floats <= _FEW_CODES
+    codes = {int(word) for word in map(word_of, column.values().distinct) if _LONG_CODE(word)}
+    return len(set(map(float, codes))) < len(codes) <= most
 
 
 def _time_zones(column: Column, kind: FeatureKind, instants: NDArray[Any]) -> tuple[str, ...]:

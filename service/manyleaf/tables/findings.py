@@ -18,6 +18,7 @@ _SAMPLE = 256
 _LEAST_ROWS = 20
 _MOST_TARGETS = 64
 _MOST_REPORTED = 10
+_CLOSE_CORRELATION = 0.3
 _ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|key|index|no|nr|number|code|sku|serial)$)|[a-z]I[dD]$"
 ).search
@@ -27,7 +28,7 @@ _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?").fullmatch
 
 def find_all(schema: Schema, matrix: Matrix, answers: Answers) -> Iterator[str]:
     yield from missing_targets(schema, answers)
-    for index in _identifiers(schema, matrix)[:_MOST_REPORTED]:
+    for index in _identifiers(schema, matrix, answers)[:_MOST_REPORTED]:
         yield (
             f"column {show(schema.feature_names[index])} looks like an identifier or a row "
             "counter; if it is one, list it in ignore"
@@ -52,10 +53,11 @@ def find_all(schema: Schema, matrix: Matrix, answers: Answers) -> Iterator[str]:
                 f"{show_some(feature.time_zones)}; set time_zone to be able to ask for any "
                 "instant in UTC"
             )
-        if len(feature.categories) >= _LEAST_ROWS and all(map(_WITH_UNIT, feature.categories)):
+        amounts = list(filter(_WITH_UNIT, feature.categories))
+        if len(amounts) >= max(_LEAST_ROWS, 0.9 * len(feature.categories)):
             yield (
                 f"column {show(feature.name)} is read as categories, but its values, such as "
-                f"{show(feature.categories[0])}, may be numbers with units; if so, write them in "
+                f"{show(amounts[0])}, may be numbers with units; if so, write them in "
                 "one unit"
             )
         words = list(filterfalse(_NUMBER, feature.categories))
@@ -76,7 +78,7 @@ def missing_targets(schema: Schema, answers: Answers) -> Iterator[str]:
         )
 
 
-def _identifiers(schema: Schema, matrix: Matrix) -> list[int]:
+def _identifiers(schema: Schema, matrix: Matrix, answers: Answers) -> list[int]:
     if len(matrix) < _LEAST_ROWS:
         return []
     head = np.sort(matrix[:_SAMPLE], axis=0)
@@ -87,13 +89,20 @@ def _identifiers(schema: Schema, matrix: Matrix) -> list[int]:
         for index in np.flatnonzero(suspects)[: 10 * _MOST_REPORTED].tolist()
         if schema.feature_kinds[index] == "number"
     ]
-    # Counts can be long too. So length tells only with no names, in a first column like no other.
-    by_length = schema.unnamed and candidates == [0]
+    # Counts can be long too. So length tells only with no names, in a first column that is like
+    # no other and says little of the targets.
+    by_length = schema.unnamed and candidates == [0] and not _follows_a_target(matrix, answers)
     return [
         index
         for index in candidates
         if _is_identifier(schema.feature_names[index], np.sort(matrix[:, index]), by_length)
     ]
+
+
+def _follows_a_target(matrix: Matrix, answers: Answers) -> bool:
+    columns = np.column_stack([matrix[:_SAMPLE, 0], answers.values[:_SAMPLE, :_MOST_TARGETS]])
+    with np.errstate(all="ignore"):
+        return bool((np.abs(np.corrcoef(columns.T)[0, 1:]) > _CLOSE_CORRELATION).any())
 
 
 def _is_identifier(name: str, ordered: Matrix, by_length: bool) -> bool:

@@ -13,9 +13,13 @@ LONG = 2**53
 
 _EXPONENT = "(?:[eE][+-]?[0-9]+)?"
 _INFINITY = "(?i:inf|infinity)"
-_CODES = "USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|AED"
+CURRENCY_CODES = (
+    "USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|AED"
+)
 # These may stand before a number too. U+20A0 to U+20C0 are Unicode's currency signs.
-CURRENCY = rf"(?:US|R|A|C|NZ|HK|NT|S)?\$|[£¥฿\u20a0-\u20c0]|(?:{_CODES})\b|(?:Rs|Rp|kr)\b\.?|zł|Kč"
+CURRENCY = (
+    rf"(?:US|R|A|C|NZ|HK|NT|S)?\$|[£¥฿\u20a0-\u20c0]|(?:{CURRENCY_CODES})\b|(?:Rs|Rp|kr)\b\.?|zł|Kč"
+)
 SAME_CURRENCY = {
     "USD": "$",
     "US$": "$",
@@ -28,6 +32,8 @@ SAME_CURRENCY = {
 }
 # A number, and after it a unit such as kg, m2 or 万.
 WITH_SUFFIX = r"^([+-]?[0-9.,' ]*[0-9]) ?([^\s0-9.,:+()'-][^0-9]{0,11}|[^\s0-9]{0,9}m[23])$"
+# 1 day and 2 days have one unit.
+PLURAL = "^([a-z]{3,})s$"
 # Full-width ASCII, and the digits of other scripts. NFKC would also make 102 of 10².
 _ZEROS = (0x660, 0x6F0, 0x966, 0x9E6, 0xE50)
 ASCII_FORMS = {
@@ -102,7 +108,7 @@ def split_unit(text: str) -> tuple[str, str, str]:
     for pattern, replacement in REWRITES:
         text = re.sub(pattern, replacement.replace("$", "\\"), text)
     number, suffix = match.groups() if (match := re.match(WITH_SUFFIX, text)) else (text, "")
-    return number, SAME_CURRENCY.get(currency, currency), suffix
+    return number, SAME_CURRENCY.get(currency, currency), re.sub(PLURAL, r"\1", suffix)
 
 
 def neutral(number: float) -> str:

@@ -10,8 +10,8 @@ from manyleaf.tables import durations, numerals
 
 _TIME_OF_DAY = "^(?:[01]?[0-9]|2[0-3]):[0-9]{2}(?::|$)"
 _AMOUNT = (
-    "^(?P<before>[^0-9]{1,8}[ .]|[^0-9A-Za-z_]?)(?P<number>[0-9](?:[0-9.,' ]*[0-9])?)"
-    "(?P<after>[^0-9]{0,12}|[^0-9]{0,10}m[23])$"
+    f"^(?P<before>[^0-9]{{1,8}}[ .]|R|Rs|Rp|RM|kr|{numerals.CURRENCY_CODES}|[^0-9A-Za-z_]?)"
+    "(?P<number>[0-9](?:[0-9.,' ]*[0-9])?)(?P<after>[^0-9]{0,24}|[^0-9]{0,10}m[23])$"
 )
 _FEW_UNITS = 8
 
@@ -63,7 +63,7 @@ class Quantities:
             return []
         # "class 1" to "class 30" are names, as are 1st to 30th.
         numbers = parts["number"].cast(pl.Float64, strict=False).to_numpy()
-        is_numbering = (numbers % 1 == 0).all() and numbers.max() <= 2 * len(np.unique(numbers))
+        is_numbering = (numbers % 1 == 0).all() and numbers.max() <= 2 * len(parts) + _FEW_UNITS
         return [] if is_numbering else list(filter(None, units))
 
     @property
@@ -101,6 +101,8 @@ class Quantities:
 
     @property
     def _mostly_durations(self) -> bool:
+        if not self._words.str.contains(durations.TELLING).any():
+            return False
         return bool(2 * np.isnan(self.durations).sum() <= len(self._words))
 
     @cached_property
@@ -113,6 +115,7 @@ class Quantities:
         for pattern, replacement in numerals.REWRITES:
             words = words.str.replace_all(pattern, replacement)
         suffix = words.str.extract(numerals.WITH_SUFFIX, 2).fill_null("")
+        suffix = suffix.str.replace(numerals.PLURAL, "$1")
         if (suffix != "").any():
             words = words.str.replace(numerals.WITH_SUFFIX, "$1")
         unit = currency.fill_null("") + suffix

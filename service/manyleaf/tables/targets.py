@@ -165,9 +165,10 @@ def _sort_of(column: Column) -> Literal["text", "measured", "two-valued", "const
         problem = f"the target holds {kind}s; {remedy}"
         raise error_at(None, column.name, f"{problem}, or {_CLASSES_REMEDY}")
     if values is None:
-        if column.text.are_amounts():
+        units = column.text.quantities.apparent_units()
+        if units and column.text.quantities.suffix:
             return "measured"
-        if column.text.has_many_values() and (units := column.text.quantities.apparent_units()):
+        if units and column.text.has_many_values():
             problem = f"the target seems to be numbers with units ({show_some(units)})"
             remedy = f"write numbers in one unit, or {_CLASSES_REMEDY}"
             raise error_at(None, column.name, f"{problem}; {remedy}")

@@ -105,11 +105,6 @@ class Text:
         rows = self._rows_per_word().sum()
         return bool(self.words.n_unique() >= min(_MANY_VALUES, max(3, rows // 2 + 1)))
 
-    def are_amounts(self) -> bool:
-        """Whether they are three or more numbers with one unit, such as 5 kg, and not codes: 5A."""
-        is_code = self.words.str.contains("^0[0-9]|[0-9][A-Z]+$").any()
-        return bool(self.quantities.suffix) and not is_code and self.words.n_unique() > 2
-
     def is_boolean(self) -> bool:
         return all(_is_among(w, BOOLEAN_WORDS).all() for w in (self.words.head(9), self.words))
 
@@ -173,6 +168,9 @@ class Text:
             return ["number"] if self.has_many_values() else []
         is_timed = any(durations.reading(cell) is not None for cell in cells)
         if is_timed and self.quantities.are_durations:
+            # Among a few labels, some may happen to look like durations.
+            if np.isnan(self.quantities.durations).any() and not self.has_many_values():
+                return []
             self._check_hours_come_first()
             return ["number"]
         shapes: dict[FeatureKind, Callable[[str], object]] = {

@@ -12,8 +12,8 @@ from functools import cache, lru_cache, partial
 from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
+from numpy.typing import NDArray
 
-from manyleaf.core.arrays import Floats
 from manyleaf.tables.dates import SECONDS_A_DAY, offset_seconds
 
 UTC = ("UTC",)
@@ -55,7 +55,7 @@ def offset_in(zone: str, instant: float) -> float:
     return (moment.utcoffset() or timedelta()).total_seconds()
 
 
-def offsets_in(zone: str, instants: Floats) -> Floats:
+def offsets_in(zone: str, instants: NDArray[np.float64]) -> NDArray[np.float64]:
     return _at_each(partial(offset_in, zone), instants)
 
 
@@ -68,7 +68,9 @@ def local_offset(zones: Sequence[str], written: float, instant: float) -> float:
     return written if written and written in offsets else math.nan
 
 
-def local_offsets(zones: Sequence[str], written: Floats, instants: Floats) -> Floats:
+def local_offsets(
+    zones: Sequence[str], written: NDArray[np.float64], instants: NDArray[np.float64]
+) -> NDArray[np.float64]:
     """The same for a column, in which a cell with no offset is on the local clock already."""
     offsets = np.zeros(len(instants))
     for offset in np.unique(written[~np.isnan(written)]).tolist():
@@ -84,7 +86,7 @@ def unknown_local_time(shown: str, zones: Sequence[str]) -> str:
     )
 
 
-def zones_that_fit(instants: Floats, offsets: Floats) -> tuple[str, ...]:
+def zones_that_fit(instants: NDArray[np.float64], offsets: NDArray[np.float64]) -> tuple[str, ...]:
     """A zone for each way of keeping time that gives these offsets. The shortest name serves."""
     if not offsets.any():
         return UTC
@@ -101,7 +103,9 @@ def zones_that_fit(instants: Floats, offsets: Floats) -> tuple[str, ...]:
     return tuple(by_future.values())
 
 
-def transitions(zone: str, start: float, stop: float) -> tuple[Floats, Floats]:
+def transitions(
+    zone: str, start: float, stop: float
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The instants at which a zone's offset changes, and the offset before each and after all."""
     days = np.arange(start, stop, SECONDS_A_DAY)
     offsets = offsets_in(zone, days)
@@ -117,14 +121,16 @@ def _known_zones() -> list[str]:
     return sorted(available_timezones() - {"localtime"}, key=lambda name: (len(name), name))
 
 
-def _at_each(offset_at: Callable[[float], float], instants: Floats) -> Floats:
+def _at_each(
+    offset_at: Callable[[float], float], instants: NDArray[np.float64]
+) -> NDArray[np.float64]:
     """Calls a function once for each day, and for each instant only on a day when it changes."""
     days, places = np.unique(np.nan_to_num(instants) // SECONDS_A_DAY, return_inverse=True)
     first, last = (
         np.array([offset_at(day * SECONDS_A_DAY) for day in edges.tolist()], np.float64)
         for edges in (days, days + 1)
     )
-    offsets: Floats = first[places]
+    offsets: NDArray[np.float64] = first[places]
     changing = (first != last)[places]
     offsets[changing] = list(map(offset_at, np.nan_to_num(instants[changing]).tolist()))
     return offsets

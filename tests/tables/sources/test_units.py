@@ -19,6 +19,7 @@ EXPECTED = learn(text(HEADER, *ROWS))
     "units",
     [
         ",kg,m/s,°C",
+        ",千克,米,кг",
         "-,[g],[m/s],(%)",
         "Units,µg/m³,km h-1,Stück",
         "name,kg,mph,-",

@@ -15,7 +15,8 @@ _SYMBOL = (
     "psi|atm|mmhg|btu|hp|mpg|cc|ntu|psu|kg|km|kwh?|mwh?|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|"
     "ft|feet|in|inch(?:es)?|mi|oz|ha|pcs|qty|(?:sec|second|min|minute|hr|hour|day|week|month|yr|"
     "year|met(?:er|re)|lit(?:er|re)|gram|ton|tonne|mile|knot|lb|gal|acre|dollar|euro|piece|item|"
-    "unit|count|point|volt|watt|amp)s?|ratio|fraction|unitless|dimensionless|utc)"
+    "unit|count|point|volt|watt|amp)s?|ratio|fraction|unitless|dimensionless|utc)|"
+    "[кмс]?(?:г|м|л|Вт|В|А|Па)|[тчс]|руб|шт|мин|сек|лет|[千公厘毫万]?(?:克|斤|米|升|元|里)|[吨个件岁天秒円]"  # noqa: RUF001
 )
 _FACTOR = rf"(?:sq\.? ?)?(?:{_SYMBOL})(?:\^?-?[1-4]|⁻?[¹²³])?\.?"
 _UNIT = re.compile(
