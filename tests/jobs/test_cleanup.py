@@ -1,8 +1,11 @@
 """The service removes only what it made."""
 
+import os
+import re
 import sqlite3
 from contextlib import closing
 from datetime import timedelta
+from urllib.parse import unquote
 
 import pytest
 
@@ -14,7 +17,8 @@ from manyleaf.store.files import Blob, new_key
 from manyleaf.store.repository import Repository
 from manyleaf.tables.options import DataOptions
 from tests.api.serving import serving
-from tests.backends import names_in
+from tests.backends import names_in, needs_servers, new_place
+from tests.store.stub_store import stub_store
 
 TASK = TrainTask(targets=["y"], options=DataOptions(), params={})
 MONTH = timedelta(days=30)
@@ -44,6 +48,25 @@ def test_only_the_checkpoints_of_this_databases_ended_jobs_are_removed(repositor
     Cleanup(repository).regularly(MONTH)
     kept = [f"{running}.run", *(name.rpartition("/")[2] for name in foreign)]
     assert names_in(place.models, "checkpoints") == sorted(kept)
+
+
+@needs_servers
+@pytest.mark.shared
+def test_a_bucket_is_listed_only_under_a_jobs_name_and_once_for_each(monkeypatch):
+    upstream = os.environ["AWS_ENDPOINT"].removeprefix("http://")
+    with (
+        stub_store(monkeypatch, upstream) as store,
+        new_place("shared") as place,
+        closing(Repository(place.models, place.settings["database_url"])) as repository,
+    ):
+        job_id, cleanup = job_with_checkpoint(repository), Cleanup(repository)
+        JobRecords(repository.database).finish(job_id, "cancelled")
+        for _ in range(2):
+            cleanup.regularly(MONTH)
+        at_start, swept = (unquote(path) for path, _ in store.requests if "list-type" in path)
+        assert re.search("checkpoints/[0-9a-f]{32}/", at_start)
+        assert f"checkpoints/{job_id}/" in swept
+        assert names_in(place.models, "checkpoints") == []
 
 
 def test_the_drafts_of_dead_processes_are_removed(tmp_path):

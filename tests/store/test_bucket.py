@@ -2,6 +2,7 @@
 
 import os
 from contextlib import closing
+from functools import partial
 
 import pytest
 
@@ -35,7 +36,8 @@ def test_a_refusal_is_logged_and_never_waited_out(store, monkeypatch, caplog, st
     monkeypatch.setattr(Bucket, "is_patient", True)
     store.error_for, files = lambda *_: (status, code), Bucket("s3://private")
     with closing(files.draft("x")) as draft:
-        for request in (files.read, files.delete, files.folders_in, lambda _: draft.commit()):
+        clear = partial(files.delete_under, suffix="")
+        for request in (files.read, files.delete, clear, lambda _: draft.commit()):
             with pytest.raises(RefusedError, match=cause):
                 request("x")
     assert len(store.requests) == 4

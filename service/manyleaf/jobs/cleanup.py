@@ -1,7 +1,8 @@
 """Removes what ended jobs, old jobs and dead processes have left.
 
 The folder or bucket may hold other programs' files, and other services'. So a file is removed only
-if a row of this database names it, and the row goes after the file.
+if a row of this database names it, and the row goes after the file. Only a job's folder is
+ever listed, since one odd key, such as "a//b", fails a bucket's whole listing.
 """
 
 from contextlib import suppress
@@ -19,6 +20,7 @@ class Cleanup:
     def __init__(self, repository: Repository) -> None:
         self._repository, self._records = repository, JobRecords(repository.database)
         self._datasets, self._registry = Datasets(repository), Registry(repository)
+        self._cleared_jobs: set[str] = set()
 
     def at_start(self) -> None:
         """Only for an embedded repository, before any other process of the server runs."""
@@ -29,12 +31,14 @@ class Cleanup:
         for job_id in self._records.ended_before(now() - keep_jobs):
             with suppress(NotFoundError):
                 self.delete(job_id)
-        if folders := set(self._repository.checkpoints.folders()):
-            for job_id in folders.intersection(self._records.ended_before(now())):
-                self.drop_checkpoints(job_id)
         self._datasets.drop_abandoned(now() - ABANDONED_AFTER)
         self._registry.sweep(now())
         self._repository.database.keep_reserve()
+        ended = set(self._records.ended_before(now()))
+        self._cleared_jobs &= ended
+        for job_id in ended - self._cleared_jobs:
+            self.drop_checkpoints(job_id)
+            self._cleared_jobs.add(job_id)
 
     def after(self, job_id: str) -> None:
         """For a job that has ended, and whose process is gone."""

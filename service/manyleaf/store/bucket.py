@@ -78,10 +78,6 @@ class Bucket:
     def delete_drafts(self, name: str) -> None:
         """They are temporary files, which go with the scratch folder."""
 
-    def folders_in(self, name: str) -> list[str]:
-        found = self._call(lambda: self._store.list_with_delimiter(name))["common_prefixes"]
-        return [prefix.rstrip("/").rpartition("/")[2] for prefix in found]
-
     def delete_under(self, name: str, suffix: str) -> None:
         for entry in self._call(lambda: self._store.list(name).collect()):
             if entry["path"].endswith(suffix):

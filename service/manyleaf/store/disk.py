@@ -90,9 +90,6 @@ class Disk:
             if _DRAFT_SUFFIX.sub("", draft.name) == path.name:
                 draft.unlink(missing_ok=True)
 
-    def folders_in(self, name: str) -> list[str]:
-        return [path.name for path in (self._root / name).glob("*")]
-
     def delete_under(self, name: str, suffix: str) -> None:
         if (top := self._root / name).is_symlink():
             return

@@ -88,9 +88,6 @@ class Files:
     def within(self, folder: str) -> Files:
         return Files(self.root, f"{self.folder}/{folder}", self.suffix)
 
-    def folders(self) -> list[str]:
-        return _shelf(self.root).folders_in(self.folder)
-
     def clear(self) -> None:
         """Removes the files with this suffix at any depth, and the folders that are then empty."""
         _shelf(self.root).delete_under(self.folder, self.suffix)

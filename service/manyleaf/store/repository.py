@@ -11,7 +11,7 @@ from manyleaf.errors import InputError
 from manyleaf.store.database import Database, Postgres, Sqlite, sqlite_tables
 from manyleaf.store.disk import make_folder
 from manyleaf.store.errors import RefusedError, RepositoryError, StorageError, UnreachableError
-from manyleaf.store.files import Files, is_bucket
+from manyleaf.store.files import Files, is_bucket, new_key
 from manyleaf.store.tables import FIRST_TABLES
 
 DATABASE_FILE = "registry.sqlite3"
@@ -50,7 +50,8 @@ class Repository(Layout):
             opened.callback(self.database.close)
             if self.is_shared and not as_guest:
                 # A wrong bucket or key should stop the start, not the first upload.
-                self.checkpoints.folders()
+                # A new folder has nothing to remove, and no key of another program's to trip on.
+                self.checkpoints.within(new_key()).clear()
             self._opened = opened.pop_all()
 
     def close(self) -> None:
