@@ -1,6 +1,7 @@
 """An import reads the frames of its source as the source does."""
 
 import json
+from functools import partial
 
 import lightgbm as lgb
 import numpy as np
@@ -52,24 +53,52 @@ def test_categories_are_not_given_to_another_column(codes):
         import_models(source, category_columns=["o o", "i"])
 
 
-@pytest.mark.parametrize("categories", [list("wxyz"), [10, 20, 30, 40, 50]])
-def test_a_wrong_assumption_about_lightgbms_columns_is_stated_and_refuses_the_frame(categories):
-    left_out = pd.Categorical.from_codes(K, categories)
-    frame = pd.DataFrame({"o": left_out, "i": np.arange(len(K)) % len(categories)})
+def test_the_same_file_from_two_kinds_of_frame_is_refused_until_the_columns_are_named():
+    first, second = np.arange(len(K)) % 12, K
+    months = partial(pd.Categorical.from_codes, categories=range(1, 13))
+    usual = pd.DataFrame({"a": months(first), "b": second})
+    swapped = pd.DataFrame({"a": first, "b": months(second)})
+    sources = [
+        SOURCES["lightgbm"]().fit(frame, y + first % 3, categorical_feature=chosen)
+        for frame, chosen in [(usual, "auto"), (swapped, ["a"])]
+    ]
+    assert len({source.booster_.model_to_string() for source in sources}) == 1
+    for source, frame, column in zip(sources, (usual, swapped), "ab", strict=True):
+        with pytest.raises(InputError, match='was not set, they are "a"'):
+            import_models(source)
+        model = import_models(source, category_columns=column)
+        check_agrees(model, frame.astype(int), source.predict(frame)[:, None])
+
+
+def test_a_booster_that_kept_its_dataset_shows_whether_lightgbm_chose_the_columns():
+    frame = pd.DataFrame({"store": pd.Categorical(K * 10), "count": np.arange(len(K)) % 4})
+    train = partial(lgb.train, {"verbose": -1}, num_boost_round=3, keep_training_booster=True)
+    booster = train(lgb.Dataset(frame, y))
+    check_agrees(import_models(booster), frame.astype(int), booster.predict(frame)[:, None])
+    with pytest.raises(InputError, match="does not say which are which"):
+        import_models(train(lgb.Dataset(frame, y, categorical_feature=["count"])))
+
+
+def test_a_wrong_assumption_about_lightgbms_words_is_stated_and_refuses_the_frame():
+    left_out = pd.Categorical.from_codes(K, list("wxyz"))
+    frame = pd.DataFrame({"o": left_out, "i": np.arange(len(K)) % 4})
     model = import_models(SOURCES["lightgbm"]().fit(frame, y, categorical_feature=["i"]))
     assert '"i" are assumed' in model.report.findings[0]
     with pytest.raises(InputError, match=r'"o".*category_columns'):
         model.predict(frame)
 
 
-def test_lightgbms_category_columns_are_found_beside_flags_and_counts():
-    columns = {"size": pd.Categorical(K + 1), "flag": K % 2, "count": np.arange(len(K)) % 5}
-    assert imported(
-        SOURCES["lightgbm"](),
-        pd.DataFrame(
-            columns | {"c": pd.Categorical.from_codes(np.arange(len(K)) % 5, list("vwxyz"))}
-        ),
-    )
+def test_lightgbms_category_columns_are_found_where_no_other_column_fits():
+    count, share = np.arange(len(K)) % 5, (X[:, 1] - X[:, 1].min()) / np.ptp(X[:, 1])
+    columns = {
+        "share": share,  # From 0 to 1, but split at fractions.
+        "count": count,  # Too large for the sizes.
+        "size": pd.Categorical(K + 1),
+        "city": pd.Categorical.from_codes(count, list("vwxyz")),
+        "flag": K % 2,  # Too late for the sizes.
+        "day": pd.Categorical(count),
+    }
+    assert imported(SOURCES["lightgbm"](), pd.DataFrame(columns))
 
 
 @pytest.mark.parametrize("has_gaps", [False, True])

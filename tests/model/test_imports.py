@@ -181,7 +181,9 @@ EXTRA_TREES = ensemble.ExtraTreesRegressor(
 )
 def test_categories_are_imported_by_name(source, count):
     frame, y = towns(count)
-    model = manyleaf.import_models(source.fit(frame, y))
+    # In LightGBM's file, the flag could be the codes of the sizes.
+    columns = ["town", "size"] if isinstance(source, lgb.LGBMModel) else None
+    model = manyleaf.import_models(source.fit(frame, y), category_columns=columns)
     check_agrees(model, frame.astype({"town": object}).iloc[:, ::-1], answers_of(source, frame))
     assert any(
         "town is " in (node.question or "") for node in inspection.describe_tree(model).nodes
@@ -236,6 +238,16 @@ def test_a_large_forest_with_thresholds_of_its_own_agrees_in_any_batch():
     )
     check_agrees(model, new, source.predict(new))
     np.testing.assert_array_equal(model.predict(new[:3]), model.predict(new)[-300:-297])
+
+
+def test_an_estimator_that_has_lost_its_marker_says_what_is_assumed(tmp_path):
+    rows, loaded = np.nan_to_num(X, nan=-999), xgb.XGBRegressor()
+    source = xgb.XGBRegressor(**XGB, missing=-999).fit(rows, Y[:, 2])
+    source.save_model(tmp_path / "marked.json")
+    loaded.load_model(tmp_path / "marked.json")
+    assert "NaN is assumed" in manyleaf.from_xgboost(loaded).report.findings[0]
+    assert manyleaf.from_xgboost(loaded, missing=np.nan).report.findings == ()
+    check_agrees(manyleaf.from_xgboost(loaded, missing=-999), rows, answers_of(source, rows))
 
 
 def test_xgboosts_marker_comes_from_its_estimator_or_the_caller_and_is_a_float32():

@@ -1,7 +1,7 @@
 """LightGBM's text models. LightGBM itself is not needed."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,8 +33,11 @@ _IDLE_SETTINGS = (
     "pred_early_stop_freq pred_early_stop_margin predict_disable_shape_check predict_contrib "
     "predict_leaf_index predict_raw_score predict_name predict_result pred_name"
 )
+# LightGBM replaces these by categorical_column when it makes the choice.
+_CATEGORY_SETTINGS = "categorical_feature categorical_features cat_feature cat_column"
 _STOPS_EARLY = ("binary", "multiclass", "multiclassova", "lambdarank", "rank_xendcg")
 _START = re.compile(rb"(?:\xef\xbb\xbf)?tree\r?\nversion=").match
+_FORCES_BINS = re.compile(r"^\[forcedbins_filename: [^\]]", re.MULTILINE).search
 # The bits of a split's decision_type.
 _IS_CATEGORY, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
 # LightGBM reads anything this small as zero.
@@ -47,7 +50,8 @@ def is_lightgbm(data: bytes) -> bool:
 
 def from_object(model: Any, category_columns: Sequence[str] | None) -> Foreign:
     if not hasattr(model, "get_params"):
-        return from_file(model.model_to_string().encode(), category_columns)
+        text = model.model_to_string().encode()
+        return from_file(text, category_columns, is_auto=_is_auto(model))
     settings = {name: value for name, value in model.get_params().items() if value is not None}
     stops_early = str(settings.pop("pred_early_stop", False)).lower() not in ("false", "-", "0")
     of_prediction = (name for name in settings if name.startswith(("pred_", "predict_")))
@@ -58,8 +62,20 @@ def from_object(model: Any, category_columns: Sequence[str] | None) -> Foreign:
     return foreign
 
 
+def _is_auto(booster: Any) -> bool:
+    """Whether LightGBM chose the categorical features. Only the training's Dataset knows, which a
+    Booster has after keep_training_booster or cv."""
+    dataset = getattr(booster, "train_set", None)
+    if dataset is None or dataset.categorical_feature != "auto":
+        return False
+    return set(dataset.params).isdisjoint(_CATEGORY_SETTINGS.split())
+
+
 def from_file(
-    data: bytes, category_columns: Sequence[str] | None, stops_early: bool = False
+    data: bytes,
+    category_columns: Sequence[str] | None,
+    stops_early: bool = False,
+    is_auto: bool = False,
 ) -> Foreign:
     with reading("LightGBM"):
         body, tail = data.decode("utf-8-sig").replace("\r\n", "\n").split("\nend of trees\n", 1)
@@ -81,12 +97,19 @@ def from_file(
             raise ValueError("it has fewer trees than outputs")
         has_classes = objective == "binary" or objective.startswith("multiclass")
         ranges = head["feature_infos"].split(" ")
-        categories, assumptions = frame_categories(tail, names, ranges, category_columns)
+        parsed = [_tree(fields, slope) for fields in trees]
+
+        def not_codes() -> Collection[int]:
+            if is_auto:
+                return range(len(names))
+            return () if _FORCES_BINS(tail) else _fractional_features(parsed)
+
+        categories, assumptions = frame_categories(tail, names, ranges, category_columns, not_codes)
         return Foreign(
             library="LightGBM",
             feature_count=len(names),
             feature_names=None if names[-1] == f"Column_{len(names) - 1}" else names,
-            trees={at: [_tree(own, slope) for own in trees[at::outputs]] for at in range(outputs)},
+            trees={at: parsed[at::outputs] for at in range(outputs)},
             offset=np.zeros(outputs),
             link=_LINKS[objective],
             classes=[range(max(outputs, 2))] if has_classes else (),
@@ -94,6 +117,13 @@ def from_file(
             categories=categories,
             assumptions=assumptions,
         )
+
+
+def _fractional_features(trees: Sequence[Tree]) -> set[int]:
+    """Those that are shown to hold fractions: a threshold is halfway between two values."""
+    features = np.concatenate([tree.feature for tree in trees])
+    sums = 2 * np.concatenate([tree.threshold for tree in trees]).clip(-1e9, 1e9)
+    return set(features[abs(sums - sums.round()) > 1e-6].tolist())
 
 
 def _fields(text: str) -> dict[str, str]:

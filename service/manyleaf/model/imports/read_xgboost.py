@@ -72,12 +72,12 @@ def is_xgboost(data: bytes) -> bool:
 def from_object(model: Any, missing: float | None) -> Foreign:
     if not hasattr(model, "get_booster"):
         return from_file(bytes(model.save_raw("ubj")), missing, stops_at_best=False)
-    marker = np.nan if model.missing is None else float(model.missing)
-    # An estimator that was loaded from a file has lost its marker.
-    if missing is not None and not np.isnan(marker) and missing != marker:
-        raise InputError(f"missing is {missing}, but the estimator's is {marker}; leave it out")
-    data = bytes(model.get_booster().save_raw("ubj"))
-    return from_file(data, marker if missing is None else missing, stops_at_best=True)
+    # NaN says nothing: it is also the marker after load_model, and after a fit to a sparse matrix.
+    if model.missing is not None and not np.isnan(marker := float(model.missing)):
+        if missing not in (None, marker):
+            raise InputError(f"missing is {missing}, but the estimator's is {marker}; leave it out")
+        missing = marker
+    return from_file(bytes(model.get_booster().save_raw("ubj")), missing, stops_at_best=True)
 
 
 def from_file(data: bytes, missing: float | None, stops_at_best: bool | None = None) -> Foreign:
