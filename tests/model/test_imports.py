@@ -181,9 +181,7 @@ EXTRA_TREES = ensemble.ExtraTreesRegressor(
 )
 def test_categories_are_imported_by_name(source, count):
     frame, y = towns(count)
-    # In LightGBM's file, the flag could be the codes of the sizes.
-    columns = ["town", "size"] if isinstance(source, lgb.LGBMModel) else None
-    model = manyleaf.import_models(source.fit(frame, y), category_columns=columns)
+    model = manyleaf.import_models(source.fit(frame, y))
     check_agrees(model, frame.astype({"town": object}).iloc[:, ::-1], answers_of(source, frame))
     assert any(
         "town is " in (node.question or "") for node in inspection.describe_tree(model).nodes

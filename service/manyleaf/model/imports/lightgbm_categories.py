@@ -96,6 +96,9 @@ def _is_ambiguous(
 
     def fits(number: int, column: int) -> bool:
         text, categories = ranges[column], lists[number]
+        # Most tables have a flag or a constant, but few columns use only their first two codes.
+        if column in rivals and len(categories) > 2 and text in ("none", "[0:1]"):
+            return False
         if column not in rivals or are_numbers[number]:
             return _holds(text, categories)
         # A numeric feature refuses words, so only a better fit counts against them.
