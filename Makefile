@@ -9,15 +9,17 @@ C_FILES = $(wildcard native/*.[ch] native/*/*.[ch])
 PACKAGE = pyproject.toml setup.py constraints.txt native/build.py native/flags.txt $(C_FILES)
 INSTALL = -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test lint test-shared test-native test-portability test-deployment test-install dist fuzz faults bench docs pins
+.PHONY: run test test-slow lint test-shared test-native test-portability test-deployment test-install dist fuzz faults bench docs pins
 
 run: .venv/built
 	@exec $(BIN)/python examples/quickstart.py
 
 # The tests start hundreds of processes, which are slow to start where Python saves no bytecode.
-test: .venv/test
+test: MARKERS = not shared and not slow
+test-slow: MARKERS = not shared and slow
+test test-slow: .venv/test
 	$(BIN)/python -m compileall -q service
-	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile -m "not shared"
+	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile -m "$(MARKERS)"
 
 # On PostgreSQL, S3 and Dask. One at a time, as some of these tests stop the servers.
 test-shared: .venv/test

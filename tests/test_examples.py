@@ -2,6 +2,10 @@ import re
 import runpy
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 
 def figures_of(name, capsys):
     runpy.run_path(str(Path(__file__).parents[1] / "examples" / name))

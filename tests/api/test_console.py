@@ -13,6 +13,8 @@ from manyleaf.training.params import MetricName
 from tests import problems
 from tests.api.serving import problem, serving
 
+pytestmark = pytest.mark.slow
+
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 SCRIPT, LINK = "<script>x</script>", '<a href="/">=1+1</a>'

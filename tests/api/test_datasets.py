@@ -131,6 +131,7 @@ def test_a_validation_set_is_scored_in_place_of_held_out_rows(server):
     assert training in stored(server)
 
 
+@pytest.mark.slow
 def test_data_survives_a_crash_and_a_delete_for_as_long_as_a_job_needs_it(tmp_path):
     with serving(tmp_path) as server:
         kept, doomed = server.upload(SALES), server.upload(SALES)

@@ -1,6 +1,8 @@
 import http.client
 from contextlib import closing
 
+import pytest
+
 from manyleaf.api.tally import NAMED_FEATURES, ModelTally
 
 
@@ -36,6 +38,7 @@ def test_a_prediction_is_timed_by_route_model_and_stage(server):
     assert after["manyleaf_loaded_models",] >= 2
 
 
+@pytest.mark.slow
 def test_ten_thousand_unknown_paths_and_models_add_no_series(server):
     before = server.samples()
     with closing(http.client.HTTPConnection(server.base_url.host, server.base_url.port)) as client:

@@ -18,6 +18,8 @@ from tests.api.serving import SERVE, problem, seed, serving
 from tests.jobs.processes import until
 from tests.store.samples import ENDLESS, QUICK, TARGETS, table
 
+pytestmark = pytest.mark.slow
+
 BODY = b'{"model": "numbers", "rows": [[1, 2, 3]]}'
 
 

@@ -84,6 +84,7 @@ def test_a_second_server_on_one_folder_is_refused(server):
     assert server.predict("numbers", [[1, 2, 3]]).status_code == 200
 
 
+@pytest.mark.slow
 def test_after_a_crash_models_are_served_and_jobs_run_again(tmp_path):
     with serving(tmp_path) as server:
         server.outcome(server.submit("kept"))

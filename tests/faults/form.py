@@ -1,4 +1,4 @@
-"""Each check has a short form, for `make test`, and a long one, for `make faults`."""
+"""Each check has a short form, for `make test-slow`, and a long one, for `make faults`."""
 
 import json
 import os

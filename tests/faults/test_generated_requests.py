@@ -12,6 +12,8 @@ from tests.api.serving import serving
 from tests.faults.form import KEY, SEED, errors_in, report, size
 from tests.faults.real_names import RealNames
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = size(short=2, long=50)
 # "coverage" tries the bounds and wrong types of every field, in thousands of requests.
 PHASES = size(short=["fuzzing"], long=["coverage", "fuzzing"])

@@ -15,6 +15,8 @@ from tests.faults.traffic import predictions_of
 from tests.faults.workload import RECIPES, Workload, sha256
 from tests.jobs.processes import until
 
+pytestmark = pytest.mark.slow
+
 # Each kind of process once, and each kind of moment that a job can lose by.
 AIMED = [
     ("job process", "checkpoint"),

@@ -13,6 +13,8 @@ from tests.faults.form import KEY, MIB, SEED, errors_in, report, size
 from tests.faults.weighing import in_mib, private_bytes, wide_model
 from tests.store.samples import FEATURES, classifier, regressor
 
+pytestmark = pytest.mark.slow
+
 PREDICTIONS = size(short=20_000, long=1_000_000)
 LOADS = size(short=100, long=1000)
 READINGS = 10

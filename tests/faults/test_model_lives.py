@@ -3,11 +3,15 @@
 import json
 from collections import Counter
 
+import pytest
+
 from tests.api.serving import serving
 from tests.faults.form import KEY, MIB, errors_in, report, size
 from tests.faults.traffic import Caller, line_to, predictions_of, running
 from tests.faults.weighing import in_mib, private_bytes, wide_model
 from tests.jobs.processes import until
+
+pytestmark = pytest.mark.slow
 
 LIVES = size(short=2, long=30)
 ROWS = [[0.5, -1.0, 2.0]]

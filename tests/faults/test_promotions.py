@@ -18,6 +18,8 @@ from tests.faults.traffic import Caller, line_to, predictions_of, running
 from tests.jobs.processes import has_ended, until
 from tests.store.samples import TARGETS, fit, table
 
+pytestmark = pytest.mark.slow
+
 MOVES = size(short=12, long=200)
 VERSIONS = 4
 ROWS = [[0.5, -1.0, 2.0, "north"], [1.5, 0.25, -0.5, "south"], [0.0, 1.0, 0.5, "west"]]

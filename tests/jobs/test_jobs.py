@@ -130,6 +130,7 @@ def test_a_killed_job_resumes_and_one_that_keeps_dying_fails_with_the_reason(ser
     problem(server.get("/models/dying"), 404)
 
 
+@pytest.mark.slow
 def test_sigterm_ends_streams_and_requeues_running_jobs_at_no_cost(place):
     with serving(**place.settings, concurrent_jobs=2) as server:
         jobs = [server.endless_job(), server.endless_job()]

@@ -16,6 +16,8 @@ from tests.backends import needs_servers, new_place
 from tests.manual.pages import MARKDOWN, PAGES, ROOT, Block, blocks, prose, read
 from tests.manual.reader import Reader
 
+pytestmark = pytest.mark.slow
+
 # By page, and by words that only this block of it holds.
 NOT_RUN = {
     ("README.md", "make run"): "it installs; the script that it runs starts these tests' server",

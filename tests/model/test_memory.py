@@ -11,7 +11,10 @@ from manyleaf import Model
 from tests import problems
 from tests.model.test_file import rewritten
 
-pytestmark = pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="it reads /proc")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="it reads /proc"),
+]
 
 MEASURE = """
 import re, sys
