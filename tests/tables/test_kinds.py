@@ -119,6 +119,11 @@ def test_a_mark_that_could_be_either_needs_the_option(cells, separator):
     assert read(cells, separator, decimal=",."[mark == ","])[1][0] == 1234
 
 
+def test_a_code_with_several_zeros_stays_apart_however_rare_it_is():
+    (feature,) = read([*map(str, range(99))] * 3 + ["007"])[0].features
+    assert {"7", "007"} < set(feature.categories)
+
+
 def test_a_later_column_settles_an_earlier_one():
     _, examples = learn("a;b;c;d;y\n1.234;01/02/2024;1.000,5;13/02/2024;1\n", task="regression")
     assert examples.features[0, :2].tolist() == [1234, seconds(2024, 2, 1)]

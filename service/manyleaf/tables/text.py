@@ -155,6 +155,8 @@ class Text:
         padded = words.str.contains("^0[0-9]+$")
         if not padded.any() or words.str.contains("^-[0-9]|[0-9][.,][0-9]").any():
             return False
+        if words.str.contains("^00[0-9]+$").any():
+            return True
         # Among many numbers of several lengths, a rare 05 is only a way to type 5.
         rows = self._rows_per_word()
         rare = rows[padded.to_numpy()].sum() <= _RARE_SHARE * rows.sum()
