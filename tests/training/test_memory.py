@@ -3,12 +3,12 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 MEASURE = """
 import re
 import numpy as np
 from manyleaf import ManyleafRegressor
-
-pytestmark = pytest.mark.slow
 
 def peak_mib():
     return int(re.findall(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[0]) / 1024
