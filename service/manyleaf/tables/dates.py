@@ -38,6 +38,7 @@ _DAYS = {
     rf"{_MONTH}-(?P<year>\d\d)": "{month}-%y",
 }
 _FLAGS = re.IGNORECASE | re.ASCII
+_SIGNED_OFFSET = re.compile("([+-])([0-9]{2}):?([0-9]{2})?$").search
 _TIME = re.compile(_CLOCK, _FLAGS).fullmatch
 # A number is a date only where a date is expected. Its size tells its form.
 _COMPACT_DAYS = (10_000_101, 30_000_000)
@@ -103,12 +104,12 @@ def seconds_of(moment: datetime) -> float:
     return (moment - _EPOCH.replace(tzinfo=UTC)).total_seconds()
 
 
-def offset_seconds(offset: str) -> float:
-    """Of +01:00, -0730, +02 or Z."""
-    if offset[0] not in "+-":
+def offset_seconds(text: str) -> float:
+    """Of text that ends in an offset, such as +01:00, -0730, +02 or Z."""
+    if not (offset := _SIGNED_OFFSET(text)):
         return 0.0
-    digits = offset[1:].replace(":", "")
-    return float(f"{offset[0]}{3600 * int(digits[:2]) + 60 * int(digits[2:] or 0)}")
+    sign, hours, minutes = offset.groups("0")
+    return float(f"{sign}{3600 * int(hours) + 60 * int(minutes)}")
 
 
 def written_offset(text: str) -> float | None:

@@ -95,9 +95,9 @@ class Text:
             return None
         offsets = dates.offsets_of_numbers(_floats(numbers))
         if has_offset.any():
-            written, places = distinct(self.words.filter(has_offset).str.extract(dates.OFFSET))
-            seconds = np.array(list(map(dates.offset_seconds, written)))
-            offsets[has_offset.to_numpy()] = seconds[places]
+            # The ends of the cells hold the offsets, and few of them differ.
+            ends, places = distinct(self.words.filter(has_offset).str.tail(len("+00:00")))
+            offsets[has_offset.to_numpy()] = np.array(list(map(dates.offset_seconds, ends)))[places]
         return self._spread(offsets)
 
     def has_many_values(self) -> bool:
