@@ -14,7 +14,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from manyleaf.tables.conventions import Conventions
-from manyleaf.tables.numerals import DecimalMark
+from manyleaf.tables.numerals import LONG, DecimalMark
 from manyleaf.tables.sources.records import count_bytes
 
 _WHOLE = "^[+-]?(?:0|[1-9][0-9]{0,17})$"
@@ -22,7 +22,6 @@ _TWO_WAYS = "^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _BOOLEANS = {"true": True, "false": False}
 _PADDED = "^0[0-9]+$"
 # A float holds every whole number below this.
-_EXACT_LIMIT = 2**53
 _LONG_WHOLE = "^[+-]?[0-9]{16,}(?:[.,]0*)?$"
 
 
@@ -42,7 +41,7 @@ class PlainNumbers:
         self._mark: DecimalMark | None = None
         # Numeric columns with no decimal mark in their first rows, which may turn out to be codes.
         self._unmarked: set[int] = set()
-        # Numeric columns that reach _EXACT_LIMIT, whose text must be seen before it is cast.
+        # Numeric columns that reach numerals.LONG, whose text must be seen before it is cast.
         self._vast: set[int] = set()
         # polars takes one marker for each column.
         self._marker: str | None = None
@@ -216,7 +215,7 @@ def is_vast(column: pl.Series) -> bool:
     if not column.dtype.is_numeric():
         return False
     ends: tuple[Any, Any] = column.min(), column.max()
-    return any(end is not None and abs(end) >= _EXACT_LIMIT for end in ends)
+    return any(end is not None and abs(end) >= LONG for end in ends)
 
 
 def _count_padded(block: bytes, separator: str) -> int:

@@ -24,6 +24,7 @@ from manyleaf.tables.cells import cells_from_list
 from manyleaf.tables.dictionary import word_of
 from manyleaf.tables.messages import show, show_some
 from manyleaf.tables.names import fold
+from manyleaf.tables.numerals import LONG
 from manyleaf.tables.sources import layout, workbook_trial
 from manyleaf.tables.sources.source import Request, Source, reading
 from manyleaf.tables.sources.streams import DAMAGE, Stream, open_binary
@@ -120,7 +121,7 @@ class Workbook(Source):
         # A workbook has only floats, but the class 2 should not come back as 2.0.
         if isinstance(cells, np.ndarray) and cells.dtype.kind == "f":
             filled = cells[~np.isnan(cells)]
-            if len(filled) and ((filled == np.rint(filled)) & (np.abs(filled) < 2**53)).all():
+            if len(filled) and ((filled == np.rint(filled)) & (np.abs(filled) < LONG)).all():
                 return pl.Series(cells, nan_to_null=True).cast(pl.Int64)
         return cells
 
